@@ -1,0 +1,67 @@
+"""What every source becomes: a table of typed columns that loads in parts."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, Literal, Protocol
+
+import numpy as np
+
+Kind = Literal["number", "boolean", "date", "text"]
+
+
+@dataclass(frozen=True, slots=True)
+class Coded:
+    """Text as positions in `labels`; -1 is missing. Some labels may be unused."""
+
+    codes: np.ndarray
+    labels: Sequence[str]
+
+    def __getitem__(self, rows: Any) -> "Coded":
+        return Coded(self.codes[rows], self.labels)
+
+    def __len__(self) -> int:
+        return len(self.codes)
+
+
+# Text is Coded. The rest is a one-dimensional array of any real or boolean type, with NaN for
+# missing: booleans are 0 and 1, and dates are days since 1970-01-01.
+Column = np.ndarray | Coded
+
+
+@dataclass(frozen=True, slots=True)
+class Field:
+    kind: Kind
+    order: tuple[str, ...] | None = None  # the levels of an ordered categorical
+
+
+@dataclass(frozen=True, slots=True)
+class Block:
+    """Consecutive rows of a table. `start` rows come before them."""
+
+    columns: Mapping[str, Column]
+    start: int
+    size: int
+
+    def cut(self, first: int, last: int) -> "Block":
+        columns = {name: column[first:last] for name, column in self.columns.items()}
+        return Block(columns, self.start + first, min(last, self.size) - first)
+
+    def load(self) -> "Block":
+        return self
+
+
+class Part(Protocol):
+    """Rows that one thread or worker loads at once. A Block is a part that is already loaded."""
+
+    def load(self) -> Block: ...
+
+
+@dataclass(frozen=True)
+class Table:
+    name: str  # as messages call it: a file's name, or "the data"
+    fields: Mapping[str, Field]  # the columns that were asked for and exist, in the table's order
+    header: Sequence[str]  # every column, for suggestions
+    parts: Sequence[Part]
+    n_rows: int
+    notes: Sequence[str] = ()  # what was inferred while reading
+    confirm: Callable[[], None] = lambda: None  # refuses if the rows changed since opening
