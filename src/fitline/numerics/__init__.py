@@ -1,0 +1,1 @@
+"""Arithmetic on arrays alone: no formulas, tables or statistics."""

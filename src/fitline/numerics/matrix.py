@@ -1,0 +1,207 @@
+"""A block of numeric columns, and the primitives that every statistic is built on.
+
+Each primitive acts on A, the columns less `shift`, with each row multiplied by `root` (usually
+the square root of its weight). Each has a NumPy form here and a compiled form in `kernels`.
+Results hold one column of data per array row, so that a column is contiguous.
+"""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from fitline.numerics.extended import EXACT_TERMS, Extended, cross_products, rounded
+from fitline.numerics.tuning import kernels_for
+
+WIDEST_KERNEL = 64  # columns; beyond, BLAS is faster
+Vector = np.ndarray | None
+
+
+@dataclass(frozen=True, slots=True)
+class Indicators:
+    """`width` columns of which row i fills only column codes[i], with values[i] or else 1.
+
+    A code equal to `width` fills none. These columns are never shifted.
+    """
+
+    codes: np.ndarray
+    width: int
+    values: Vector = None
+
+    def __getitem__(self, rows: Any) -> "Indicators":
+        values = None if self.values is None else self.values[rows]
+        return Indicators(self.codes[rows], self.width, values)
+
+    def expanded(self) -> np.ndarray:
+        columns = np.zeros((self.width + 1, len(self.codes)))
+        columns[self.codes, np.arange(len(self.codes))] = 1 if self.values is None else self.values
+        return columns[:-1]
+
+
+Piece = np.ndarray | Extended | Indicators  # one column, or several indicators
+
+
+class Matrix:
+    """Columns of equal length, left where they lie. A 2-D array gives one column per row."""
+
+    def __init__(self, pieces: Sequence[Piece] | np.ndarray) -> None:
+        self.pieces: list[Any] = list(pieces)
+        self.sparse = any(type(piece) is Indicators for piece in self.pieces)
+        first = self.pieces[0]
+        self.size = len(first.codes if type(first) is Indicators else first)
+
+    def __getitem__(self, rows: Any) -> "Matrix":
+        return Matrix([piece[rows] for piece in self.pieces])
+
+    def columns(self) -> list[Any]:
+        """Every column on its own, indicators written out."""
+        if not self.sparse:
+            return self.pieces
+        groups = (p.expanded() if type(p) is Indicators else [p] for p in self.pieces)
+        return [column for group in groups for column in group]
+
+    def dense(self) -> "Matrix":
+        """The columns that are not indicators."""
+        return (
+            Matrix([p for p in self.pieces if type(p) is not Indicators]) if self.sparse else self
+        )
+
+    def dense_mask(self) -> np.ndarray:
+        """Which columns are not indicators."""
+        widths = [p.width if type(p) is Indicators else 1 for p in self.pieces]
+        return np.repeat([type(p) is not Indicators for p in self.pieces], widths)
+
+    def stack(self, shift: Vector = None, root: Vector = None) -> np.ndarray:
+        """Aᵀ as one new array."""
+        columns = self.columns()
+        if kernels := kernels_for(self.size):
+            out = np.empty((len(columns), self.size))
+            _run(kernels.stack, columns, shift, root, out)
+            return out
+        out = np.array([rounded(column) for column in columns], dtype=float)
+        if shift is not None:
+            out -= shift[:, None]
+        if root is not None:
+            out *= root
+        return out
+
+    def extended_cross_products(self, shift: np.ndarray, root: Vector = None) -> Extended:
+        """AᵀA in extended precision."""
+        first, *others = (cross_products(tile) for tile in self._extended_tiles(shift, root))
+        return sum(others, first)
+
+    def extended_combine(
+        self, recipes: Extended, shift: np.ndarray, root: Vector = None
+    ) -> np.ndarray:
+        """recipes @ Aᵀ, rounded only at the end."""
+        return np.hstack([(recipes @ tile).high for tile in self._extended_tiles(shift, root)])
+
+    def _extended_tiles(self, shift: np.ndarray, root: Vector) -> Iterator[Extended]:
+        """Aᵀ with no rounding in the shift or the weighting, a cacheful of rows at a time."""
+        whole = Extended(self.stack())
+        for j, column in enumerate(self.columns()):
+            if isinstance(column, Extended):
+                whole.low[j] = column.low
+        for start in range(0, self.size, EXACT_TERMS):
+            rows = slice(start, start + EXACT_TERMS)
+            tile = whole[:, rows] - shift[:, None]
+            yield tile if root is None else tile * root[rows]
+
+    def cross_products(self, shift: Vector = None, root: Vector = None) -> np.ndarray:
+        """AᵀA"""
+        if self.sparse:
+            return self._sparse_cross_products(shift, root)
+        width = len(self.pieces)
+        if width <= WIDEST_KERNEL and (kernels := kernels_for(self.size)):
+            sums = np.zeros((width + 2, width + 2))
+            _run(kernels.cross_products, self.pieces, shift, root, _tile(kernels, width), sums)
+            return np.where(np.tri(width, dtype=bool), sums.T[:width, :width], sums[:width, :width])
+        stacked = self.stack(shift, root)
+        return stacked @ stacked.T
+
+    def combine(self, recipes: np.ndarray, shift: Vector = None, root: Vector = None) -> np.ndarray:
+        """recipes @ Aᵀ: each row of `recipes` makes one new column."""
+        if self.sparse:
+            return self._sparse_combine(recipes, shift, root)
+        width = len(self.pieces)
+        if min(width, len(recipes)) <= WIDEST_KERNEL and (kernels := kernels_for(self.size)):
+            padded = np.zeros((len(recipes), width + 3))
+            padded[:, :width] = recipes
+            out = np.empty((len(recipes), self.size))
+            _run(kernels.combine, self.pieces, shift, root, _tile(kernels, width), padded, out)
+            return out
+        return recipes @ self.stack(shift, root)
+
+    def group_sums(
+        self, codes: np.ndarray, groups: int, shift: Vector = None, root: Vector = None
+    ) -> np.ndarray:
+        """Row g is the sum of the rows of A whose code is g. Codes must lie in range(groups)."""
+        columns = self.columns()
+        codes = np.ascontiguousarray(codes, np.int64)
+        if kernels := kernels_for(self.size):
+            sums = np.zeros((groups, len(columns)))
+            _run(
+                kernels.group_sums, columns, shift, root, _tile(kernels, len(columns)), codes, sums
+            )
+            return sums
+        stacked = Matrix(columns).stack(shift, root)
+        return np.array([np.bincount(codes, column, groups) for column in stacked], float).T
+
+    def _split(self, shift: Vector) -> tuple["Matrix", Vector, np.ndarray, list[Any]]:
+        """The dense columns, their shifts and positions, and each Indicators with its slice."""
+        sets, start = [], 0
+        for piece in self.pieces:
+            if type(piece) is Indicators:
+                sets.append((piece, slice(start, start + piece.width)))
+            start += piece.width if type(piece) is Indicators else 1
+        at = np.flatnonzero(self.dense_mask())
+        return self.dense(), None if shift is None else shift[at], at, sets
+
+    def _sparse_cross_products(self, shift: Vector, root: Vector) -> np.ndarray:
+        """Products with an indicator are group sums, so the indicators are never written out."""
+        dense, shift, at, sets = self._split(shift)
+        products = np.zeros((len(at) + sum(piece.width for piece, _ in sets),) * 2)
+        products[np.ix_(at, at)] = dense.cross_products(shift, root)
+        for position, (first, rows) in enumerate(sets):
+            weights = times(first.values, times(root, root))
+            sums = dense.group_sums(first.codes, first.width + 1, shift, weights)[:-1]
+            products[rows, at], products[at, rows] = sums, sums.T
+            own = np.bincount(first.codes, times(weights, first.values), first.width + 1)
+            np.fill_diagonal(products[rows, rows], own[:-1])
+            for second, columns in sets[:position]:
+                shape = first.width + 1, second.width + 1
+                cells = first.codes * shape[1] + second.codes
+                table = np.bincount(cells, times(weights, second.values), shape[0] * shape[1])
+                products[rows, columns] = table.reshape(shape)[:-1, :-1]
+                products[columns, rows] = products[rows, columns].T
+        return products
+
+    def _sparse_combine(self, recipes: np.ndarray, shift: Vector, root: Vector) -> np.ndarray:
+        dense, shift, at, sets = self._split(shift)
+        out = dense.combine(recipes[:, at], shift, root)
+        for piece, columns in sets:
+            factors = times(piece.values, root)
+            lookup = np.pad(recipes[:, columns], ((0, 0), (0, 1)))
+            for total, by_code in zip(out, lookup, strict=True):
+                total += times(by_code.take(piece.codes, mode="clip"), factors)
+        return out
+
+
+def times(a: Any, b: Any) -> Any:
+    """a * b, where None stands for ones."""
+    return b if a is None else a if b is None else a * b
+
+
+def _tile(kernels: Any, width: int) -> np.ndarray:
+    return np.zeros((width + 3, kernels.PADDED))  # spare rows: kernels take columns 3 or 4 at once
+
+
+def _run(kernel: Any, columns: list[Any], shift: Vector, root: Vector, *rest: np.ndarray) -> None:
+    # `arrays` keeps any converted copies alive while the kernel holds only their addresses.
+    arrays = [np.asarray(rounded(column), float) for column in columns]
+    arrays = [array if array.flags.aligned else array.copy() for array in arrays]
+    places = np.array([(array.ctypes.data, array.strides[0] // 8) for array in arrays], np.int64)
+    shift = np.zeros(len(arrays)) if shift is None else np.array(shift, float)
+    root = np.empty(0) if root is None else np.require(root, float, ["C", "W"])
+    kernel(places, shift, root, len(arrays[0]), *rest)

@@ -1,0 +1,34 @@
+"""Tail areas and quantiles. scipy.stats takes a second to import, so these use scipy.special."""
+
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+from scipy import special
+
+from fitline.errors import FitlineError
+
+
+def t_p(t: Any, df: float) -> Any:
+    """Two-sided."""
+    return 2 * special.stdtr(df, -np.abs(t))
+
+
+def t_critical(level: float, df: float) -> float:
+    """The multiple of a standard error on each side of an interval."""
+    if not (isinstance(level, float | np.floating) and 0 < level < 1):
+        raise FitlineError(f"level must lie between 0 and 1, such as 0.95, not {level!r}.")
+    return _t_quantile((1 - level) / 2, df)
+
+
+@lru_cache(maxsize=64)
+def _t_quantile(upper_tail: float, df: float) -> float:
+    return float(-special.stdtrit(df, upper_tail))
+
+
+def f_p(f: Any, df1: Any, df2: Any) -> Any:
+    return special.fdtrc(df1, df2, f)
+
+
+def chi2_p(statistic: Any, df: Any) -> Any:
+    return special.chdtrc(df, statistic)
