@@ -1,0 +1,1 @@
+"""Text to terms and expressions. Nothing here sees data or evaluates Python."""

@@ -1,0 +1,84 @@
+"""Linear hypotheses written in the names of coefficients, such as "2 * x = g[T.b] + 1"."""
+
+import re
+from collections.abc import Sequence
+
+import numpy as np
+
+from fitline.errors import FormulaError, did_you_mean, quoted
+from fitline.formula.expressions import SUM, Expression, read_expression
+from fitline.formula.tokens import MAX_LENGTH, Tokens
+
+
+def parse_hypothesis(text: str, names: Sequence[str]) -> list[np.ndarray]:
+    """One row (c, d) for each equation c·b + d = 0. Without an = sign, the right side is 0."""
+    if not isinstance(text, str) or len(text) > MAX_LENGTH:
+        raise FormulaError(
+            'A hypothesis is text such as "a = b". Give several as separate arguments.'
+        )
+    tokens = Tokens(_with_names_quoted(text, names))
+    positions = {name: position for position, name in enumerate(names)}
+    sides = [read_expression(tokens, SUM)]
+    while tokens.accept("=", "=="):
+        sides.append(read_expression(tokens, SUM))
+    tokens.expect_end()
+    with np.errstate(all="ignore"):
+        first, *others = (_linear(side, positions) for side in sides)
+        equations = [first - other for other in others] or [first]
+    if not all(equation[:-1].any() and np.isfinite(equation).all() for equation in equations):
+        raise FormulaError(f"`{text}` says nothing that can be tested about the coefficients.")
+    return equations
+
+
+def _with_names_quoted(text: str, names: Sequence[str]) -> str:
+    """Puts backticks round each coefficient's name, whatever its spacing, longest first."""
+    squeezed = "".join(text.split())
+    spellings = {name: name for name in names if "".join(name.split()) in squeezed}
+    spellings |= {"(Intercept)": "Intercept"} if "Intercept" in spellings else {}
+    ordered = sorted(spellings, key=lambda name: (-len(name), name not in text))
+    patterns = (r"\s*".join(map(re.escape, "".join(name.split()))) for name in ordered)
+    pattern = (
+        "".join(rf"(?<![\w.])({spelling})(?![\w.\[(])|" for spelling in patterns) + "`(?:[^`]|``)*`"
+    )
+
+    def in_backticks(match: re.Match[str]) -> str:
+        if match.lastindex is None:
+            return match[0]
+        name = match[0] if match[0] in spellings else ordered[match.lastindex - 1]
+        return "`" + spellings[name].replace("`", "``") + "`"
+
+    marked = re.sub(pattern, in_backticks, text)
+    if unknown := re.search(r"[\w.:]+\[[^\]]*\]", re.sub("`[^`]*`", " ", marked)):
+        raise _unknown(unknown[0], names)
+    return marked
+
+
+def _linear(expression: Expression, positions: dict[str, int]) -> np.ndarray:
+    """The multiple of each coefficient, then the constant."""
+    row, name = np.zeros(len(positions) + 1), expression.operator
+    if name == "column" and expression.value in positions:
+        row[positions[expression.value]] = 1
+        return row
+    if name == "constant" and not isinstance(expression.value, str):
+        row[-1] = expression.value
+        return row
+    if name not in ("chain", "negative", "I") or (
+        name == "I" and not expression.text.startswith("+")
+    ):
+        raise _unknown(expression.text, list(positions))
+    row, *others = (_linear(operand, positions) for operand in expression.operands)
+    for symbol, other in zip(expression.value, others, strict=True):
+        if symbol in ("+", "-"):
+            row = row + other if symbol == "+" else row - other
+        elif symbol in ("*", "/") and not other[:-1].any():
+            row = row * other[-1] if symbol == "*" else row / other[-1]
+        elif symbol == "*" and not row[:-1].any():
+            row = other * row[-1]
+        else:
+            raise FormulaError(f"{expression.text} is not linear in the coefficients.")
+    return -row if name == "negative" else row
+
+
+def _unknown(name: str, names: Sequence[str]) -> FormulaError:
+    hint = did_you_mean(name, names) or f" They are {quoted(names, most=20)}."
+    return FormulaError(f"`{name}` is not among the estimated coefficients.{hint}")

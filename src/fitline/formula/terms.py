@@ -1,0 +1,218 @@
+"""Formulas: `response ~ terms | absorbed effects | endogenous ~ instruments`."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from functools import lru_cache
+
+from fitline.errors import FormulaError
+from fitline.formula.expressions import SUM, Expression, column, read_atom, read_expression
+from fitline.formula.tokens import Tokens
+from fitline.lazy import lazy
+
+MAX_TERMS = 50_000
+
+Term = tuple[Expression, ...]  # the variables that it multiplies
+
+
+def term_name(term: Term) -> str:
+    return ":".join(variable.text for variable in term)
+
+
+@dataclass(frozen=True)
+class Formula:
+    text: str
+    response: Expression
+    intercept: bool
+    terms: tuple[Term, ...]  # in R's order: by degree, then as written
+    offsets: tuple[Expression, ...]
+    absorbed: tuple[tuple[str, ...], ...]  # each effect's columns
+    endogenous: tuple[Term, ...]
+    instruments: tuple[Term, ...]
+    has_dot: bool
+    mentioned: tuple[str, ...]  # every column named, even if then subtracted
+    main_end: int  # text[:main_end] is the formula without its | parts
+
+    @lazy
+    def predictors(self) -> list[Expression]:
+        """The distinct variables that a prediction needs."""
+        return list(dict.fromkeys(v for term in self.terms + self.endogenous for v in term))
+
+    @lazy
+    def variables(self) -> list[Expression]:
+        instruments = [variable for term in self.instruments for variable in term]
+        return list(dict.fromkeys([self.response, *self.predictors, *self.offsets, *instruments]))
+
+
+@dataclass
+class _Sum:
+    """Terms as an ordered set of sets of variable numbers, and what was said of the intercept."""
+
+    terms: dict[frozenset[int], None] = field(default_factory=dict)
+    intercept: bool | None = None
+
+
+def parse_formula(text: str, dot: Sequence[str] = ()) -> Formula:
+    """`dot` lists the columns that a `.` stands for."""
+    if not isinstance(text, str):
+        raise FormulaError(f'The formula comes first, as text such as "y ~ x", not a {type(text)}.')
+    return _parse(text, tuple(dot))
+
+
+@lru_cache(maxsize=128)
+def _parse(text: str, dot: tuple[str, ...]) -> Formula:
+    return _Parser(text, dot).formula()
+
+
+class _Parser:
+    def __init__(self, text: str, dot: Sequence[str]) -> None:
+        self.tokens = Tokens(text)
+        self.dot = dot
+        self.has_dot = False
+        self.numbers: dict[Expression, int] = {}  # each variable, by first appearance
+
+    def formula(self) -> Formula:
+        tokens = self.tokens
+        if not any(token[:2] == ("symbol", "~") for token in tokens.items):
+            tokens.fail('A formula needs a ~ between the response and its terms, as in "y ~ x".')
+        response = read_expression(tokens, SUM)
+        tokens.expect("~")
+        main = self.sum()
+        main_end = len(tokens.since(0))
+        absorbed = self.absorbed() if tokens.at("|") and not self.instruments_follow() else ()
+        endogenous, instruments = _Sum(), _Sum()
+        if tokens.accept("|"):
+            endogenous = self.sum()
+            tokens.expect("~")
+            instruments = self.sum()
+        tokens.expect_end()
+
+        terms = self.ordered(main)
+        if (response,) in terms:
+            raise FormulaError(f"The response `{response.text}` is also among the predictors.")
+        named = [name for variable in (response, *self.numbers) for name in variable.columns()]
+        return Formula(
+            text=tokens.text,
+            response=response,
+            intercept=main.intercept is not False,
+            terms=tuple(term for term in terms if not _is_offset(term)),
+            offsets=tuple(term[0] for term in terms if _is_offset(term)),
+            absorbed=absorbed,
+            endogenous=self.ordered(endogenous),
+            instruments=self.ordered(instruments),
+            has_dot=self.has_dot,
+            mentioned=tuple(dict.fromkeys(named + [n for effect in absorbed for n in effect])),
+            main_end=main_end,
+        )
+
+    def ordered(self, part: _Sum) -> tuple[Term, ...]:
+        variables = list(self.numbers)
+        by_degree = sorted(part.terms, key=len)
+        return tuple(tuple(variables[number] for number in sorted(term)) for term in by_degree)
+
+    def instruments_follow(self) -> bool:
+        ahead = self.tokens.items[self.tokens.position + 1 :]
+        marks = (token.value for token in ahead if token.kind == "symbol" and token.value in "|~")
+        return next(marks, "") == "~"
+
+    def absorbed(self) -> tuple[tuple[str, ...], ...]:
+        """Columns joined by +; `a:b` or `a^b` is one effect for each pair of levels."""
+        effects: list[list[str]] = []
+        while joint := self.tokens.accept(*("+:^" if effects else "|")):
+            token = self.tokens.next
+            variable = read_atom(self.tokens)
+            variable = variable.operands[0] if variable.operator == "C" else variable
+            if variable.operator != "column":
+                self.tokens.fail("An absorbed effect must be a column's name.", token)
+            if joint in "|+":
+                effects.append([])
+            effects[-1].append(variable.value)
+        return tuple(dict.fromkeys(tuple(effect) for effect in effects))
+
+    def sum(self) -> _Sum:
+        total = _Sum()
+        sign = self.tokens.accept("+", "-") or "+"
+        while sign:
+            part = self.product()
+            if part.intercept is not None:
+                total.intercept = part.intercept == (sign == "+")
+            if sign == "+":
+                total.terms |= part.terms
+                self.limit(len(total.terms))
+            else:
+                for term in part.terms:
+                    total.terms.pop(term, None)
+            sign = self.tokens.accept("+", "-")
+        return total
+
+    def product(self) -> _Sum:
+        left = self.interaction()
+        while operator := self.tokens.accept("*", "/"):
+            right = self.interaction()
+            if operator == "*":
+                terms = left.terms | right.terms | self.cross(left, right).terms
+            else:  # a / b is a + a:b
+                whole = _Sum(dict.fromkeys([frozenset[int]().union(*left.terms)]))
+                terms = left.terms | self.cross(whole, right).terms
+            left = _Sum(terms)
+        return left
+
+    def interaction(self) -> _Sum:
+        left = self.power()
+        while self.tokens.accept(":"):
+            left = self.cross(left, self.power())
+        return left
+
+    def power(self) -> _Sum:
+        start = self.tokens.next
+        base = self.atom()
+        if not self.tokens.accept("^"):
+            return base
+        exponent = self.tokens.take()
+        if len(base.terms) == 1 and self.tokens.text[start.start] != ".":
+            typed = self.tokens.since(start.start)
+            self.tokens.fail(f"In a formula ^ crosses terms. For a power, write I({typed}).", start)
+        if exponent.kind != "number" or not exponent.value.isdigit() or float(exponent.value) < 1:
+            self.tokens.fail("Expected a whole number of at least 1 after ^.", exponent)
+        crossed = base
+        for _ in range(int(min(float(exponent.value), len(base.terms))) - 1):
+            crossed = self.cross(base, crossed)
+        return crossed
+
+    def atom(self) -> _Sum:
+        tokens = self.tokens
+        if tokens.accept("("):
+            with tokens.nested():
+                inner = self.sum()
+            tokens.expect(")")
+            return inner
+        if tokens.accept("."):
+            self.has_dot = True
+            return self.main_effects(column(name) for name in self.dot)
+        token = tokens.next
+        variable = read_atom(tokens)
+        if token.kind == "number" and tokens.next.kind in ("name", "number"):
+            tokens.unexpected("an operator")
+        if token.kind == "number" and variable.value in (0, 1):
+            return _Sum(intercept=variable.value == 1)
+        if variable.operator == "constant":
+            hint = "Put arithmetic inside I(...), and a column's name in backticks."
+            tokens.fail(f"{variable.text} is not a term. {hint}", token)
+        return self.main_effects([variable])
+
+    def main_effects(self, variables: Iterable[Expression]) -> _Sum:
+        numbers = (self.numbers.setdefault(variable, len(self.numbers)) for variable in variables)
+        return _Sum(dict.fromkeys(frozenset([number]) for number in numbers))
+
+    def cross(self, left: _Sum, right: _Sum) -> _Sum:
+        if left.intercept is not None or right.intercept is not None:
+            self.tokens.fail("0 and 1 cannot be crossed with terms. Put arithmetic inside I(...).")
+        self.limit(len(left.terms) * len(right.terms) // 2)
+        return _Sum(dict.fromkeys(a | b for a in left.terms for b in right.terms))
+
+    def limit(self, count: int) -> None:
+        if count > MAX_TERMS:
+            self.tokens.fail(f"The formula expands to more than {MAX_TERMS:,} terms, the limit.")
+
+
+def _is_offset(term: Term) -> bool:
+    return len(term) == 1 and term[0].operator == "offset"
