@@ -1,0 +1,1 @@
+"""Formula and levels to numeric blocks; shared by fitting and prediction."""

@@ -1,0 +1,152 @@
+"""How a term becomes columns: R's rules for factors, and products for interactions."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from itertools import product
+from math import prod
+from typing import Any
+
+import numpy as np
+
+from fitline.design.levels import Levels, label_of
+from fitline.design.transforms import basis_width
+from fitline.errors import DataError, quoted
+from fitline.formula.expressions import Expression
+from fitline.formula.functions import BASES
+from fitline.formula.terms import Term, term_name
+from fitline.numerics.extended import Extended
+from fitline.numerics.matrix import Indicators, times
+
+FEWEST_INDICATORS = 5  # narrower factors are quicker written out
+
+
+@dataclass(frozen=True)
+class Coding:
+    """One variable's columns within a term."""
+
+    variable: Expression
+    suffixes: Sequence[str]
+    columns_of: np.ndarray | None = None  # a factor's column for each level; `width` for none
+    sums_to_zero: bool = False
+
+    @property
+    def width(self) -> int:
+        return len(self.suffixes)
+
+    def columns(self, values: Any) -> list[Any]:
+        if self.columns_of is None:
+            return values if isinstance(values, list) else [values]
+        codes = self.columns_of.take(values)
+        columns = Indicators(codes, self.width).expanded()
+        return list(columns - (codes == self.width) if self.sums_to_zero else columns)
+
+
+@dataclass(frozen=True)
+class CodedTerm:
+    term: Term
+    codings: tuple[Coding, ...]
+    start: int  # its first column in the matrix
+    width: int
+
+    @property
+    def name(self) -> str:
+        return term_name(self.term)
+
+    @property
+    def span(self) -> range:
+        return range(self.start, self.start + self.width)
+
+    def column_names(self) -> list[str]:
+        """The first variable's columns vary fastest, as in R."""
+        named = ([c.variable.text + suffix for suffix in c.suffixes] for c in self.codings[::-1])
+        return [":".join(parts[::-1]) for parts in product(*named)]
+
+    def pieces(self, values: Mapping[str, Any]) -> list[Any]:
+        """Its columns, from each variable's values (level positions for a factor) by its text."""
+        if self.width >= FEWEST_INDICATORS and (indicators := self._indicators(values)):
+            return [indicators]
+        first, *others = (c.columns(values[c.variable.text]) for c in self.codings)
+        for columns in others:
+            first = [_as_float(a) * _as_float(b) for b in columns for a in first]
+        return first
+
+    def _indicators(self, values: Mapping[str, Any]) -> Indicators | None:
+        """The term as codes, if each row fills at most one of its columns."""
+        codes, stride, factors = 0, 1, None
+        for coding in self.codings:
+            own = values[coding.variable.text]
+            if coding.sums_to_zero or isinstance(own, list | Extended):
+                return None
+            if coding.columns_of is None:
+                factors = times(factors, _as_float(own))
+                continue
+            steps = np.where(
+                coding.columns_of < coding.width, stride * coding.columns_of, self.width
+            )
+            codes, stride = codes + steps.take(own), stride * coding.width
+        return Indicators(np.minimum(codes, self.width), self.width, factors)
+
+
+def _as_float(column: Any) -> Any:
+    return column if isinstance(column, Extended) else np.asarray(column, float)
+
+
+def code_terms(
+    terms: Sequence[Term], levels: Mapping[str, Levels], intercept: bool, start: int = 1
+) -> Iterator[CodedTerm]:
+    """A factor loses a level if the rest of its term lies within an earlier term.
+
+    Without an intercept, the first factor met keeps every level in its place.
+    """
+    spans_constant = intercept
+    earlier: dict[str, list[set[str]]] = {}  # the terms so far that hold each variable
+    for term in terms:
+        names, codings = {variable.text for variable in term}, []
+        for variable in term:
+            if variable.text not in levels:
+                codings.append(_code_number(variable))
+                continue
+            rest = names - {variable.text}
+            covered = not rest or any(rest <= other for other in earlier.get(min(rest), ()))
+            codings.append(
+                _code_factor(variable, levels[variable.text], covered and spans_constant)
+            )
+            spans_constant = True
+        for name in names:
+            earlier.setdefault(name, []).append(names)
+        width = prod(coding.width for coding in codings)
+        yield CodedTerm(term, tuple(codings), start, width)
+        start += width
+
+
+def _code_number(variable: Expression) -> Coding:
+    if variable.operator in BASES:
+        return Coding(variable, [f"[{j + 1}]" for j in range(basis_width(variable))])
+    return Coding(variable, [""])
+
+
+def _code_factor(variable: Expression, levels: Levels, reduced: bool) -> Coding:
+    positions = np.arange(len(levels))
+    settings = variable.settings if variable.operator == "C" else {}
+    sums_to_zero = settings.get("coding") == "sum"
+    left_out = len(levels) - 1 if sums_to_zero else 0
+    if settings.get("baseline") is not None:
+        left_out = position_of(settings["baseline"], variable, levels)
+    if not reduced:
+        return Coding(variable, [f"[{label}]" for label in levels.labels], positions)
+    columns_of = np.where(
+        positions == left_out, len(levels) - 1, positions - (positions > left_out)
+    )
+    mark = "S" if sums_to_zero else "T"
+    suffixes = [f"[{mark}.{label}]" for at, label in enumerate(levels.labels) if at != left_out]
+    return Coding(variable, suffixes, columns_of, sums_to_zero)
+
+
+def position_of(level: Any, variable: Expression, levels: Levels) -> int:
+    label = label_of(level)
+    if label not in levels.positions:
+        raise DataError(
+            f"`{variable.text}` has no level `{label}`. Its levels are "
+            f"{quoted(levels.labels, most=12)}."
+        )
+    return levels.positions[label]

@@ -1,0 +1,155 @@
+"""A formula together with what it learned from the data: enough to turn any rows into numbers."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from fitline.design.coding import CodedTerm, code_terms
+from fitline.design.levels import Levels, label_of
+from fitline.design.scope import Scope
+from fitline.design.screen import Kept, not_finite
+from fitline.errors import DataError, did_you_mean, listed, quoted
+from fitline.formula.expressions import Expression
+from fitline.formula.terms import Formula, parse_formula
+from fitline.lazy import lazy
+from fitline.numerics.extended import extended, rounded
+from fitline.numerics.matrix import Matrix
+from fitline.sources.table import Coded
+
+INTERCEPT = "Intercept"
+_ONES = np.ones(1 << 16)
+_ONES.flags.writeable = False
+
+
+def ones(size: int) -> np.ndarray:
+    return _ONES[:size] if size <= len(_ONES) else np.ones(size)
+
+
+@dataclass(frozen=True)
+class Design:
+    """The matrix is [1, terms, endogenous terms, instruments, response - offsets].
+
+    The leading ones are there even when the model has no intercept.
+    """
+
+    text: str
+    dot: tuple[str, ...]  # the columns that `.` stands for
+    scope: Scope
+    levels: dict[str, Levels]  # of each factor, by its text
+
+    @lazy
+    def formula(self) -> Formula:
+        return parse_formula(self.text, self.dot)
+
+    @property
+    def intercept(self) -> bool:
+        """Whether an intercept is estimated. Absorbed effects take its place."""
+        return self.formula.intercept and not self.formula.absorbed
+
+    @lazy
+    def terms(self) -> list[CodedTerm]:
+        """The terms that get coefficients."""
+        return list(
+            code_terms(self.formula.terms + self.formula.endogenous, self.levels, self._has_level)
+        )
+
+    @lazy
+    def instruments(self) -> list[CodedTerm]:
+        if not self.formula.instruments:
+            return []
+        exogenous = len(self.formula.terms)
+        start = 1 + sum(term.width for term in self.terms[exogenous:])
+        terms = self.formula.terms + self.formula.instruments
+        return list(code_terms(terms, self.levels, self._has_level, start))[exogenous:]
+
+    @property
+    def _has_level(self) -> bool:
+        return self.formula.intercept or bool(self.formula.absorbed)
+
+    @lazy
+    def width(self) -> int:
+        return 2 + sum(term.width for term in self.terms + self.instruments)
+
+    @lazy
+    def model_width(self) -> int:
+        """The columns up to the last that gets a coefficient."""
+        return 1 + sum(term.width for term in self.terms)
+
+    @lazy
+    def names(self) -> list[str]:
+        """The name of every column of the matrix."""
+        terms = [name for term in self.terms + self.instruments for name in term.column_names()]
+        return [INTERCEPT, *terms, self.formula.response.text]
+
+    def rows(
+        self, kept: Kept, exact: bool = False, checked: bool = True
+    ) -> tuple[Matrix, np.ndarray]:
+        """The whole matrix, and the response as observed."""
+        values = self._values(self.formula.variables, kept, exact, checked)
+        response = target = values[self.formula.response.text]
+        if self.formula.offsets:
+            target = extended(target) if exact else np.asarray(target, float)
+            for offset in self.formula.offsets:
+                target = target - values[offset.text]
+        pieces = [piece for term in self.terms + self.instruments for piece in term.pieces(values)]
+        return Matrix([ones(kept.size), *pieces, target]), rounded(response)
+
+    def predictors(self, kept: Kept) -> Matrix:
+        """The first `model_width` columns, for rows that need have no response."""
+        values = self._values(self.formula.predictors, kept, exact=False, checked=False)
+        return Matrix(
+            [ones(kept.size), *(piece for term in self.terms for piece in term.pieces(values))]
+        )
+
+    def offset(self, kept: Kept) -> Any:
+        return sum(self.scope.values(offset, kept) for offset in self.formula.offsets)
+
+    def _values(
+        self, variables: list[Expression], kept: Kept, exact: bool, checked: bool
+    ) -> dict[str, Any]:
+        found = {}
+        for variable in variables:
+            values = self.scope.values(variable, kept, exact)
+            if variable.text in self.levels:
+                values = encode_known(self.levels[variable.text], values, variable.text, kept)
+            elif checked and (bad := not_finite(values)).any():
+                raise _not_finite_error(variable, values, int(bad.argmax()), kept)
+            elif exact and isinstance(values, np.ndarray):
+                values = extended(values)
+            found[variable.text] = values
+        return found
+
+
+def encode_known(levels: Levels, column: Any, name: str, kept: Kept) -> np.ndarray:
+    """Level positions, refusing a value that is not a level."""
+    codes = levels.encode(column)
+    if len(codes) and codes.min() < 0:
+        at = int(codes.argmin())
+        label = _label_at(column, at, levels.kind)
+        raise DataError(
+            f"`{name}` is `{label}` in row {kept.numbers[at]}, a level that the model was not "
+            "fitted on. It knows "
+            f"{quoted(levels.labels)}.{did_you_mean(label, levels.labels[:5000])}"
+        )
+    return codes
+
+
+def _label_at(column: Any, at: int, kind: str = "number") -> str:
+    if isinstance(column, Coded):
+        return column.labels[column.codes[at]]
+    return label_of(column[at].item(), kind)
+
+
+def _not_finite_error(variable: Expression, values: Any, at: int, kept: Kept) -> DataError:
+    value = np.nan if isinstance(values, list) else rounded(values)[at]
+    inputs = [
+        f"`{name}` is {_label_at(kept.columns[name], at)}"
+        for name in dict.fromkeys(variable.columns())
+    ]
+    because = "" if variable.operator == "column" or not inputs else f", where {listed(inputs)}"
+    return DataError(
+        f"`{variable.text}` is {'undefined' if np.isnan(value) else value} in row "
+        f"{kept.numbers[at]}"
+        f"{because}. Correct it, or drop such rows with drop_infinite=True (--drop-infinite)."
+    )

@@ -1,0 +1,180 @@
+"""The distinct values of a factor, cluster or group column, and their integer codes."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from fitline.lazy import lazy
+from fitline.sources.table import Coded, Column
+
+DENSEST_RANGE = 4_000_000  # whole numbers within a range this wide are looked up in a table
+
+
+def label_of(value: Any, kind: str = "number") -> str:
+    """How a level is written in a term's name: 5 and not 5.0."""
+    if isinstance(value, str):
+        return value
+    if kind == "boolean" or isinstance(value, bool):
+        return str(bool(value))
+    if kind == "date":
+        moment = np.datetime64(round(value * 86_400e3), "ms")
+        return str(np.datetime_as_string(moment, unit="auto"))
+    return str(int(value)) if value % 1 == 0 and abs(value) < 2**64 else str(value)
+
+
+@dataclass(frozen=True)
+class Levels:
+    """Levels in order: `texts` for the kind "text", and `numbers` for the others."""
+
+    kind: str
+    texts: tuple[str, ...] = ()
+    numbers: np.ndarray = field(default_factory=lambda: np.empty(0))
+
+    def __len__(self) -> int:
+        return len(self.texts) + len(self.numbers)
+
+    def take(self, positions: Sequence[int] | np.ndarray) -> "Levels":
+        if self.kind == "text":
+            return Levels(self.kind, tuple(self.texts[position] for position in positions))
+        return Levels(self.kind, numbers=self.numbers[positions])
+
+    @lazy
+    def labels(self) -> Sequence[str]:
+        return self.texts or [label_of(number, self.kind) for number in self.numbers.tolist()]
+
+    @lazy
+    def positions(self) -> dict[str, int]:
+        return {label: position for position, label in enumerate(self.labels)}
+
+    def encode(self, column: Column) -> np.ndarray:
+        """The position of each value, or -1 if it is not a level."""
+        if isinstance(column, Coded):
+            return self._lookup(column.labels).take(column.codes)
+        if self.kind == "text":
+            values, codes = np.unique(column, return_inverse=True)
+            return self._lookup([label_of(value) for value in values.tolist()]).take(codes)
+        if self._table is not None and (whole := _whole(column)) is not None:
+            return self._table.take(whole - (int(self.numbers.min()) - 1), mode="clip")
+        order, ascending = self._sorted
+        nearest = ascending.searchsorted(column).clip(max=len(order) - 1)
+        return np.where(ascending[nearest] == column, order[nearest], -1)
+
+    def _lookup(self, labels: Sequence[str]) -> np.ndarray:
+        # Blocks of one part share their labels, so remember the last translation.
+        last = self.__dict__.get("_last")
+        if last is None or last[0] is not labels:
+            found = [self.positions.get(label, -1) for label in labels]
+            last = self.__dict__["_last"] = labels, np.array([*found, -1])
+        return last[1]
+
+    @lazy
+    def _sorted(self) -> tuple[np.ndarray, np.ndarray]:
+        order = np.argsort(self.numbers)
+        return order, self.numbers[order]
+
+    @lazy
+    def _table(self) -> np.ndarray | None:
+        """Positions by value, with a -1 at each end for values outside the range."""
+        whole = _whole(self.numbers)
+        if whole is None or (span := int(whole.max()) - int(whole.min())) > min(
+            DENSEST_RANGE, 1000 * len(whole)
+        ):
+            return None
+        table = np.full(span + 3, -1)
+        table[whole - whole.min() + 1] = np.arange(len(whole))
+        return table
+
+
+def _whole(values: np.ndarray) -> np.ndarray | None:
+    """The values as int64, if that changes none of them."""
+    whole = values.astype(np.int64, copy=False)
+    return whole if values.dtype.kind in "bi" or np.array_equal(whole, values) else None
+
+
+def _distinct(values: np.ndarray) -> np.ndarray:
+    """Sorted distinct values. Marking whole numbers in a table is quicker than sorting."""
+    whole = _whole(values)
+    if whole is not None and len(whole):
+        low, high = int(whole.min()), int(whole.max())
+        if high - low < 16 * len(whole):
+            seen = np.zeros(high - low + 1, bool)
+            seen[whole - low] = True
+            return np.flatnonzero(seen) + low
+    ordered = np.sort(values if whole is None else whole)
+    return ordered[np.append(True, ordered[1:] != ordered[:-1])[: len(ordered)]]
+
+
+class Seen:
+    """A reducer's state: the values met so far. Adding reuses the left state."""
+
+    def __init__(self, column: Column) -> None:
+        self.labels = column.labels if isinstance(column, Coded) else None
+        self.pieces = [_distinct(column.codes if isinstance(column, Coded) else column)]
+        self.other_texts: set[str] = set()  # met under other lists of labels
+
+    def __add__(self, other: "Seen") -> "Seen":
+        if other.labels is not self.labels:
+            self.other_texts |= other._texts()
+            return self
+        self.other_texts |= other.other_texts
+        self.pieces += other.pieces
+        if sum(map(len, self.pieces)) > 4 * len(self.pieces[0]):
+            self.pieces = [self._values()]
+        return self
+
+    def _values(self) -> np.ndarray:
+        return _distinct(np.concatenate(self.pieces)) if len(self.pieces) > 1 else self.pieces[0]
+
+    def _texts(self) -> set[str]:
+        labels = self.labels or ()
+        return self.other_texts | {labels[code] for code in self._values().tolist()}
+
+    def levels(self, kind: str, order: Sequence[str] | None = None) -> Levels:
+        """Sorted, or in the `order` of an ordered categorical."""
+        if self.labels is None:
+            return Levels(kind, numbers=self._values())
+        texts = self._texts()
+        return Levels(
+            "text", tuple(sorted(texts) if order is None else filter(texts.__contains__, order))
+        )
+
+
+@dataclass(frozen=True)
+class Grouping:
+    """Numbers the distinct combinations of one or more columns, in sorted order.
+
+    Columns join one at a time: `pairs[i]` lists the combinations of the first i + 2 of them.
+    """
+
+    names: tuple[str, ...]
+    levels: tuple[Levels, ...]
+    pairs: tuple[Levels, ...] = ()
+
+    def __len__(self) -> int:
+        return len((self.pairs or self.levels)[-1])
+
+    @property
+    def name(self) -> str:
+        return ":".join(self.names)
+
+    def encode(self, columns: Mapping[str, Column]) -> np.ndarray:
+        """The group of each row, or -1 if it has none. Columns not yet paired count every pair."""
+        codes = self.levels[0].encode(columns[self.names[0]])
+        for step, (name, levels) in enumerate(zip(self.names[1:], self.levels[1:], strict=True)):
+            added = levels.encode(columns[name])
+            codes = np.where((codes < 0) | (added < 0), -1, codes * len(levels) + added)
+            codes = self.pairs[step].encode(codes) if step < len(self.pairs) else codes
+        return codes
+
+    def members(self) -> list[Levels]:
+        """For each column, its value in each group."""
+        codes, members = np.arange(len(self)), []
+        for pairs, levels in zip(self.pairs[::-1], self.levels[:0:-1], strict=True):
+            codes, last = np.divmod(pairs.numbers[codes], len(levels))
+            members.append(levels.take(last))
+        return [self.levels[0].take(codes), *members[::-1]]
+
+    def labels(self) -> list[str]:
+        return [":".join(row) for row in zip(*(m.labels for m in self.members()), strict=True)]

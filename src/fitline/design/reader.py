@@ -1,0 +1,168 @@
+"""Passes over the screened rows of a table, before they become numbers."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from fitline.design.levels import Grouping, Levels, Seen
+from fitline.design.screen import ROW_NUMBERS, Kept, Screen, missing_in
+from fitline.engine import Engine, Reducer, add
+from fitline.errors import DataError, FormulaError, did_you_mean, quoted
+from fitline.formula.tokens import Tokens, pointing, quote
+from fitline.sources.table import Block, Coded, Column, Table
+
+
+@dataclass(frozen=True)
+class Reader:
+    table: Table
+    engine: Engine
+    screen: Screen
+    reopen: Callable[[Sequence[str]], Table]  # the same rows with more columns
+    filters: tuple[Callable[[Kept], Kept], ...] = ()  # applied after the screen
+
+    @property
+    def keep(self) -> Callable[[Block], Kept]:
+        """Block to kept rows, as a function that does not hold the table."""
+        return partial(_keep, self.screen, self.filters)
+
+    def fold(self, reducer: Reducer, width: int = 0) -> Any:
+        """The reducer's state over the kept rows; None if there are none."""
+        return self.census(reducer, width)[0]
+
+    def census(self, reducer: Reducer, width: int = 0) -> tuple[Any, Any]:
+        """The reducer's state, and the rows that were dropped."""
+        keep = self.keep
+
+        def step(block: Block) -> tuple[Any, Any]:
+            kept = keep(block)
+            return reducer.step(kept) if kept.size else None, kept.dropped
+
+        def merge(left: Any, right: Any) -> tuple[Any, Any]:
+            both = left[0] is not None and right[0] is not None
+            return (reducer.merge if both else add)(left[0], right[0]), add(left[1], right[1])
+
+        return self.engine.fold(
+            Reducer(step, merge), self.table, width or len(self.table.fields) + 1
+        )
+
+    def map(self, step: Callable[[Kept], Any], width: int) -> Iterator[Any]:
+        """The result for each block that has rows."""
+        keep = self.keep
+        results = self.engine.map(
+            lambda block: step(kept) if (kept := keep(block)).size else None, self.table, width
+        )
+        return (result for result in results if result is not None)
+
+    def having(self, names: Sequence[str]) -> "Reader":
+        """This reader, with these columns read too."""
+        if set(names) <= self.table.fields.keys():
+            return self
+        table = self.reopen([*self.table.fields, *names])
+        require_columns(table, names)
+        if table.n_rows != self.table.n_rows:
+            raise changed_error(table)
+        return replace(self, table=table)
+
+    def levels(self, names: Sequence[str]) -> list[Levels]:
+        """The levels of each column, which must have a value in every kept row."""
+        seen = self.fold(Reducer(lambda kept: tuple(Seen(complete(kept, name)) for name in names)))
+        fields = [self.table.fields[name] for name in names]
+        return [
+            state.levels(field.kind, field.order) for state, field in zip(seen, fields, strict=True)
+        ]
+
+    def grouping(self, names: Sequence[str], levels: Sequence[Levels] | None = None) -> Grouping:
+        """The combinations of these columns that occur, given each one's levels if known."""
+        levels = levels or self.levels(names)
+        pairs: tuple[Levels, ...] = ()
+        for count in range(2, len(names) + 1):
+            unpaired = Grouping(tuple(names[:count]), tuple(levels[:count]), pairs)
+            pairs += (self.fold(Reducer(partial(_seen_pairs, unpaired))).levels("number"),)
+        return Grouping(tuple(names), tuple(levels), pairs)
+
+    def sorted_by(self, name: str) -> "Reader":
+        """The kept rows, held in memory in the order of a column."""
+        blocks = list(
+            self.map(
+                lambda kept: {**kept.columns, ROW_NUMBERS: kept.numbers}, len(self.table.fields)
+            )
+        )
+        columns = {key: _joined([block[key] for block in blocks]) for key in blocks[0]}
+        order = np.argsort(self.levels([name])[0].encode(columns[name]), kind="stable")
+        block = Block({key: column[order] for key, column in columns.items()}, 0, len(order))
+        return replace(self, table=replace(self.table, parts=[block]), reopen=_cannot_reopen)
+
+
+def _keep(screen: Screen, filters: Sequence[Callable[[Kept], Kept]], block: Block) -> Kept:
+    kept = screen.apply(block)
+    for further in filters:
+        kept = further(kept)
+    return kept
+
+
+def _seen_pairs(unpaired: Grouping, kept: Kept) -> Seen:
+    return Seen(unpaired.encode(kept.columns))
+
+
+def complete(kept: Kept, name: str) -> Column:
+    """A column that was not screened when fitting, refused if it would change the rows."""
+    if (gaps := missing_in(kept.columns[name])) is not None:
+        raise DataError(
+            f"`{name}` is missing in row {kept.numbers[gaps.argmax()]}, which the fit used. "
+            "Fit again with this column, so that such rows are dropped."
+        )
+    return kept.columns[name]
+
+
+def group_codes(grouping: Grouping, kept: Kept) -> np.ndarray:
+    """The group of each row, in a pass after the one that learned the groups."""
+    codes = grouping.encode(kept.columns)
+    if codes.min() < 0:
+        raise DataError(f"`{grouping.name}` has changed since it was first read. Fit again.")
+    return codes
+
+
+def _joined(pieces: list[Any]) -> Column:
+    if not isinstance(pieces[0], Coded):
+        return np.concatenate(pieces)
+    levels = Levels(
+        "text", tuple(dict.fromkeys(label for piece in pieces for label in piece.labels))
+    )
+    return Coded(np.concatenate([levels.encode(piece) for piece in pieces]), levels.texts)
+
+
+def _cannot_reopen(names: Sequence[str]) -> Table:
+    raise DataError(
+        f"The rows were sorted by time without `{names[-1]}`. Fit again with this column."
+    )
+
+
+def changed_error(table: Table) -> DataError:
+    return DataError(f"The rows of {table.name} have changed since the fit. Fit again.")
+
+
+def require_columns(table: Table, names: Sequence[str], text: str = "") -> None:
+    """Refuses a name that is not a column. `text` is the formula that it came from."""
+    for name in names:
+        if name in table.fields:
+            continue
+        unquoted = (column for column in table.header if quote(column) != column and name in column)
+        if meant := next((column for column in unquoted if column in text), None):
+            hint = f" If you mean the column {meant!r}, write it as {quote(meant)}."
+        else:
+            hint = (
+                did_you_mean(name, table.header)
+                or f" Its columns are {quoted(table.header, most=20)}."
+            )
+        message = f"`{name}` is not a column of {table.name}.{hint}"
+        if spot := _find(name, text):
+            raise pointing(text, *spot, message)
+        raise FormulaError(message)
+
+
+def _find(name: str, text: str) -> tuple[int, int] | None:
+    tokens = (token for token in Tokens(text).items if token.kind in ("name", "quoted"))
+    return next(((token.start, token.end) for token in tokens if token.value == name), None)

@@ -1,0 +1,189 @@
+"""Evaluates an expression on a block's columns."""
+
+import operator
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+import numpy as np
+
+from fitline.design.transforms import apply_transform
+from fitline.errors import FormulaError
+from fitline.formula.expressions import COMPARISONS, Expression
+from fitline.formula.functions import BASES, ELEMENTWISE
+from fitline.numerics.extended import extended, rounded
+from fitline.sources.table import Coded, Column
+
+_ARITHMETIC = {"+": operator.add, "-": operator.sub, "*": operator.mul, "/": operator.truediv}
+_ORDERINGS = (operator.eq, operator.ne, operator.lt, operator.le, operator.gt, operator.ge)
+_COMPARE = dict(zip(COMPARISONS, _ORDERINGS, strict=True))
+_WHOLE_VARIABLES = (*BASES, "C", "offset")  # they cannot stand inside another expression
+
+
+class HasColumns(Protocol):
+    @property
+    def columns(self) -> Mapping[str, Column]: ...
+
+    @property
+    def numbers(self) -> np.ndarray: ...
+
+    @property
+    def size(self) -> int: ...
+
+
+@dataclass(frozen=True)
+class Scope:
+    """The kind of each column, and what each transform has learned, by its text."""
+
+    kinds: dict[str, str]
+    learned: dict[str, np.ndarray]
+
+    def kind_of(self, expression: Expression) -> str:
+        """Number, boolean, date or text. Refuses an expression that mixes them wrongly."""
+        name, value, operands = expression.operator, expression.value, expression.operands
+        if name == "column":
+            return self.kinds[value]
+        if name == "constant":
+            return {str: "text", bool: "boolean"}.get(type(value), "number")
+        for operand in operands:
+            if operand.operator in _WHOLE_VARIABLES:
+                raise FormulaError(
+                    f"`{operand.text}` must be a term's own part: it cannot stand inside "
+                    f"`{expression.text}`."
+                )
+        kinds = [self.kind_of(operand) for operand in operands]
+        if name in ("I", "C"):
+            return kinds[0]
+        if name in ("in", "not in"):
+            for member in value:
+                self.kind_of(_equality(expression, member))
+            return "boolean"
+        if name == "chain" and value[0] in COMPARISONS:
+            if (
+                "text" in kinds
+                and "date" not in kinds
+                and (kinds[0] != kinds[1] or value[0] not in ("==", "!="))
+            ):
+                raise FormulaError(
+                    f"In `{expression.text}`, text can only be compared with other text, by == or "
+                    "!=."
+                )
+            if set(kinds) == {"text", "date"}:
+                _days(operands[kinds.index("text")])
+            return "boolean"
+        if "text" in kinds:
+            text = operands[kinds.index("text")].text
+            raise FormulaError(f"`{text}` is text, but `{expression.text}` needs a number.")
+        return "boolean" if name == "not" or (name == "chain" and value[0] in "&|") else "number"
+
+    def values(self, expression: Expression, rows: HasColumns, exact: bool = False) -> Any:
+        """One value per row, or a list of such columns for a basis. True is 1; missing is NaN.
+
+        With `exact`, arithmetic and whole powers are taken in extended precision.
+        """
+        if expression.operator == "column":
+            return rows.columns[expression.value]
+        if expression.operator == "C":
+            return self.values(expression.operands[0], rows)
+        result = self._evaluate(expression, rows, exact)
+        if isinstance(result, str):
+            return Coded(np.zeros(rows.size, int), [result])
+        if not isinstance(result, list | Coded) and np.ndim(rounded(result)) == 0:
+            return np.full(rows.size, rounded(result))
+        return result
+
+    def _evaluate(self, expression: Expression, rows: HasColumns, exact: bool) -> Any:
+        name, value = expression.operator, expression.value
+        if name == "column":
+            column = rows.columns[value]
+            return column if isinstance(column, Coded) else np.asarray(column, float)
+        if name == "constant":
+            return value if isinstance(value, str) else np.float64(value)
+        if name == "row":
+            return rows.numbers.astype(float)
+        if name in ("in", "not in"):
+            found = np.max(
+                [self._compare(_equality(expression, member), rows) for member in value], axis=0
+            )
+            return found if name == "in" else 1 - found
+        if name == "chain" and value[0] in COMPARISONS:
+            return self._compare(expression, rows)
+        first, *others = (self._evaluate(operand, rows, exact) for operand in expression.operands)
+        if name in ("I", "offset"):
+            return first
+        if name == "negative":
+            return -first
+        if name == "not":
+            return 1 - _truth(first)
+        if name in ELEMENTWISE:
+            return getattr(np, name)(rounded(first))
+        first = extended(first) if exact else first
+        if name != "chain":
+            return apply_transform(expression, first, self.learned.get(expression.text))
+        for symbol, other in zip(value, others, strict=True):
+            first = _combine(symbol, first, other)
+        return first
+
+    def _compare(self, comparison: Expression, rows: HasColumns) -> Any:
+        compare, sides = _COMPARE[comparison.value[0]], comparison.operands
+        kinds = [self.kind_of(side) for side in sides]
+        values = [
+            _days(side)
+            if kind == "text" and "date" in kinds
+            else side.value
+            if side.operator == "constant"
+            else self.values(side, rows)
+            for side, kind in zip(sides, kinds, strict=True)
+        ]
+        missing = [
+            value.codes < 0 if isinstance(value, Coded) else value != value for value in values
+        ]
+        coded = [value for value in values if isinstance(value, Coded)]
+        if len(coded) == 1:  # compare each label once, not each row
+            text = next(value for value in values if isinstance(value, str))
+            holds = np.array([*(compare(label, text) for label in coded[0].labels), False])[
+                coded[0].codes
+            ]
+        elif coded:
+            holds = compare(*(np.array([*side.labels, ""], object)[side.codes] for side in coded))
+        else:
+            holds = compare(*values)
+        return np.where(missing[0] | missing[1], np.nan, holds)
+
+
+def _equality(membership: Expression, member: Any) -> Expression:
+    constant = Expression("constant", member, (), repr(member))
+    return Expression("chain", ("==",), (membership.operands[0], constant), membership.text)
+
+
+def _days(text: Expression) -> float:
+    try:
+        return float((np.datetime64(text.value) - np.datetime64(0, "D")) / np.timedelta64(1, "D"))
+    except (ValueError, TypeError):
+        raise FormulaError(
+            f'{text.text} is compared with a date, so write it as "2024-12-31".'
+        ) from None
+
+
+def _truth(values: Any) -> Any:
+    return np.abs(np.sign(rounded(values)))
+
+
+def _combine(symbol: str, left: Any, right: Any) -> Any:
+    if symbol in _ARITHMETIC:
+        return _ARITHMETIC[symbol](left, right)
+    if symbol == "^":
+        return _power(left, rounded(right))
+    # A missing operand leaves the answer missing, unless the other one settles it.
+    left, right, settling = _truth(left), _truth(right), float(symbol == "|")
+    return np.where((left == settling) | (right == settling), settling, left * right)
+
+
+def _power(base: Any, exponent: Any) -> Any:
+    """Whole powers multiply, which is faster than pow and also works in extended precision."""
+    if np.ndim(exponent) or not (1 <= abs(exponent) <= 64 and exponent == int(exponent)):
+        return np.power(rounded(base), exponent)
+    result = base
+    for bit in bin(abs(int(exponent)))[3:]:
+        result = result * result * base if bit == "1" else result * result
+    return result if exponent > 0 else 1.0 / result

@@ -1,0 +1,166 @@
+"""Decides which rows of a block are used, and keeps count of the others."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from fitline.design.scope import Scope
+from fitline.engine.states import RowSet
+from fitline.errors import DataError, counted, listed
+from fitline.formula.expressions import Expression
+from fitline.lazy import lazy
+from fitline.numerics.extended import rounded
+from fitline.sources.table import Block, Coded, Column
+
+ROW_NUMBERS = "\0row"  # the column in which reordered rows carry their original numbers
+
+
+class Dropped(NamedTuple):
+    rows: dict[str, RowSet]  # by reason
+    missing: dict[str, int]  # by column
+
+    @property
+    def unusable(self) -> int:
+        """Rows that could not be used. Those that the user filtered out are not among them."""
+        return sum(rows.count for reason, rows in self.rows.items() if reason != "filtered")
+
+    def notes(self, where: str | None) -> list[str]:
+        gaps = listed(f"`{name}` ({count:,})" for name, count in self.missing.items())
+        causes = {
+            "missing": f"for missing values in {gaps}",
+            "zero weight": "for a weight of zero",
+            "infinite": "for infinite or undefined values",
+            "singleton": "as the only row of an absorbed level (singletons)",
+        }
+        notes = [
+            f"Dropped {counted(self.rows[reason].count, 'row')} {cause}: "
+            f"{name_rows(self.rows[reason])}."
+            for reason, cause in causes.items()
+            if reason in self.rows
+        ]
+        if "filtered" in self.rows:
+            notes.insert(
+                0, f"The filter `{where}` left out {counted(self.rows['filtered'].count, 'row')}."
+            )
+        return notes
+
+
+def name_rows(rows: RowSet) -> str:
+    return f"row{'s' * (rows.count > 1)} {listed(rows.first, total=rows.count)}"
+
+
+@dataclass(frozen=True)
+class Kept:
+    """The rows of a block that are still in use."""
+
+    block: Block
+    columns: Mapping[str, Column]
+    index: np.ndarray | None  # their places in the block; None if all are kept
+    dropped: Dropped
+
+    @staticmethod
+    def all_of(block: Block) -> "Kept":
+        return Kept(block, block.columns, None, Dropped({}, {}))
+
+    @property
+    def size(self) -> int:
+        return self.block.size if self.index is None else len(self.index)
+
+    @lazy
+    def numbers(self) -> np.ndarray:
+        """Their row numbers in the user's table, counting from 1."""
+        if isinstance(carried := self.columns.get(ROW_NUMBERS), np.ndarray):
+            return carried
+        return self.block.start + 1 + (np.arange(self.size) if self.index is None else self.index)
+
+    def checksum(self) -> int:
+        """The sum of the squares of their row numbers."""
+        if self.index is None and ROW_NUMBERS not in self.columns:
+            first, last = (
+                n * (n + 1) * (2 * n + 1) // 6
+                for n in (self.block.start, self.block.start + self.size)
+            )
+            return last - first
+        least = int(self.numbers.min())  # subtracted so that the squares fit in 64 bits
+        rest = (self.numbers - least).astype(np.uint64)
+        return self.size * least**2 + 2 * least * int(rest.sum()) + int(rest @ rest)
+
+    def without(
+        self, unwanted: np.ndarray, reason: str, missing: dict[str, int] | None = None
+    ) -> "Kept":
+        if not unwanted.any():
+            return self
+        keep = np.flatnonzero(~unwanted)
+        rows = self.dropped.rows | {reason: RowSet.of(self.numbers[unwanted])}
+        return Kept(
+            self.block,
+            {name: column[keep] for name, column in self.columns.items()},
+            keep if self.index is None else self.index[keep],
+            Dropped(rows, missing or self.dropped.missing),
+        )
+
+
+def missing_in(column: Column) -> np.ndarray | None:
+    """Which values are missing; None if none is."""
+    if isinstance(column, Coded):
+        gaps = column.codes < 0
+    elif column.dtype.kind == "f":
+        gaps = np.isnan(column)
+    else:
+        return None
+    return gaps if gaps.any() else None
+
+
+@dataclass(frozen=True)
+class Screen:
+    scope: Scope
+    required: tuple[str, ...] = ()  # columns that must have a value
+    where: Expression | None = None
+    weights: Expression | None = None
+    whole_weights: bool = False
+    finite: tuple[Expression, ...] = ()  # variables whose infinite values drop the row
+
+    def apply(self, block: Block) -> Kept:
+        kept = Kept.all_of(block)
+        if self.where:
+            kept = kept.without(self.scope.values(self.where, kept) != 1, "filtered")
+        gaps = {
+            name: gap
+            for name in self.required
+            if (gap := missing_in(kept.columns[name])) is not None
+        }
+        if gaps:
+            counts = {name: int(np.count_nonzero(gap)) for name, gap in gaps.items()}
+            kept = kept.without(np.any(list(gaps.values()), axis=0), "missing", counts)
+        if self.weights:
+            kept = kept.without(self._checked_weights(self.weights, kept) == 0, "zero weight")
+        if self.finite:
+            bad = [not_finite(self.scope.values(variable, kept)) for variable in self.finite]
+            kept = kept.without(np.any(bad, axis=0), "infinite")
+        return kept
+
+    def weights_of(self, kept: Kept) -> np.ndarray | None:
+        return np.asarray(self.scope.values(self.weights, kept), float) if self.weights else None
+
+    def _checked_weights(self, weights: Expression, kept: Kept) -> np.ndarray:
+        values = np.asarray(self.scope.values(weights, kept), float)
+        valid = (values >= 0) & (values < np.inf)
+        if self.whole_weights:
+            valid &= values == np.floor(values)
+        if not valid.all():
+            at = np.argmin(valid)
+            rule = "whole counts of 0 or more" if self.whole_weights else "finite and not negative"
+            raise DataError(
+                f"The weight `{weights.text}` is {values[at]:g} in row {kept.numbers[at]}. "
+                f"Weights must be {rule}."
+            )
+        return values
+
+
+def not_finite(values: Any) -> np.ndarray:
+    """Which rows of a column, or of a list of columns, are infinite or undefined."""
+    if isinstance(values, list):
+        return np.any([not_finite(column) for column in values], axis=0)
+    return ~np.isfinite(rounded(values))

@@ -1,0 +1,114 @@
+"""Passes over the numeric rows of a model."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from fitline.design.design import Design
+from fitline.design.reader import Reader
+from fitline.design.screen import Dropped, Kept, Screen
+from fitline.engine import Reducer
+from fitline.lazy import lazy
+from fitline.numerics.matrix import Matrix, Vector
+from fitline.sources.table import Block
+
+PREVIEW_ROWS = 1024
+
+
+@dataclass(frozen=True)
+class Rows:
+    """One block as numbers. An estimator may transform `matrix` and `weights` on the way."""
+
+    kept: Kept
+    designed: Matrix  # as the formula gave it
+    matrix: Matrix
+    response: np.ndarray  # as observed
+    weights: Vector
+    mixed: bool = False  # whether each row of `matrix` draws on other rows' errors
+    absorbed_leverage: Vector = None
+
+    @lazy
+    def root(self) -> Vector:
+        return None if self.weights is None else np.sqrt(self.weights)
+
+
+@dataclass(frozen=True)
+class Stream:
+    reader: Reader
+    design: Design
+    steps: tuple[Callable[[Rows], Rows], ...] = ()
+    exact: bool = False  # evaluate the formula in extended precision
+    checked: bool = True  # look for missing and infinite values
+
+    def then(self, step: Callable[[Rows], Rows]) -> "Stream":
+        return replace(self, steps=(*self.steps, step))
+
+    def having(self, names: Sequence[str]) -> "Stream":
+        reader = self.reader.having(names)
+        return self if reader is self.reader else replace(self, reader=reader)
+
+    def unchecked(self) -> "Stream":
+        """This stream without the search for missing numbers, which costs a third of a pass.
+
+        Any that are there reach the matrix, and so make every sum over it NaN.
+        """
+        formula, screen = self.design.formula, self.reader.screen
+        bare = {
+            v.value for v in formula.variables if v.operator == "column"
+        } - self.design.levels.keys()
+        required = tuple(name for name in screen.required if name not in bare or screen.finite)
+        reader = replace(self.reader, screen=replace(screen, required=required))
+        return replace(self, reader=reader, checked=False)
+
+    def fold(self, reducer: Reducer) -> Any:
+        return self.census(reducer)[0]
+
+    def census(self, reducer: Reducer) -> tuple[Any, Dropped]:
+        """The reducer's state (None without rows), and the rows that were dropped."""
+        if (rows := self.only_block) is not None:
+            self.reader.table.confirm()
+            with np.errstate(all="ignore"):
+                return reducer.step(rows), rows.kept.dropped
+        return self.reader.census(
+            Reducer(self._after_building(reducer.step), reducer.merge), self.design.width
+        )
+
+    def map(self, step: Callable[[Rows], Any]) -> Iterator[Any]:
+        return self.reader.map(self._after_building(step), self.design.width)
+
+    def preview(self, step: Callable[[Rows], Any]) -> tuple[Any, Dropped]:
+        """`step` on the first few rows (None if none is kept), and what was dropped among them."""
+        if self.only_block is not None:
+            return self.census(Reducer(step))
+        table = self.reader.table
+        first = table.parts[0]
+        first = first.cut(0, PREVIEW_ROWS) if isinstance(first, Block) else first
+        reader = replace(self.reader, table=replace(table, parts=[first]))
+        return replace(self, reader=reader).census(Reducer(step, lambda left, right: left))
+
+    @lazy
+    def only_block(self) -> Rows | None:
+        """All the rows, kept between passes, if they make just one block."""
+        block = self.reader.engine.only_block(self.reader.table, self.design.width)
+        with np.errstate(all="ignore"):
+            if block is None or not (kept := self.reader.keep(block)).size:
+                return None
+            return self._after_building(lambda rows: rows)(kept)
+
+    def _after_building(self, step: Callable[[Rows], Any]) -> Callable[[Kept], Any]:
+        return partial(
+            _build, self.design, self.reader.screen, self.exact, self.checked, (*self.steps, step)
+        )
+
+
+def _build(
+    design: Design, screen: Screen, exact: bool, checked: bool, steps: Any, kept: Kept
+) -> Any:
+    matrix, response = design.rows(kept, exact, checked)
+    result = Rows(kept, matrix, matrix, response, screen.weights_of(kept))
+    for step in steps:
+        result = step(result)
+    return result
