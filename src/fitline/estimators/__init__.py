@@ -1,0 +1,1 @@
+"""Rows to coefficients: least squares and its relatives."""

@@ -1,0 +1,51 @@
+"""Absorbed fixed effects, as kept with a fit."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from fitline.design.levels import Grouping
+from fitline.numerics.matrix import Matrix
+
+
+@dataclass(frozen=True)
+class Effect:
+    grouping: Grouping
+    weights: np.ndarray  # the total weight of each level
+    parts: np.ndarray  # what each level contributes to each column of the matrix but the first
+    islands: np.ndarray  # levels that no chain of rows links have different numbers
+
+
+@dataclass(frozen=True)
+class Effects:
+    """The regression of every column on the effects' dummies."""
+
+    effects: tuple[Effect, ...]
+    total_length: float  # the square root of the response's sum of squares about its mean
+
+    @property
+    def n_parameters(self) -> int:
+        """As in fixest: one constant, and each effect's levels but one."""
+        return 1 + sum(len(effect.grouping) - 1 for effect in self.effects)
+
+    def removed_from(self, matrix: Matrix, codes: Sequence[np.ndarray]) -> Matrix:
+        """Each column less its effects, given every row's level of each effect."""
+        constant, *columns = matrix.columns()
+        for effect, levels in zip(self.effects, codes, strict=True):
+            columns = [
+                column - part.take(levels)
+                for column, part in zip(columns, effect.parts, strict=False)
+            ]
+        return Matrix([constant, *columns])
+
+    def variance(self, codes: Sequence[np.ndarray]) -> np.ndarray:
+        """The variance of a row's summed effects over σ²: Σ 1/W_level - (effects - 1)/W.
+
+        Exact for one effect and for balanced panels, and an approximation otherwise.
+        """
+        own = sum(
+            1 / effect.weights.take(levels)
+            for effect, levels in zip(self.effects, codes, strict=True)
+        )
+        return own - (len(self.effects) - 1) / self.effects[0].weights.sum()

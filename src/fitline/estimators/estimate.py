@@ -1,0 +1,254 @@
+"""What every least-squares estimator returns, and the later passes over its rows."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from fitline.design.design import Design
+from fitline.design.reader import changed_error
+from fitline.design.stream import Rows, Stream
+from fitline.engine import Reducer, together
+from fitline.errors import FitlineError
+from fitline.estimators.effects import Effects
+from fitline.lazy import lazy
+from fitline.numerics.extended import Extended, rounded
+from fitline.numerics.matrix import Matrix, Vector, times
+
+FULL_LEVERAGE = 1 - 1e-9  # beyond this, 1 - h is rounding error
+
+
+@dataclass(frozen=True)
+class Solution:
+    """Least squares in an orthonormal basis Z of the weighted predictors.
+
+    Everything acts on A, the design's matrix less `shift`. With k estimable columns:
+
+        Z = A basisᵀ       r = ZᵀA       coef = loadings Zᵀy, once the shift is undone
+
+    so that the covariance of the coefficients is σ² loadings M loadingsᵀ, where M = I
+    classically. The last column of r, Zᵀy, is called the effects.
+    """
+
+    columns: np.ndarray  # the k estimable columns of the matrix
+    coef: np.ndarray
+    loadings: np.ndarray
+    shift: np.ndarray
+    basis: np.ndarray
+    r: np.ndarray
+    misfit: np.ndarray  # A @ misfit is the residual; its last entry, the response's, is 1
+    dependencies: np.ndarray  # each row's combination of A vanishes on the fitted rows
+    constant: Vector  # the direction of the constant in Z, if Z spans it
+    residual_length: float  # the square root of the residual sum of squares
+    total_length: float  # the same for the total, about the mean if there is a constant
+    precision: str
+
+    @property
+    def effects(self) -> np.ndarray:
+        return self.r[:, -1]
+
+
+@dataclass(frozen=True)
+class Sample:
+    n: int  # observations: a row of frequency weight 3 is three
+    rows: int
+    n_dropped: int
+    row_checksum: int
+    weight_type: str | None
+    weight_total: float
+
+
+@dataclass(frozen=True)
+class Residuals:
+    """One block of fitted rows, weighted so that Σ z zᵀ = I and Σ e² = the residual df.
+
+    `z` holds one basis column per array row, and `e` is in units of σ. Under frequency weights
+    both describe a single copy of each row, so take sums with `total` and `products`.
+    """
+
+    rows: Rows
+    recipes: np.ndarray | Extended  # the basis, then the misfit over σ
+    shift: np.ndarray
+    unit: float  # σ, or 1 where that is zero or undefined
+    counts: Vector  # the frequency weights
+
+    @lazy
+    def root(self) -> Vector:
+        """The square roots of the weights that z and e carry."""
+        return self.rows.root if self.counts is None else None
+
+    @lazy
+    def _z_and_e(self) -> np.ndarray:
+        return self._combine(self.recipes)
+
+    def _combine(self, recipes: np.ndarray | Extended) -> np.ndarray:
+        if isinstance(recipes, Extended):
+            return self.rows.matrix.extended_combine(recipes, self.shift, self.root)
+        return self.rows.matrix.combine(recipes, self.shift, self.root)
+
+    @property
+    def z(self) -> np.ndarray:
+        return self._z_and_e[:-1]
+
+    @lazy
+    def e(self) -> np.ndarray:
+        """Cheap on its own, and free after `z`."""
+        known = self.__dict__.get("_z_and_e")
+        return (self._combine(self.recipes[-1:]) if known is None else known)[-1]
+
+    @lazy
+    def leverage(self) -> np.ndarray:
+        own, absorbed = np.einsum("ij,ij->j", self.z, self.z), self.rows.absorbed_leverage
+        return own if absorbed is None else own + absorbed
+
+    @lazy
+    def raw(self) -> np.ndarray:
+        """Observed less fitted, in the response's units."""
+        if self.rows.mixed:
+            return self.unit * self.rows.designed.combine(rounded(self.recipes[-1:]), self.shift)[0]
+        return self.e * (self.unit if self.root is None else self.unit / self.root)
+
+    @property
+    def fitted(self) -> np.ndarray:
+        return self.rows.response - self.raw
+
+    @property
+    def numbers(self) -> np.ndarray:
+        return self.rows.kept.numbers
+
+    @property
+    def size(self) -> int:
+        return self.rows.matrix.size
+
+    def total(self, values: np.ndarray) -> Any:
+        """The sum over observations, along the last axis."""
+        return values.sum(axis=-1) if self.counts is None else values @ self.counts
+
+    def products(
+        self, columns: Sequence[np.ndarray] | np.ndarray, root: Vector = None
+    ) -> np.ndarray:
+        """Σ root² c cᵀ over observations."""
+        copies = None if self.counts is None else self.rows.root
+        return Matrix(columns).cross_products(root=times(root, copies))
+
+
+@dataclass(frozen=True)
+class FittedRows:
+    stream: Stream
+    recipes: np.ndarray | Extended  # give Z and the residual from the stream's matrix
+    shift: np.ndarray
+
+
+@dataclass(frozen=True)
+class Estimate:
+    title: str
+    design: Design
+    solution: Solution
+    sample: Sample
+    notes: tuple[str, ...]
+    figures: dict[str, float] = field(default_factory=dict)  # the estimator's own statistics
+    absorbed: Effects | None = None
+    log_variance: Vector = None  # combines a new row of A into the log of its variance over σ²
+    source: FittedRows | None = field(default=None, metadata={"saved": False})
+
+    @lazy
+    def names(self) -> list[str]:
+        """The estimable terms."""
+        return [self.design.names[column] for column in self.solution.columns.tolist()]
+
+    @property
+    def n_parameters(self) -> int:
+        return len(self.solution.coef) + (self.absorbed.n_parameters if self.absorbed else 0)
+
+    @property
+    def df_resid(self) -> int:
+        return self.sample.n - self.n_parameters
+
+    @property
+    def sigma(self) -> float:
+        """The standard deviation of the error in a row of weight 1."""
+        return self.solution.residual_length / self.df_resid**0.5 if self.df_resid > 0 else np.nan
+
+    @property
+    def exact(self) -> bool:
+        """Whether no residual is left."""
+        return self.solution.residual_length == 0
+
+    @property
+    def stream(self) -> Stream:
+        return self._rows.stream
+
+    @property
+    def _rows(self) -> FittedRows:
+        if self.source is None:
+            raise FitlineError(
+                "This needs the fitted rows, and a saved model holds none. Fit the data again."
+            )
+        return self.source
+
+    def over(self, stream: Stream) -> "Estimate":
+        """This estimate with its rows read another way: more columns, or another order."""
+        return (
+            self
+            if stream is self.stream
+            else replace(self, source=replace(self._rows, stream=stream))
+        )
+
+    def fold(self, *reducers: Reducer) -> Any:
+        """Each reducer's state over the Residuals, in one pass. One reducer gives one state."""
+        joint = together(*reducers, Reducer(_fingerprint))
+        if (only := self._only_block) is not None:
+            states = self.stream.fold(Reducer(lambda _: joint.step(only)))
+        else:
+            residuals = self._residuals
+            states = self.stream.fold(
+                Reducer(lambda rows: joint.step(residuals(rows)), joint.merge)
+            )
+        self._confirm(*(states[-1] if states else (0, 0.0)))
+        return states[0] if len(reducers) == 1 else states[:-1]
+
+    def map(self, step: Callable[[Residuals], Any]) -> Iterator[Any]:
+        """`step` on each block of Residuals, in order. It ends by refusing if the rows changed."""
+        residuals, rows, squares = self._residuals, 0, 0.0
+
+        def on_block(block: Rows) -> tuple[Any, tuple[int, float]]:
+            found = residuals(block)
+            return step(found), _fingerprint(found)
+
+        for result, (size, square) in self.stream.map(on_block):
+            rows, squares = rows + size, squares + square
+            yield result
+        self._confirm(rows, squares)
+
+    @lazy
+    def _residuals(self) -> Callable[[Rows], Residuals]:
+        unit = self.sigma if self.sigma > 0 else 1.0
+        recipes = (
+            self._rows.recipes
+            * np.append(np.ones(len(self.solution.coef)), (not self.exact) / unit)[:, None]
+        )
+        return partial(
+            _residuals_of, recipes, self._rows.shift, unit, self.sample.weight_type == "frequency"
+        )
+
+    @lazy
+    def _only_block(self) -> Residuals | None:
+        return None if (rows := self.stream.only_block) is None else self._residuals(rows)
+
+    def _confirm(self, rows: int, squares: float) -> None:
+        """The rows are still those fitted if they give the same residual sum of squares."""
+        expected = self.df_resid if self.sigma > 0 else squares
+        if rows != self.sample.rows or not abs(squares - expected) <= 1e-8 * expected:
+            raise changed_error(self.stream.reader.table)
+
+
+def _residuals_of(
+    recipes: Any, shift: np.ndarray, unit: float, counted: bool, rows: Rows
+) -> Residuals:
+    return Residuals(rows, recipes, shift, unit, rows.weights if counted else None)
+
+
+def _fingerprint(block: Residuals) -> tuple[int, float]:
+    return block.size, float(block.e @ times(block.counts, block.e))

@@ -1,0 +1,170 @@
+"""Ordinary and weighted least squares, read off the triangular factor of [X y]."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from fitline.design.design import Design
+from fitline.design.stream import Stream
+from fitline.errors import DataError, quoted
+from fitline.estimators.estimate import Estimate, FittedRows, Sample, Solution
+from fitline.estimators.reduction import Moments, Reduction, reduce_rows
+from fitline.numerics.extended import Extended, rounded
+from fitline.numerics.matrix import Vector
+from fitline.numerics.triangular import Triangle, lengths
+from fitline.request import Options
+
+ROW_TOLERANCE = 1e-11  # rows whose float64 residuals would be worse are taken in extended precision
+
+
+def least_squares(stream: Stream, options: Options) -> Estimate:
+    title = "Weighted least squares" if options.weights else "Ordinary least squares"
+    return estimate_from(reduce_rows(stream, stream.design.intercept), options, title)
+
+
+def estimate_from(reduction: Reduction, options: Options, title: str) -> Estimate:
+    moments, triangle = reduction.moments, reduction.triangle
+    stream, design = moments.stream, moments.stream.design
+    solution, recipes = solve(triangle, moments.shift, _constant(reduction), reduction.precision)
+    if isinstance(recipes, Extended) and reduction.row_error > ROW_TOLERANCE:
+        stream = replace(stream, exact=True)
+    source = FittedRows(stream, recipes if stream.exact else rounded(recipes), moments.shift)
+    return finish(title, design, solution, moments, options, source)
+
+
+def solve(
+    triangle: Triangle, shift: np.ndarray, constant: Vector, precision: str
+) -> tuple[Solution, Any]:
+    """b = R⁻¹Qᵀy. Also returns the recipes for Z and the residual, at the triangle's precision.
+
+    The last column of R⁻¹ is proportional to (-b, 1). Shifting columns by s changes only the
+    intercept, so a combination c of the shifted columns has the constant term c₀ - s·c.
+    """
+    independent, width = triangle.independent, len(shift)
+    columns = np.flatnonzero(independent[:-1])
+    recipes = triangle.inverse.T[np.append(columns, width - 1)]
+    recipes[-1] = recipes[-1] / recipes[-1, -1]
+    unshifted = rounded(recipes).copy()
+    unshifted[:, 0] = rounded(recipes[:, 0] - (recipes @ shift[:, None])[:, 0])
+
+    r = triangle.r[columns]
+    residual_length, effects = float(triangle.r[-1, -1]), r[:, -1]
+    explained = effects if constant is None else effects - constant * (constant @ effects)
+    total_length = float(np.hypot(lengths(explained), residual_length))
+    if residual_length == 0 and total_length <= 1e-14 * np.hypot(
+        lengths(effects), shift[-1] * triangle.r[0, 0]
+    ):
+        total_length = 0.0  # the response is constant, but for rounding
+    dependent = np.flatnonzero(~independent[1:-1]) + 1
+    solution = Solution(
+        columns=columns,
+        coef=0.0 - unshifted[-1, columns],
+        loadings=unshifted[:-1, columns].T,
+        shift=shift,
+        basis=rounded(recipes)[:-1],
+        r=r,
+        misfit=rounded(recipes)[-1],
+        dependencies=rounded(triangle.inverse).T[dependent],
+        constant=constant,
+        residual_length=residual_length,
+        total_length=total_length,
+        precision=precision,
+    )
+    return solution, recipes
+
+
+def _constant(reduction: Reduction) -> Vector:
+    """The unit vector Zᵀ1 / |1|, if the predictors span a constant, by an intercept or not."""
+    moments, kept = reduction.moments, reduction.triangle.independent[:-1]
+    if kept[0]:
+        return np.eye(1, int(kept.sum()))[0]
+    scale = np.ones(len(moments.shift)) if moments.scale is None else moments.scale
+    sums = moments.products[0] / np.sqrt(moments.products[0, 0]) / scale
+    direction = (sums @ rounded(reduction.triangle.inverse))[:-1][kept]
+    return direction / lengths(direction) if direction @ direction > 1 - 1e-12 else None
+
+
+def finish(
+    title: str,
+    design: Design,
+    solution: Solution,
+    moments: Moments,
+    options: Options,
+    source: FittedRows | None,
+) -> Estimate:
+    """Counts the rows, and notes what was dropped or left out."""
+    if not np.isfinite(solution.coef).all():
+        raise DataError("A coefficient is too large to represent. Rescale the columns.")
+    sample = sample_of(moments, options)
+    notes = [*moments.dropped.notes(options.where), *_dependency_notes(design, solution)]
+    return Estimate(title, design, solution, sample, tuple(notes), source=source)
+
+
+def sample_of(moments: Moments, options: Options) -> Sample:
+    weight_type = options.weight_type if options.weights else None
+    n = round(moments.weight_total) if weight_type == "frequency" else moments.rows
+    return Sample(
+        n,
+        moments.rows,
+        moments.dropped.unusable,
+        moments.row_checksum,
+        weight_type,
+        moments.weight_total,
+    )
+
+
+def _dependency_notes(design: Design, solution: Solution) -> list[str]:
+    if not len(solution.dependencies):
+        return []
+    sizes, notes, idle = lengths(solution.r), [], []
+    for relation in solution.dependencies:
+        column = int(np.flatnonzero(relation)[-1])
+        shares = np.abs(relation * sizes)[1:column]
+        sources = [
+            design.names[j + 1]
+            for j in np.flatnonzero(shares > 1e-7 * abs(relation[column]) * sizes[column])
+        ]
+        if design.formula.absorbed and not sources:
+            notes.append(
+                f"`{design.names[column]}` is left out: the absorbed effects account for all of it."
+            )
+        elif sources:
+            also = ["the absorbed effects"] if design.formula.absorbed else []
+            notes.append(
+                f"`{design.names[column]}` is left out: it is a linear combination of "
+                f"{' with '.join([quoted(sources), *also])}, so its effect cannot be told from "
+                "theirs."
+            )
+        else:
+            idle.append(design.names[column])
+    if idle:
+        notes.append(f"Left out, as constant in the fitted rows: {quoted(idle, most=30)}.")
+    return notes
+
+
+def degenerate_notes(estimate: Estimate) -> list[str]:
+    """What the reader must know when nothing is left to explain, or R² is not the usual one."""
+    solution, response = estimate.solution, estimate.design.formula.response.text
+    notes = []
+    if estimate.df_resid <= 0:
+        notes.append(
+            "There are 0 residual degrees of freedom: the fit passes through every row, and its "
+            "errors and p-values are undefined."
+        )
+    elif solution.total_length == 0:
+        notes.append(
+            f"`{response}` is constant, so there is nothing to explain: R², F and p-values are "
+            "undefined."
+        )
+    elif estimate.exact:
+        notes.append(
+            f"The fit is exact: the terms reproduce `{response}` to rounding error, so errors are "
+            "zero and p-values are undefined."
+        )
+    if solution.constant is None and not estimate.absorbed:
+        notes.append(
+            "There is no intercept, so R² is uncentred: it compares the fit with zero, not with "
+            "the mean."
+        )
+    return notes

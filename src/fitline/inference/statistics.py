@@ -1,0 +1,178 @@
+"""How well a model fits."""
+
+from dataclasses import dataclass, field, replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from fitline.engine import Reducer
+from fitline.errors import did_you_mean
+from fitline.estimators.estimate import Estimate, Residuals
+from fitline.estimators.reduction import cross_products
+from fitline.inference.covariance import Covariance
+from fitline.inference.wald import f_of_effects
+from fitline.numerics.matrix import Vector
+from fitline.numerics.tails import f_p
+from fitline.numerics.triangular import lengths
+
+NAN = float("nan")
+
+
+@dataclass(frozen=True)
+class Stats:
+    """NaN marks what is undefined. An estimator's own figures, like `rho`, are attributes too."""
+
+    n: int
+    n_dropped: int
+    df_resid: float = NAN
+    r2: float = NAN
+    adj_r2: float = NAN
+    sigma: float = NAN
+    mae: float = NAN
+    mse: float = NAN
+    rmse: float = NAN
+    mape: float = NAN  # per cent
+    f: float = NAN  # classical, for all the slopes
+    f_p: float = NAN
+    df_model: float = NAN
+    robust_f: float = NAN  # the same test under the fit's own errors
+    robust_f_p: float = NAN
+    loglik: float = NAN
+    aic: float = NAN
+    bic: float = NAN
+    figures: dict[str, float] = field(default_factory=dict)
+
+    def __getattr__(self, name: str) -> float:
+        figures = self.__dict__.get("figures", {})
+        if name not in figures:
+            raise AttributeError(
+                "This fit has no statistic "
+                f"`{name}`.{did_you_mean(name, [*self.__dict__, *figures])}"
+            )
+        return figures[name]
+
+    def to_dict(self) -> dict[str, Any]:
+        return {
+            name: value for name, value in vars(self).items() if name != "figures"
+        } | self.figures
+
+
+class Misses(NamedTuple):
+    """A reducer's state: weighted sums of the errors, which come in multiples of some unit."""
+
+    weight: float
+    absolute: float
+    squared: float
+    relative: float
+
+    @staticmethod
+    def of(errors: np.ndarray, response: np.ndarray, weights: Vector) -> "Misses":
+        size = np.abs(errors)
+        relative = size / np.abs(response)
+        weights = np.ones(len(size)) if weights is None else weights
+        return Misses(weights.sum(), size @ weights, (size * weights) @ size, relative @ weights)
+
+    def means(self, unit: float = 1.0) -> dict[str, float]:
+        """MAE, MSE, RMSE and MAPE. MAPE is undefined if any response is zero."""
+        rmse, mape = (
+            float(unit * np.sqrt(self.squared / self.weight)),
+            float(100 * unit * self.relative / self.weight),
+        )
+        return {
+            "mae": float(unit * self.absolute / self.weight),
+            "mse": rmse * rmse,
+            "rmse": rmse,
+            "mape": mape if np.isfinite(mape) else NAN,
+        }
+
+
+def row_statistics(estimate: Estimate) -> dict[str, float]:
+    """The statistics that take a pass over the rows."""
+    precision = estimate.sample.weight_type in (None, "precision")
+
+    def step(block: Residuals) -> tuple[Misses, float]:
+        rows = block.rows
+        log_weights = np.log(rows.weights).sum() if precision and rows.weights is not None else 0.0
+        return Misses.of(block.raw / block.unit, rows.response, rows.weights), log_weights
+
+    misses, log_weights = estimate.fold(Reducer(step))
+    means = misses.means(estimate.sigma if estimate.sigma > 0 else 1.0)
+    if (
+        not estimate.sigma > 0
+        or estimate.sample.weight_type == "sampling"
+        or estimate.design.formula.instruments
+    ):
+        return means
+    # The Gaussian likelihood at its maximum. As in R, σ counts as a parameter.
+    n, k = estimate.sample.n, estimate.n_parameters + 1 + ("estimated_rho" in estimate.figures)
+    log_variance = 2 * np.log(estimate.solution.residual_length) - np.log(n)
+    log_determinant = estimate.figures.get("log_determinant", 0.0) - log_weights
+    loglik = float(-(n * (np.log(2 * np.pi) + log_variance + 1) + log_determinant) / 2)
+    return means | {
+        "loglik": loglik,
+        "aic": 2 * k - 2 * loglik,
+        "bic": float(k * np.log(n) - 2 * loglik),
+    }
+
+
+def statistics(estimate: Estimate, covariance: Covariance, from_rows: dict[str, float]) -> Stats:
+    solution, sample, df = estimate.solution, estimate.sample, estimate.df_resid
+    slopes = np.eye(len(solution.coef))
+    if solution.constant is not None:
+        slopes = np.linalg.qr(solution.constant[:, None], mode="complete")[0][:, 1:]
+    explained, df_model = float(lengths(solution.effects @ slopes)), slopes.shape[1]
+    f = (explained / estimate.sigma) ** 2 / df_model if df_model and estimate.sigma > 0 else NAN
+    robust_f = f if covariance.kind == "classical" else f_of_effects(estimate, covariance, slopes)
+
+    def r_squared(total: float, free: int) -> tuple[float, float]:
+        if not total:
+            return NAN, NAN
+        left = (solution.residual_length / total) ** 2
+        # 1 - RSS/TSS loses the digits of a small R², so use ESS/TSS where the sums add up.
+        adds_up = total == solution.total_length and not estimate.design.formula.instruments
+        r2 = (explained / total) ** 2 if adds_up and left > 0.5 else 1 - left
+        return r2, 1 - left * free / df if df > 0 else NAN
+
+    figures = dict(estimate.figures)
+    r2, adj_r2 = r_squared(solution.total_length, df + df_model)
+    if estimate.absorbed:
+        figures |= {"within_r2": r2, "adj_within_r2": adj_r2}
+        r2, adj_r2 = r_squared(estimate.absorbed.total_length, sample.n - 1)
+    return Stats(
+        n=sample.n,
+        n_dropped=sample.n_dropped,
+        df_resid=df,
+        r2=r2,
+        adj_r2=adj_r2,
+        sigma=estimate.sigma / typical_weight(estimate) ** 0.5,
+        f=f,
+        f_p=float(f_p(f, df_model, df)),
+        df_model=df_model,
+        robust_f=robust_f,
+        robust_f_p=float(f_p(robust_f, df_model, covariance.df)),
+        figures=figures,
+        **from_rows,
+    )
+
+
+def typical_weight(estimate: Estimate) -> float:
+    """Sampling weights have no scale of their own, so a row counts as having their mean."""
+    sample = estimate.sample
+    return sample.weight_total / sample.n if sample.weight_type == "sampling" else 1.0
+
+
+def standardising_factors(estimate: Estimate) -> np.ndarray:
+    """sd(x)/sd(y) for each coefficient, which puts it in standard deviations."""
+    solution = estimate.solution
+    if (
+        estimate.design.intercept
+        and not estimate.design.formula.instruments
+        and estimate.log_variance is None
+    ):
+        spreads = np.append(lengths(solution.r[1:, :-1]), solution.total_length)
+    else:  # the factor does not hold the columns' own spreads
+        products = cross_products(replace(estimate.stream, steps=(), exact=False)).products
+        spreads = np.sqrt(np.maximum(products.diagonal() - products[0] ** 2 / products[0, 0], 0))
+    return (
+        spreads[solution.columns] / spreads[-1] if spreads[-1] else np.full(len(solution.coef), NAN)
+    )
