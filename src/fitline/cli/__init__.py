@@ -1,0 +1,54 @@
+"""The `fitline` command. Results go to standard output; progress and refusals to standard error."""
+
+import io
+import signal
+import sys
+from typing import Any
+
+import click
+
+from fitline import __version__
+from fitline.cli.compare import compare
+from fitline.cli.fit import fit
+from fitline.cli.predict import predict
+from fitline.cli.progress import progress_bar
+from fitline.errors import FitlineError
+from fitline.render.text import printable
+
+REFUSED = 2
+
+
+class _Commands(click.Group):
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            with progress_bar():
+                return super().invoke(ctx)
+        except FitlineError as refusal:
+            message = "\n".join(map(printable, str(refusal).split("\n")))
+        except MemoryError:
+            message = "There is not enough memory for this. Use fewer columns, levels or clusters."
+        click.echo(f"Error: {message}", err=True)
+        raise click.exceptions.Exit(REFUSED)
+
+
+@click.group(
+    cls=_Commands,
+    commands=[fit, predict, compare],
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+@click.version_option(__version__)
+def commands() -> None:
+    """Linear regression that tells you whether to believe it.
+
+    \b
+    Example:
+      fitline fit houses.csv "price ~ size"
+    """
+
+
+def main() -> None:
+    # Leave by an exception, so that drafts and temporary files are removed on the way out.
+    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
+    commands(prog_name="fitline")

@@ -1,0 +1,1 @@
+"""What is wrong with a fit: influence, classical tests and the check-up."""

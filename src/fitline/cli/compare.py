@@ -1,0 +1,40 @@
+"""fitline compare"""
+
+from typing import Any
+
+import click
+
+from fitline import api
+from fitline.cli.options import fit_file, given, model_options
+from fitline.errors import FitlineError
+
+FORMS = ("text", "markdown", "html", "latex", "csv")
+
+
+@click.command()
+@click.argument("arguments", nargs=-1, required=True, metavar="FILE FORMULA... | MODEL.json...")
+@click.option(
+    "--to", type=click.Choice(FORMS, case_sensitive=False), default="text", help="The table's form."
+)
+@click.option("--nested", is_flag=True, help="Add the F test of each model against the one before.")
+@model_options
+def compare(arguments: tuple[str, ...], to: str, nested: bool, **flags: Any) -> None:
+    """Set models side by side: several formulas on one FILE, or saved models.
+
+    \b
+    Examples:
+      fitline compare wages.csv "wage ~ education" "wage ~ education + experience" --nested
+      fitline compare small.json large.json --to latex
+    """
+    first, *others = arguments
+    options = given(flags)
+    if others and not others[0].lower().endswith(".json"):
+        models = [fit_file(first, formula, options) for formula in others]
+    elif options:
+        raise FitlineError(
+            f"--{next(iter(options)).replace('_', '-')} cannot change a saved model."
+        )
+    else:
+        models = [api.load(path) for path in arguments]
+    comparison = api.compare(*models, nested=nested)
+    click.echo(getattr(comparison, f"to_{to}")().rstrip("\n"))

@@ -1,0 +1,52 @@
+"""fitline predict"""
+
+import json
+from dataclasses import asdict
+from typing import Any
+
+import click
+
+from fitline import api
+from fitline.cli.options import given, reading_options, require_distinct
+from fitline.model.codec import strict
+from fitline.render.files import write_frames
+
+
+@click.command()
+@click.argument("model")
+@click.argument("file")
+@click.option("-o", "--output", metavar="OUT", help="Write to a .csv or .parquet file.")
+@click.option(
+    "--level", type=float, default=0.95, show_default=True, help="The intervals' confidence."
+)
+@click.option("--weights", metavar="COLUMN", help="The new rows' precision weights.")
+@click.option("--original-units", is_flag=True, help="Undo a logged response, correcting the mean.")
+@click.option(
+    "--score", is_flag=True, help="Print MAE, RMSE, MAPE and R² on these rows instead, as JSON."
+)
+@reading_options
+def predict(
+    model: str,
+    file: str,
+    output: str | None,
+    level: float,
+    weights: str | None,
+    original_units: bool,
+    score: bool,
+    **flags: Any,
+) -> None:
+    """Predict each row of FILE from a MODEL saved by fitline fit --save, as CSV.
+
+    \b
+    Example:
+      fitline predict model.json new.csv --output predictions.csv
+    """
+    require_distinct([model, file], [output])
+    loaded, options = api.load(model), given(flags)
+    if score:
+        click.echo(json.dumps(strict(asdict(loaded.score(file, **options))), indent=2))
+        return
+    blocks = loaded.predict_blocks(
+        file, level, weights=weights, original_units=original_units, **options
+    )
+    write_frames(blocks, output)

@@ -1,0 +1,242 @@
+"""The result of a least-squares fit."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field, replace
+from functools import partial
+from typing import Any, Self
+
+import numpy as np
+import polars as pl
+
+from fitline.design.design import Design
+from fitline.design.screen import Kept
+from fitline.diagnostics.findings import Checkup
+from fitline.estimators.estimate import Estimate, Sample
+from fitline.estimators.least_squares import degenerate_notes
+from fitline.inference.anova import anova
+from fitline.inference.bootstrap import wild_bootstrap
+from fitline.inference.choice import Errors, standard_errors
+from fitline.inference.coefficients import coefficient_columns, coefficient_frame
+from fitline.inference.intervals import Predictor, Reach, expected, learn_reach
+from fitline.inference.nested import nested_test
+from fitline.inference.spread import Spread, learn_spread
+from fitline.inference.statistics import Stats, row_statistics, standardising_factors, statistics
+from fitline.inference.wald import FTest, wald_test
+from fitline.lazy import lazy
+from fitline.model.base import Model
+from fitline.model.prediction import Predict
+from fitline.numerics.tails import t_critical
+
+
+@dataclass
+class Computed:
+    """Results that take a pass over the rows, kept once known and saved with the model."""
+
+    row_statistics: dict[str, float] | None = None
+    reach: Reach | None = None
+    spread: Spread | None = None
+    checkup: Checkup | None = None
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Fit(Model):
+    """A fitted regression. `print(fit)` shows its coefficients, fit, notes and check-up."""
+
+    kind = "least_squares"
+    estimate: Estimate
+    errors: Errors
+    computed: Computed = field(default_factory=Computed)
+
+    @property
+    def design(self) -> Design:
+        return self.estimate.design
+
+    @property
+    def sample(self) -> Sample:
+        return self.estimate.sample
+
+    @property
+    def coef(self) -> dict[str, float]:
+        return dict(zip(self.estimate.names, self.estimate.solution.coef.tolist(), strict=True))
+
+    @property
+    def se(self) -> dict[str, float]:
+        """The standard error of each estimable term; NaN where undefined."""
+        return dict(
+            zip(
+                self.estimate.names,
+                self.errors.chosen.std_errors(self.estimate).tolist(),
+                strict=True,
+            )
+        )
+
+    @property
+    def vcov(self) -> np.ndarray:
+        """The covariance of the coefficients, in the order of `coef`."""
+        return self.errors.chosen.matrix(self.estimate)
+
+    @property
+    def notes(self) -> list[str]:
+        found = [*self.estimate.notes, *degenerate_notes(self.estimate), *self.errors.chosen.notes]
+        return list(dict.fromkeys(found))
+
+    @property
+    def stats(self) -> Stats:
+        return self._stats
+
+    @lazy
+    def _stats(self) -> Stats:
+        return statistics(
+            self.estimate, self.errors.chosen, self._once("row_statistics", row_statistics)
+        )
+
+    def _once(self, name: str, compute: Callable[[Estimate], Any]) -> Any:
+        if getattr(self.computed, name) is None:
+            setattr(self.computed, name, compute(self.estimate))
+        return getattr(self.computed, name)
+
+    def table(self, level: float = 0.95) -> pl.DataFrame:
+        """term, estimate, std_error, t, p, ci_low, ci_high. A term left out is a row of nulls."""
+        return coefficient_frame(self.estimate, self.errors.chosen, level)
+
+    def standardized(self, level: float = 0.95) -> pl.DataFrame:
+        """`table` in standard deviations of the response per standard deviation of each column."""
+        table = coefficient_frame(
+            self.estimate, self.errors.chosen, level, standardising_factors(self.estimate)
+        )
+        return table.slice(int(self.design.intercept))
+
+    def with_se(self, se: str | None = None, **options: Any) -> "Fit":
+        """The same coefficients with other errors. It takes cluster=, time=, lags= and so on."""
+        request = self.request.with_errors(se=se, **options)
+        unchanged = Computed(self.computed.row_statistics, self.computed.reach)
+        return replace(
+            self,
+            request=request,
+            errors=standard_errors(self.estimate, request.options),
+            computed=unchanged,
+        )
+
+    def test(self, *hypotheses: str, level: float = 0.95) -> FTest:
+        """A joint Wald test of equations such as "a = b", under the fit's own errors."""
+        return wald_test(self.estimate, self.errors.chosen, hypotheses, level)
+
+    def test_nested(self, other: "Fit") -> FTest:
+        """The classical F test between this model and one nested in it, or that it is nested in."""
+        return nested_test(self.estimate, other.estimate)
+
+    def anova(self, type: int = 2) -> pl.DataFrame:
+        """term, df, sum_sq, mean_sq, f, p; with robust errors, also robust_f and robust_p."""
+        return anova(self.estimate, self.errors.chosen, type)
+
+    def bootstrap(
+        self, *hypotheses: str, reps: int = 9999, seed: int = 0, level: float = 0.95
+    ) -> pl.DataFrame:
+        """Wild cluster bootstrap p-values and intervals, for each coefficient or hypothesis."""
+        cluster = self.errors.chosen.cluster or self.request.options.cluster
+        return wild_bootstrap(self.estimate, cluster, hypotheses, reps, seed, level)
+
+    def loo_rmse(self) -> float:
+        """The RMSE of predicting each row from all the others, found from e/(1 - h)."""
+        return self._once("reach", learn_reach).loo_rmse
+
+    def influence(self) -> pl.DataFrame:
+        """row, fitted, residual, leverage, studentized, cooks_d, dffits, and DFBETAS per term."""
+        return pl.concat(self.influence_blocks(), rechunk=False)
+
+    def influence_blocks(self) -> Iterator[pl.DataFrame]:
+        """`influence` a block at a time, for data larger than memory."""
+        from fitline.diagnostics.influence import influence_blocks
+
+        return influence_blocks(self.estimate)
+
+    def vif(self) -> pl.DataFrame:
+        """Each term's variance inflation factor, generalised for a term of several columns."""
+        from fitline.diagnostics.collinearity import vif
+
+        return vif(self.estimate)
+
+    def condition_number(self) -> float:
+        """Of the design matrix, with each column scaled to length 1."""
+        from fitline.diagnostics.collinearity import condition_number
+
+        return condition_number(self.estimate)
+
+    def diagnostics(self, order: int = 1) -> pl.DataFrame:
+        """test, statistic, df, p for the textbook tests. `order` is Breusch-Godfrey's."""
+        from fitline.diagnostics.residual_tests import residual_tests
+
+        return residual_tests(self.estimate, self.request.options, order)
+
+    def interpret(self, level: float = 0.95) -> dict[str, str]:
+        """Each coefficient read out as a sentence, with its interval."""
+        from fitline.diagnostics.sentences import sentences
+
+        return sentences(self.estimate, self.errors.chosen, level)
+
+    def hat_matrix(self) -> np.ndarray:
+        """H, for which fitted = H y. Only for small data, since it has n² entries."""
+        from fitline.lessons.geometry import hat_matrix
+
+        return hat_matrix(self.estimate)
+
+    def check(self) -> Checkup:
+        """What is wrong with the fit, how much it matters, and what to run next."""
+        from fitline.diagnostics.checkup import check_up
+
+        return self._once(
+            "checkup", lambda estimate: check_up(estimate, self.errors.chosen, self.request)
+        )
+
+    def _described(self) -> dict[str, Any]:
+        estimate, chosen, conventional = self.estimate, self.errors.chosen, self.errors.conventional
+        columns = coefficient_columns(estimate, chosen, 0.95)
+        if conventional:
+            columns["conventional_error"] = coefficient_columns(estimate, conventional, 0.95)[
+                "std_error"
+            ]
+        effects = estimate.absorbed.effects if estimate.absorbed else ()
+        return {
+            "title": estimate.title,
+            "se": self.se,
+            "terms": [
+                dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)
+            ],
+            "errors": {
+                "kind": chosen.kind,
+                "df": chosen.df,
+                "description": chosen.description,
+                "conventional": conventional and conventional.kind,
+            },
+            "weights": self.request.options.weights
+            and {"column": self.request.options.weights, "type": estimate.sample.weight_type},
+            "absorbed": {effect.grouping.name: len(effect.grouping) for effect in effects},
+            "precision": estimate.solution.precision,
+        }
+
+    def _predictor(self, level: float, original_units: bool) -> Predict:
+        estimate, chosen = self.estimate, self.errors.chosen
+        t_critical(level, chosen.df)
+        # Instruments and GLS work in coordinates that new rows do not have.
+        varying = (
+            chosen.kind != "classical"
+            and not self.design.formula.instruments
+            and estimate.log_variance is None
+        )
+        reach, spread = (
+            self._once("reach", learn_reach),
+            self._once("spread", partial(learn_spread, varying=varying)),
+        )
+        return Predictor(self._rowless, chosen, reach, spread, level, original_units)
+
+    def _mean(self) -> Callable[[Kept], np.ndarray]:
+        estimate = self._rowless
+        return lambda kept: expected(estimate, kept, estimate.design.predictors(kept))[0]
+
+    @lazy
+    def _rowless(self) -> Estimate:
+        return replace(self.estimate, source=None)
+
+    def detached(self) -> Self:
+        self.verify()
+        return replace(self, source=None, estimate=self._rowless)

@@ -1,0 +1,184 @@
+"""Runs a model over new rows: one row out for each row in."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from fitline.design.design import Design
+from fitline.design.prepare import Source, weight_columns, weights_expression
+from fitline.design.reader import Reader, require_columns
+from fitline.design.screen import Kept, Screen, missing_in
+from fitline.engine import Reducer
+from fitline.errors import DataError
+from fitline.formula.expressions import Expression
+from fitline.inference.statistics import Misses
+from fitline.numerics.matrix import Vector
+from fitline.request import Request
+from fitline.sources import Block
+
+COLUMNS = ("prediction", "ci_low", "ci_high", "pi_low", "pi_high", "extrapolated")
+Predict = Callable[[Kept, Vector], dict[str, np.ndarray]]  # from rows and their weights
+
+
+@dataclass(frozen=True)
+class Score:
+    """How well a model predicts new rows. R² compares it with those rows' own mean."""
+
+    n: int
+    mae: float
+    mse: float
+    rmse: float
+    mape: float
+    r2: float
+
+
+def predictions(
+    design: Design,
+    request: Request,
+    source: Source,
+    reading: dict[str, Any],
+    predict: Predict,
+    weight: Any = None,
+) -> Iterator[pl.DataFrame]:
+    """A row with a missing or infinite predictor is all nulls.
+
+    `weight` is a column or a number. By default it is the fit's precision weights, if present.
+    """
+    if (
+        weight is not None
+        and not isinstance(weight, str)
+        and not (isinstance(weight, int | float) and 0 < weight < np.inf)
+    ):
+        raise DataError(f"weights must be a positive number or a column's name, not {weight!r}.")
+    own = request.options.weights if request.options.weight_type == "precision" else None
+    named = weight if isinstance(weight, str) else own if weight is None else None
+    reader, weights = _open(design, source, reading, [], named, required=isinstance(weight, str))
+    screen = reader.screen
+
+    def step(block: Block) -> dict[str, np.ndarray]:
+        kept = screen.apply(block)
+        row_weights = None if isinstance(weight, str | None) else np.full(kept.size, weight)
+        if weights:
+            row_weights = np.asarray(design.scope.values(weights, kept), float)
+            row_weights = np.where(row_weights > 0, row_weights, np.nan)
+        found = predict(kept, row_weights) if kept.size else {}
+        if kept.index is None and len(found) == len(COLUMNS):
+            return found
+        whole = np.full((len(COLUMNS), block.size), np.nan)
+        for name, values in found.items():
+            whole[COLUMNS.index(name), slice(None) if kept.index is None else kept.index] = values
+        return dict(zip(COLUMNS, whole, strict=True))
+
+    blocks = (
+        reader.engine.map(step, reader.table, design.model_width + len(COLUMNS))
+        if reader.table.n_rows
+        else [dict.fromkeys(COLUMNS, np.empty(0))]
+    )
+    for columns in blocks:
+        series = [
+            pl.Series(name, columns[name], nan_to_null=missing_in(columns[name]) is not None)
+            for name in COLUMNS
+        ]
+        yield pl.DataFrame([*series[:-1], series[-1].cast(pl.Boolean)])
+
+
+def score(
+    design: Design,
+    request: Request,
+    source: Source,
+    reading: dict[str, Any],
+    mean_of: Callable[[Kept], np.ndarray],
+) -> Score:
+    """Rows with a missing value are passed over. Weights count if the new rows have them."""
+    response = design.formula.response
+    reader, weights = _open(
+        design, source, reading, [response], request.options.weights, required=False
+    )
+    screen = Screen(
+        design.scope,
+        (*reader.screen.required, *(weights.columns() if weights else ())),
+        weights=weights,
+        finite=reader.screen.finite,
+    )
+
+    def step(kept: Kept) -> tuple[int, Misses, list[tuple[float, float, float]]]:
+        observed, w = (
+            np.asarray(design.scope.values(response, kept), float),
+            screen.weights_of(kept),
+        )
+        misses = Misses.of(observed - mean_of(kept), observed, w)
+        mean = np.average(observed, weights=w)
+        return (
+            kept.size,
+            misses,
+            [(misses.weight, mean, np.average((observed - mean) ** 2, weights=w))],
+        )
+
+    reader = Reader(reader.table, reader.engine, screen, reader.reopen)
+    if not reader.table.n_rows or (state := reader.fold(Reducer(step), design.width)) is None:
+        raise DataError(f"No row of {reader.table.name} is complete, so there is nothing to score.")
+    n, misses, blocks = state
+    sizes, means, variances = np.array(blocks).T
+    total = sizes @ (variances + (means - np.average(means, weights=sizes)) ** 2)
+    return Score(n=n, r2=float(1 - misses.squared / total) if total else np.nan, **misses.means())
+
+
+def _open(
+    design: Design,
+    source: Source,
+    reading: dict[str, Any],
+    also: list[Expression],
+    weighted_by: str | None,
+    required: bool,
+) -> tuple[Reader, Expression | None]:
+    """A reader of the columns that the model needs, and the weights if the data has them."""
+    formula, kinds = design.formula, design.scope.kinds
+    variables = [*also, *formula.predictors, *formula.offsets]
+    effects = [name for effect in formula.absorbed for name in effect]
+    needed = list(
+        dict.fromkeys([name for variable in variables for name in variable.columns()] + effects)
+    )
+    labels = [name for name in needed if kinds[name] == "text"]
+    table = source.open(
+        [*needed, *weight_columns(weighted_by)], labels, reading, everything=not needed
+    )
+    require_columns(table, needed)
+    weights = weights_expression(weighted_by, table)
+    if weights and required:
+        require_columns(table, weights.columns())
+    if weights and not all(
+        name in table.fields and table.fields[name].kind != "text" for name in weights.columns()
+    ):
+        if required:
+            raise DataError(f"The weight `{weights.text}` is text, and it must be a number.")
+        weights = None
+
+    numeric = [variable for variable in variables if variable.text not in design.levels]
+    for name in (name for variable in numeric for name in variable.columns()):
+        found = table.fields[name].kind
+        if (
+            found != kinds[name]
+            and {found, kinds[name]} != {"number", "boolean"}
+            and not _is_empty(table, name)
+        ):
+            raise DataError(
+                f"`{name}` holds {_NOUNS[found]} in {table.name}, but the model was fitted on "
+                f"{_NOUNS[kinds[name]]}."
+            )
+    screen = Screen(design.scope, tuple(needed), finite=tuple(numeric))
+    return Reader(table, source.engine, screen, lambda names: table), weights
+
+
+_NOUNS = {"number": "numbers", "boolean": "true and false", "date": "dates", "text": "text"}
+
+
+def _is_empty(table: Any, name: str) -> bool:
+    """Whether a column has no values at all, and so no kind of its own."""
+    first = (
+        table.parts[0].load() if len(table.parts) == 1 and hasattr(table.parts[0], "load") else None
+    )
+    gaps = missing_in(first.columns[name]) if first else None
+    return not table.n_rows or (gaps is not None and bool(gaps.all()))

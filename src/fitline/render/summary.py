@@ -1,0 +1,165 @@
+"""A model's summary, from its `to_dict()`: as text for a terminal and as HTML for a notebook."""
+
+from html import escape
+from typing import Any
+
+from fitline.render.checkup import checkup_html, checkup_text
+from fitline.render.text import number, p_value, paragraph, printable, table
+
+Summary = dict[str, Any]
+MOST_ROWS = 200  # of coefficients; fit.table() has them all
+
+_MEASURES = [
+    {"r2": "R²", "adj_r2": "adjusted R²", "within_r2": "within R²", "sigma": "sigma", "rho": "rho"},
+    {"alpha": "alpha", "l1_ratio": "l1 ratio", "cv_rmse": "cross-validated RMSE"},
+    {"mae": "MAE", "mse": "MSE", "rmse": "RMSE", "mape": "MAPE"},
+    {"loglik": "log-likelihood", "aic": "AIC", "bic": "BIC"},
+]
+
+
+def heading(summary: Summary) -> str:
+    return f"{summary['title']}: {summary['formula']}"
+
+
+def setting_lines(summary: Summary) -> list[str]:
+    """The rows, weights, absorbed effects and kind of error."""
+    stats, errors, weights = summary["stats"], summary.get("errors"), summary.get("weights")
+    rows = (
+        f"{stats['n']:,} {'observations' if weights and weights['type'] == 'frequency' else 'rows'}"
+    )
+    rows += f" ({stats['n_dropped']:,} dropped)" if stats["n_dropped"] else ""
+    rows += f", with {weights['type']} weights {weights['column']}" if weights else ""
+    absorbed = [
+        f"{name} ({levels:,} levels)" for name, levels in summary.get("absorbed", {}).items()
+    ]
+    lines = [rows + (f"; absorbing {', '.join(absorbed)}." if absorbed else ".")]
+    if errors:
+        lines.append(
+            f"Standard errors: {errors['kind']}, {errors['description']}; t with {errors['df']:,} "
+            "degrees of freedom."
+        )
+    return lines
+
+
+def coefficient_rows(summary: Summary) -> list[list[str]]:
+    """The table of coefficients as text, header first."""
+    terms, errors = summary["terms"], summary.get("errors")
+    columns: list[tuple[str, str, Any]] = [("estimate", "estimate", number)]
+    if errors:
+        columns += [
+            ("std_error", "std error", lambda v: number(v, 4)),
+            ("t", "t", lambda v: number(v, 4)),
+            ("p", "p", p_value),
+        ]
+        columns += [
+            ("ci_low", "95% low", lambda v: number(v, 4)),
+            ("ci_high", "95% high", lambda v: number(v, 4)),
+        ]
+    if errors and errors["conventional"]:
+        columns.append(
+            ("conventional_error", f"{errors['conventional']} error", lambda v: number(v, 4))
+        )
+    blanks = [""] * (len(columns) - 1)
+    rows = [["term", *(title for _, title, _ in columns)]]
+    for term in terms[:MOST_ROWS]:
+        cells = (
+            [show(term[key]) for key, _, show in columns]
+            if term["estimate"] is not None
+            else ["left out", *blanks]
+        )
+        rows.append([term["term"], *cells])
+    if len(terms) > MOST_ROWS:
+        rows.append([f"and {len(terms) - MOST_ROWS:,} more", "", *blanks])
+    return rows
+
+
+def fit_lines(summary: Summary) -> list[list[tuple[str, str]]]:
+    """The measures of fit as (label, value), in lines that belong together."""
+    stats, errors = summary["stats"], summary.get("errors")
+    lines = [
+        [
+            (
+                label,
+                number(
+                    stats[key],
+                    6
+                    if "r2" in key and stats[key] and stats[key] > 0.999
+                    else 4 + (key in _MEASURES[-1]),
+                )
+                + "%" * (key == "mape" and stats[key] is not None),
+            )
+            for key, label in measures.items()
+            if key in stats and (stats[key] is not None or key in ("r2", "mape"))
+        ]
+        for measures in _MEASURES
+    ]
+    tests = [("classical", stats["df_resid"], stats["f"], stats["f_p"])]
+    if errors and errors["kind"] != "classical":
+        tests.append((errors["kind"], errors["df"], stats["robust_f"], stats["robust_f_p"]))
+    f_tests = [
+        (f"{kind} F({stats['df_model']}, {df})", f"{number(f, 4)} (p {p_value(p)})")
+        for kind, df, f, p in tests
+        if f is not None
+    ]
+    return [line for line in [lines[0], f_tests, *lines[1:]] if line]
+
+
+def instrument_rows(summary: Summary) -> list[list[str]]:
+    """The tests of a fit with instruments, header first; empty for other fits."""
+    tests = summary.get("instrument_tests", [])
+    rows = [
+        [
+            test["test"],
+            number(test["statistic"], 4),
+            ", ".join(str(test[key]) for key in ("df", "df_resid") if test[key]),
+            p_value(test["p"]),
+        ]
+        for test in tests
+    ]
+    return [["test", "statistic", "df", "p"], *rows] if rows else []
+
+
+def summary_text(summary: Summary) -> str:
+    sections = [
+        "\n".join([printable(heading(summary)), *map(paragraph, setting_lines(summary))]),
+        table(coefficient_rows(summary)),
+        "\n".join("   ".join(" ".join(measure) for measure in line) for line in fit_lines(summary)),
+        table(instrument_rows(summary)),
+    ]
+    if summary["notes"]:
+        sections.append("\n".join(["Notes", *(paragraph(note, "- ") for note in summary["notes"])]))
+    if "findings" in summary:
+        sections.append(checkup_text(summary))
+    return "\n\n".join(filter(None, sections))
+
+
+def table_html(rows: list[list[str]]) -> str:
+    """A table whose first row is its header and whose first column names each row."""
+    if not rows:
+        return ""
+    header = "".join(f'<th scope="col">{escape(cell)}</th>' for cell in rows[0])
+    body = ""
+    for name, *cells in rows[1:]:
+        body += f'<tr><th scope="row" style="text-align:left">{escape(name)}</th>'
+        body += "".join(f"<td>{escape(cell)}</td>" for cell in cells) + "</tr>"
+    return f"<table><thead><tr>{header}</tr></thead><tbody>{body}</tbody></table>"
+
+
+def plain_division(html: str) -> str:
+    """Wraps HTML so that a notebook does not read its $ signs as mathematics."""
+    return f'<div class="tex2jax_ignore mathjax_ignore">{html}</div>'
+
+
+def summary_html(summary: Summary) -> str:
+    settings = "<br>".join(map(escape, setting_lines(summary)))
+    measures = (", ".join(" ".join(measure) for measure in line) for line in fit_lines(summary))
+    notes = "".join(f"<li>{escape(note)}</li>" for note in summary["notes"])
+    sections = [
+        f"<p><strong>{escape(heading(summary))}</strong><br>{settings}</p>",
+        table_html(coefficient_rows(summary)),
+        f"<p>{'<br>'.join(map(escape, measures))}</p>",
+        table_html(instrument_rows(summary)),
+        f"<ul>{notes}</ul>" if notes else "",
+        checkup_html(summary) if "findings" in summary else "",
+    ]
+    return plain_division("".join(sections))

@@ -1,0 +1,70 @@
+"""Numbers and tables as plain text."""
+
+import math
+import textwrap
+import unicodedata
+from collections.abc import Sequence
+
+WIDTH = 96
+
+
+def printable(text: str) -> str:
+    """Users' text with control characters spelt out, so that it cannot drive a terminal."""
+    if text.isprintable():
+        return text
+    hidden = ("Cc", "Cs", "Zl", "Zp")
+    reorders = "\u202a\u202b\u202c\u202d\u202e\u2066\u2067\u2068\u2069"
+    return "".join(
+        ascii(c)[1:-1] if unicodedata.category(c) in hidden or c in reorders else c for c in text
+    )
+
+
+def number(value: float | None, digits: int = 5) -> str:
+    """About `digits` significant digits, in full where that is short; n/a if undefined."""
+    if value is None or math.isnan(value):
+        return "n/a"
+    if isinstance(value, int) or 10**digits <= abs(value) < 1e10:
+        return f"{value:,.0f}"
+    return f"{value + 0.0:.{digits}g}"
+
+
+def p_value(p: float | None) -> str:
+    if p is None or math.isnan(p):
+        return "n/a"
+    return "<1e-300" if p < 1e-300 else f"{p:.3f}" if p >= 0.01 else f"{p:.2g}"
+
+
+def _cells(text: str) -> int:
+    """The columns that text takes in a terminal."""
+    if text.isascii():
+        return len(text)
+    return sum(
+        0 if unicodedata.combining(c) else 1 + (unicodedata.east_asian_width(c) in "WF")
+        for c in text
+    )
+
+
+def table(rows: Sequence[Sequence[str]], left: int = 1) -> str:
+    """Aligned columns: the first `left` of them flush left, the rest flush right."""
+    rows = [[printable(cell) for cell in row] for row in rows]
+    widths = [max(map(_cells, column)) for column in zip(*rows, strict=True)]
+
+    def padded(cell: str, j: int) -> str:
+        space = " " * (widths[j] - _cells(cell))
+        return cell + space if j < left else space + cell
+
+    return "\n".join(
+        "  ".join(padded(cell, j) for j, cell in enumerate(row)).rstrip() for row in rows
+    )
+
+
+def paragraph(text: str, lead: str = "") -> str:
+    """Wrapped text, hanging under its `lead`."""
+    return textwrap.fill(
+        printable(text),
+        WIDTH,
+        initial_indent=lead,
+        subsequent_indent=" " * len(lead),
+        break_long_words=False,
+        break_on_hyphens=False,
+    )
