@@ -1,0 +1,1 @@
+"""Drawing with Matplotlib. The numbers arrive ready: nothing here is a statistic."""
