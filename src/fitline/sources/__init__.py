@@ -1,10 +1,17 @@
-"""Arrays, frames and files to blocks of rows."""
+"""Arrays, frames and files to blocks of rows.
+
+A reader yields pieces: some rows of the wanted columns, each with a survey of what it holds. The
+surveys together decide one reading for each column, so a type never rests on the first rows alone.
+"""
 
 from collections.abc import Collection
-from pathlib import Path
+from os import PathLike
 from typing import Any
 
+from fitline.sources.columns import library
+from fitline.sources.memory import frame_library, memory_table
 from fitline.sources.options import ReadOptions
+from fitline.sources.request import Request
 from fitline.sources.table import Block, Coded, Column, Field, Kind, Part, Table
 
 __all__ = [
@@ -31,38 +38,35 @@ def open_table(
     options: ReadOptions = DEFAULTS,
     client: Any = None,
 ) -> Table:
-    """The `wanted` columns of `data`, or all of them with `everything`."""
-    import polars as pl
+    """The `wanted` columns of `data` that exist, or all its columns with `everything`.
 
-    name = "the data"
-    if isinstance(data, str | Path):
-        name = Path(data).name
-        if name.endswith(".parquet"):
-            data = pl.read_parquet(data)
-        else:
-            nulls = ["NA", *options.spellings]
-            data = pl.read_csv(
-                data, infer_schema_length=None, try_parse_dates=True, null_values=nulls
-            )
-    frame = pl.DataFrame(data, strict=False)
-    fields: dict[str, Field] = {}
-    columns: dict[str, Column] = {}
-    for series in frame:
-        key = series.name
-        if not everything and key not in wanted:
-            continue
-        if series.dtype.is_numeric() or series.dtype == pl.Boolean:
-            fields[key] = Field("number" if series.dtype.is_numeric() else "boolean")
-            columns[key] = series.cast(pl.Float64).to_numpy()
-        elif series.dtype.is_temporal():
-            fields[key] = Field("date")
-            columns[key] = series.dt.epoch("us").to_numpy() / 86_400e6
-        else:
-            ordered = isinstance(series.dtype, pl.Enum)
-            levels = (
-                series.dtype.categories if ordered else series.cast(pl.String).unique().drop_nulls()
-            )
-            codes = series.cast(pl.Enum(levels)).to_physical().cast(pl.Int32).fill_null(-1)
-            fields[key] = Field("text", tuple(levels) if ordered else None)
-            columns[key] = Coded(codes.to_numpy(), tuple(levels))
-    return Table(name, fields, frame.columns, [Block(columns, 0, frame.height)], frame.height)
+    `labels` are columns used only to tell rows apart, which may mix numbers and text. With a Dask
+    `client`, each part can be sent to a worker, or is a future that gives a part.
+    """
+    request = Request(wanted, everything, labels, options)
+    if isinstance(data, dict) or frame_library(data):
+        return memory_table(data, request, in_parts=client is not None)
+    if library(data) in ("dask", "dask_expr") and hasattr(data, "columns"):
+        from fitline.sources.cluster import dask_table
+
+        return dask_table(data, request, client)
+    if _names_files(data):
+        from fitline.sources.files import file_table
+
+        return file_table(data, request, client)
+    if _is_stream(data):
+        from fitline.sources.arrow import stream_table
+
+        return stream_table(data, request)
+    return memory_table(data, request, in_parts=client is not None)
+
+
+def _names_files(data: Any) -> bool:
+    if isinstance(data, list | tuple):
+        return bool(data) and all(isinstance(item, str | PathLike) for item in data)
+    return isinstance(data, str | PathLike) or hasattr(data, "readline")
+
+
+def _is_stream(data: Any) -> bool:
+    is_lazy = hasattr(type(data), "collect_batches")
+    return is_lazy or (hasattr(data, "__arrow_c_stream__") and not hasattr(data, "dtype"))

@@ -1,0 +1,162 @@
+"""Tables whose rows are parsed and held by Dask workers. Only summaries come back.
+
+Each part is a future at the end of a chain of tasks, so the scheduler can compute it again if its
+worker is lost.
+"""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+from itertools import pairwise
+from typing import Any
+
+from fitline.errors import DataError
+from fitline.sources.arrow import refusing
+from fitline.sources.delimited import Parser, has_open_quote
+from fitline.sources.files import DAMAGED, file_pieces, with_partition
+from fitline.sources.layout import Layout, find_layout
+from fitline.sources.memory import NAME, read_piece
+from fitline.sources.paths import File
+from fitline.sources.pieces import Origin, Piece, Summary, finish, make_plan
+from fitline.sources.readings import Reading
+from fitline.sources.request import Request
+from fitline.sources.store import stored_table
+from fitline.sources.table import Block, Table
+from fitline.sources.text import utf8_blocks, whole_lines
+
+RANGE_BYTES = 64 << 20  # of a CSV file, for one task
+TOP_BYTES = 1 << 20  # in which the header is looked for
+
+
+def dask_table(frame: Any, request: Request, client: Any) -> Table:
+    from dask import delayed
+
+    origin = Origin(NAME, [str(name) for name in frame.columns])
+    chosen = request.choose(origin.header, NAME, origin.notes)
+    used = frame[[frame.columns[position] for position in chosen.values() or [0]]]
+    read = delayed(_partition_pieces)
+    tasks = [read(partition, Held(origin, request)) for partition in used.to_delayed()]
+    with refusing("The Dask DataFrame"):
+        if client is None:
+            return stored_table(NAME, (task.compute()[0] for task in tasks), request)
+        return _table(NAME, client.compute(tasks), request, client, lambda: None)
+
+
+class Held:
+    """Arguments that Dask passes on whole, where it would take a dataclass apart."""
+
+    def __init__(self, origin: Origin, request: Request) -> None:
+        self.origin, self.request = origin, request
+
+
+def _partition_pieces(partition: Any, held: Held) -> list[Piece]:
+    piece = read_piece(partition, Origin(NAME), held.request)
+    piece.summary.origin = held.origin
+    return [piece]
+
+
+def files_on_workers(
+    name: str,
+    files: Sequence[File],
+    kinds: Sequence[str],
+    request: Request,
+    client: Any,
+    confirm: Callable[[], None],
+) -> Table:
+    from distributed import wait
+
+    def whole(file: File, kind: str) -> list[Any]:
+        return [client.submit(_whole_file, file, kind, request, pure=False)]
+
+    started = [
+        (kind == "csv" and _in_ranges(file, request, client)) or whole(file, kind)
+        for file, kind in zip(files, kinds, strict=True)
+    ]
+    futures = []
+    for file, kind, tasks in zip(files, kinds, started, strict=True):
+        wait(tasks)
+        # A range knows neither its line numbers nor whether it starts inside a quoted cell.
+        # Read from the top, the file either is sound or is refused at the right line.
+        failed = len(tasks) > 1 and any(task.status == "error" for task in tasks)
+        futures += whole(file, kind) if failed else tasks
+    return _table(name, futures, request, client, confirm)
+
+
+def _table(
+    name: str, futures: list[Any], request: Request, client: Any, confirm: Callable[[], None]
+) -> Table:
+    """`futures` each give a list of pieces."""
+    summaries = client.gather(client.map(_summaries, futures))
+    plan = make_plan([summary for group in summaries for summary in group], request)
+    places = [
+        (future, index)
+        for future, group in zip(futures, summaries, strict=True)
+        for index in range(len(group))
+    ]
+    parts = [
+        client.submit(_finish, future, index, plan.readings, start, pure=False)
+        for (future, index), start in zip(places, plan.starts, strict=False)
+    ]
+    return plan.table(name, parts, confirm)
+
+
+def _summaries(pieces: list[Piece]) -> list[Summary]:
+    return [piece.summary for piece in pieces]
+
+
+def _finish(pieces: list[Piece], index: int, readings: Mapping[str, Reading], start: int) -> Block:
+    return finish(pieces[index], readings, start)
+
+
+def _whole_file(file: File, kind: str, request: Request) -> list[Piece]:
+    return list(file_pieces(file, kind, request))
+
+
+def _in_ranges(file: File, request: Request, client: Any) -> list[Any]:
+    """A task for each range of lines, if the file is large and can be entered in the middle."""
+    assert file.path is not None
+    size = file.path.stat().st_size
+    if size <= RANGE_BYTES or file.is_compressed():
+        return []
+    origin = Origin(file.name)
+    with refusing(file.name, DAMAGED), file.open() as stream:
+        top = stream.read(TOP_BYTES) + stream.readline(TOP_BYTES)
+        if b"\0" in top or b"\n" not in top:  # UTF-16, or old Mac line ends
+            return []
+        layout = find_layout(_as_text(top, origin, request), origin, request)
+        stream.seek(0)
+        cuts = [sum(len(stream.readline()) for _ in range(layout.lines))]
+        while cuts[-1] + RANGE_BYTES < size:
+            stream.seek(cuts[-1] + RANGE_BYTES)
+            cuts.append(cuts[-1] + RANGE_BYTES + len(stream.readline()))
+    ranges = list(pairwise([*(cut for cut in cuts if cut < size), size]))
+    if len(ranges) < 2:
+        return []
+    return [
+        client.submit(_range, file, layout, origin, request, start, end, end == size, pure=False)
+        for start, end in ranges
+    ]
+
+
+def _range(
+    file: File,
+    layout: Layout,
+    origin: Origin,
+    request: Request,
+    start: int,
+    end: int,
+    is_last: bool,
+) -> list[Piece]:
+    origin = replace(origin, notes=list(origin.notes))
+    with file.open() as stream:
+        stream.seek(start)
+        chunk = _as_text(stream.read(end - start), origin, request)
+    parser = Parser(layout, origin, request)
+    if has_open_quote(chunk) or parser.is_blank(chunk):
+        raise DataError(f"{file.name} cannot be read in ranges.")
+    return [with_partition(parser.read(chunk, is_last), file, request)]
+
+
+def _as_text(block: bytes, origin: Origin, request: Request) -> bytes:
+    return b"".join(
+        whole_lines(utf8_blocks([block], origin, request.options.encoding), origin.name)
+    )

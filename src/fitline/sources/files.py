@@ -1,0 +1,162 @@
+"""Tables over files: choose each file's reader, and whether to keep its rows or read them again."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from fitline.errors import DataError
+from fitline.sources import store, survey
+from fitline.sources.arrow import refusing
+from fitline.sources.columnar import Columnar, Slice, columnar_pieces, is_arrow_stream
+from fitline.sources.memory import LazyPart
+from fitline.sources.paths import File, find_files
+from fitline.sources.pieces import Piece, Summary, make_plan
+from fitline.sources.request import Request
+from fitline.sources.series import needs_survey
+from fitline.sources.table import Coded, Table
+
+DAMAGED = "is damaged, cut short or of another format"
+
+
+def file_table(data: Any, request: Request, client: Any) -> Table:
+    with ExitStack() as stack:
+        name, files = find_files(data, stack)
+        confirm = _watch(files)
+        kinds = [_format(file, request) for file in files]
+        if request.options.sheet is not None and "excel" not in kinds:
+            raise DataError(f"{name} is not a workbook, so it has no sheet to choose.")
+        if sources := _rereadable(files, kinds, request, client):
+            return _streamed_table(name, sources, request, client, confirm)
+        if client is not None and all(file.path for file in files):
+            from fitline.sources.cluster import files_on_workers
+
+            return files_on_workers(name, files, kinds, request, client, confirm)
+        pairs = zip(files, kinds, strict=True)
+        pieces = (piece for file, kind in pairs for piece in file_pieces(file, kind, request))
+        table = store.stored_table(name, pieces, request)
+        confirm()
+        return table
+
+
+def file_pieces(file: File, kind: str, request: Request) -> Iterator[Piece]:
+    with refusing(file.name, DAMAGED):
+        for piece in _reader(kind)(file, request=request):
+            yield with_partition(piece, file, request)
+
+
+def _reader(kind: str) -> Callable[..., Iterable[Piece]]:
+    """Imported here, so that a CSV file does not wait for the libraries of other formats."""
+    if kind == "csv":
+        from fitline.sources.delimited import delimited_pieces
+
+        return delimited_pieces
+    if kind == "json":
+        from fitline.sources.json_rows import json_pieces
+
+        return json_pieces
+    if kind == "excel":
+        from fitline.sources.sheets import sheet_pieces
+
+        return sheet_pieces
+    if kind in ("parquet", "arrow"):
+        return partial(columnar_pieces, kind=kind)
+    from fitline.sources.statistical import statistical_pieces
+
+    return partial(statistical_pieces, kind=kind)
+
+
+def with_partition(piece: Piece, file: File, request: Request) -> Piece:
+    """Add the columns that the file's folders name, as in year=2024/part.parquet."""
+    summary = piece.summary
+    keys = [key for key in file.partition if key not in summary.origin.header]
+    if not keys:
+        return piece
+    for name, position in request.choose(keys, file.name, []).items():
+        if name not in summary.surveys:
+            value = file.partition[keys[position]]
+            labels = [] if value is None or not summary.size else [value]
+            codes = np.full(summary.size, len(labels) - 1, np.int32)
+            piece.columns[name], summary.surveys[name] = survey.text(
+                Coded(codes, labels), request.options
+            )
+    summary.origin = replace(summary.origin, header=[*summary.origin.header, *keys])
+    return piece
+
+
+def _format(file: File, request: Request) -> str:
+    with refusing(file.name, DAMAGED):
+        return request.options.format or file.format()
+
+
+def _rereadable(
+    files: Sequence[File], kinds: Sequence[str], request: Request, client: Any
+) -> list[Columnar]:
+    """The files, if they are columnar and better read part by part on every pass than kept."""
+    sources = []
+    for file, kind in zip(files, kinds, strict=True):
+        if kind not in ("parquet", "arrow") or file.path is None:
+            return []
+        with refusing(file.name, DAMAGED):
+            if file.is_compressed() or is_arrow_stream(file):
+                return []
+            sources.append(Columnar.open(file, kind, request))
+            if client is None and sources[-1].has_giant_groups():
+                return []
+    size = sum(8 * source.size * len(source.names) for source in sources)
+    return sources if client is not None or size > store.MEMORY_BUDGET else []
+
+
+@dataclass(frozen=True)
+class FileRows:
+    """A slice of a file, with its partition columns."""
+
+    rows: Slice
+
+    def read(self) -> Piece:
+        return self._completed(self.rows.read())
+
+    def summary(self, surveyed: set[str]) -> Summary:
+        return self._completed(Piece(self.rows.summary(surveyed), {})).summary
+
+    def _completed(self, piece: Piece) -> Piece:
+        return with_partition(piece, self.rows.source.file, self.rows.source.request)
+
+
+def _streamed_table(
+    name: str, sources: list[Columnar], request: Request, client: Any, confirm: Callable[[], None]
+) -> Table:
+    first = sources[0].dtypes
+    surveyed = {
+        column
+        for source in sources
+        for column, dtype in source.dtypes.items()
+        if needs_survey(dtype, column in request.labels) or dtype != first.get(column)
+    }
+    slices = [FileRows(rows) for source in sources for rows in source.slices()]
+    summarise = partial(FileRows.summary, surveyed=surveyed)
+    if client is not None and surveyed:
+        summaries = client.gather(client.map(summarise, slices, pure=False))
+    else:
+        summaries = list(map(summarise, slices))
+    plan = make_plan(summaries, request)
+    starts = zip(slices, plan.starts, strict=False)
+    return plan.table(
+        name, [LazyPart(rows, plan.readings, start) for rows, start in starts], confirm
+    )
+
+
+def _watch(files: Sequence[File]) -> Callable[[], None]:
+    stamps = [file.stamp() for file in files]
+
+    def confirm() -> None:
+        for file, stamp in zip(files, stamps, strict=True):
+            if file.stamp() != stamp:
+                raise DataError(
+                    f"{file.name} has changed since it was opened. Fit the model again."
+                )
+
+    return confirm
