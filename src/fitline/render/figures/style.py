@@ -3,8 +3,9 @@
 import base64
 import io
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass
 from functools import cache
 from typing import Any
 
@@ -122,3 +123,29 @@ def image_bytes(figure: Figure, kind: str, dpi: int = 160) -> bytes:
 def data_uri(figure: Figure) -> str:
     """The `src` of an <img> that holds the figure. Draw many points with rasterized=True."""
     return "data:image/svg+xml;base64," + base64.b64encode(image_bytes(figure, "svg")).decode()
+
+
+def halo() -> dict[str, Any]:
+    """The `bbox` that keeps a label legible over lines and points."""
+    return {"boxstyle": "round,pad=0.1", "facecolor": "white", "linewidth": 0, "alpha": 0.7}
+
+
+def key(ax: Axes, **options: Any) -> None:
+    """A legend of what has a label."""
+    settings = {"fontsize": 8, "labelcolor": INK, "facecolor": "white", "edgecolor": "none"}
+    ax.legend(**settings | {"framealpha": 0.8, "handlelength": 1.5} | options)
+
+
+@dataclass(frozen=True)
+class Chart:
+    """One panel: how to draw it, and what it shows in words."""
+
+    draw: Callable[[Axes], None]
+    description: str  # for a reader who cannot see it
+    caption: str  # how to read it
+    height: float = PANEL[1]
+
+    def figure(self) -> Picture:
+        figure = new_figure(PANEL[0], self.height)
+        self.draw(figure.add_subplot())
+        return figure

@@ -1,0 +1,180 @@
+"""Which charts a model has, and the figure that shows them together."""
+
+from collections.abc import Sequence
+from typing import Any
+from weakref import WeakKeyDictionary
+
+import numpy as np
+import polars as pl
+from matplotlib.figure import Figure
+
+from fitline.design.screen import Kept
+from fitline.diagnostics.findings import Finding
+from fitline.diagnostics.panels import (
+    Panels,
+    gather_panels,
+    group_scores,
+    leading_terms,
+    sole_predictor,
+)
+from fitline.engine.states import Range
+from fitline.errors import FitlineError, did_you_mean
+from fitline.formula.expressions import Expression
+from fitline.model.base import Model
+from fitline.model.fit import Fit
+from fitline.render.figures import coefficients, residuals
+from fitline.render.figures.sheet import sheet
+from fitline.render.figures.style import Chart
+from fitline.render.summary import heading
+from fitline.sources.table import Block
+
+NO_ROWS = (
+    "A saved model holds no rows, so there are no plots of them. Fit the data again to see them."
+)
+NO_RESIDUALS = "The fit passes through every row, so there are no residuals to plot."
+_LINE_POINTS = 100
+
+# Drawing a fit's panels one by one reads its rows only once.
+_gathered: WeakKeyDictionary[Model, dict[str, Chart]] = WeakKeyDictionary()
+
+
+def overview(model: Model) -> Figure:
+    return sheet(list(charts(model).values()), heading(model.to_dict(check=False)), lacking(model))
+
+
+def charts(model: Model) -> dict[str, Chart]:
+    """The charts that make sense for this model, by name, in reading order."""
+    found = row_charts(model) if _has_rows(model) else {}
+    usual = {name: c for name, c in found.items() if not name.startswith(("against ", "opening"))}
+    return usual | {"coefficients": coefficient_chart(model)}
+
+
+def lacking(model: Model) -> str:
+    """Why the plots of residuals are missing, if they are."""
+    if not isinstance(model, Fit):
+        return ""
+    return NO_ROWS if not _has_rows(model) else "" if model.estimate.sigma > 0 else NO_RESIDUALS
+
+
+def _has_rows(model: Model) -> bool:
+    return isinstance(model, Fit) and model.estimate.source is not None
+
+
+def coefficient_chart(model: Model) -> Chart:
+    summary = model.to_dict(check=False)
+    kind = summary["errors"]["kind"] if summary.get("errors") else None
+    return coefficients.coefficients(summary["terms"], model.design.intercept, kind)
+
+
+def row_charts(fit: Any) -> dict[str, Chart]:
+    if fit not in _gathered:
+        added = leading_terms(fit.estimate, fit.check().findings)
+        alone = len(fit.estimate.names) - fit.design.intercept == 1 and not fit.estimate.absorbed
+        # With one term there is nothing to take out, and its plot repeats the data's.
+        repeats = sole_predictor(fit.design) and alone
+        _gathered[fit] = _row_charts(fit, [] if repeats else added)
+    return _gathered[fit]
+
+
+def added_variable_chart(fit: Fit, term: str | None) -> Chart:
+    """With no `term`, that of the first of the leading terms."""
+    if fit.design.formula.instruments:
+        raise FitlineError("A fit with instruments has no added-variable plots.")
+    term = term or next(iter(leading_terms(fit.estimate, fit.check().findings)), None)
+    if term is None:
+        raise FitlineError("An added-variable plot needs a predictor, and this fit has none.")
+    if term not in fit.coef:
+        raise FitlineError(
+            f"`{term}` is not a coefficient of this fit.{did_you_mean(term, fit.coef)}"
+        )
+    return row_charts(fit).get(f"added {term}") or _row_charts(fit, [term])[f"added {term}"]
+
+
+def _row_charts(fit: Fit, added: Sequence[str]) -> dict[str, Chart]:
+    estimate, formula, time = fit.estimate, fit.design.formula, fit.request.options.time
+    panels = gather_panels(estimate, fit.check().findings, added, time)
+    maker = residuals.RowCharts(
+        panels,
+        estimate.sample.rows,
+        formula.response.text,
+        "fitted value from the instruments" if formula.instruments else "fitted value",
+        _residual_name(fit),
+    )
+    found = {}
+    if predictor := sole_predictor(fit.design):
+        precise = estimate.sample.weight_type == "precision"
+        new_row = "new row of weight 1" if precise else "new row"
+        found["data"] = maker.data(predictor.text, _bands(fit, predictor, panels), new_row)
+    if estimate.sigma > 0:
+        found["residuals"] = maker.residuals()
+        if "quantiles" in panels.scatters:
+            found["quantiles"] = maker.quantiles()
+        found["scale_location"] = maker.scale_location()
+        if not formula.instruments:  # Cook's distance assumes least squares
+            found["leverage"] = maker.leverage(estimate.n_parameters)
+        for name in panels.scatters:
+            if name in ("order", "opening"):
+                found[name] = maker.order(*_order_axis(fit), name)
+            elif name.startswith("against "):
+                found[name] = maker.against(name.removeprefix("against "))
+    return found | {f"added {t}": maker.added_variable(t, fit.coef[t]) for t in added}
+
+
+def _residual_name(fit: Fit) -> str:
+    if fit.estimate.log_variance is not None:
+        return "whitened residual"
+    return "weighted residual" if fit.sample.weight_type == "precision" else "residual"
+
+
+def _order_axis(fit: Fit) -> tuple[str, str]:
+    """Its label, and the kind of its values."""
+    if (time := fit.request.options.time) is None:
+        return "row", "count"
+    kind = fit.estimate.stream.reader.having([time]).table.fields[time].kind
+    return (f"period of {time}", "count") if kind == "text" else (time, kind)
+
+
+def _bands(fit: Fit, predictor: Expression, panels: Panels) -> dict[str, np.ndarray] | None:
+    """What `predict` gives along the predictor, so that the picture and the numbers agree."""
+    seen: Range = panels.predictor_column or Range(0, 0)
+    grid = np.linspace(seen.low, seen.high, _LINE_POINTS)
+    if seen.low > 0:  # a logged predictor needs its points crowded at the low end
+        grid = np.union1d(grid, np.geomspace(seen.low, seen.high, _LINE_POINTS))
+    (name,) = set(predictor.columns())
+    with np.errstate(all="ignore"):
+        x = fit.design.scope.values(predictor, Kept.all_of(Block({name: grid}, 0, len(grid))))
+    xs = panels.scatters["data"].xs
+    margin = 1e-9 * (xs.high - xs.low)
+    inside = (x >= xs.low - margin) & (x <= xs.high + margin)
+    try:
+        predicted = fit.predict({name: grid[inside]})
+    except FitlineError:  # a term is undefined between the rows, as 1/x is at 0
+        return None
+    frame = predicted.drop("extrapolated").with_columns(x=pl.Series(x[inside], dtype=pl.Float64))
+    frame = frame.filter(pl.col("prediction").is_finite()).sort("x")
+    return {c.name: c.to_numpy() for c in frame} if frame.height else None
+
+
+def evidence(model: Model, finding: Finding) -> tuple[str, Chart | None]:
+    """The chart that best shows a finding, with its name."""
+    if not isinstance(model, Fit):
+        return "", None
+    if finding.kind == "collinearity":
+        table = model.vif()
+        return "vif", coefficients.inflation(table["term"].to_list(), table["vif"].to_list())
+    found = row_charts(model) if _has_rows(model) else {}
+    if finding.kind == "clustering" and found:
+        clusters = model.request.options.cluster
+        cluster = next((term for term in finding.terms if term in clusters), clusters[0])
+        return "groups", residuals.groups(cluster, group_scores(model.estimate, cluster))
+    against = [f"against {term}" for term in finding.terms]
+    best = {
+        "influence": ["data", "leverage", "residuals"],
+        "curvature": [*against, "residuals"],
+        "unequal_variance": [*against, "scale_location"],
+        "autocorrelation": ["opening", "order"],
+        "non_normal": ["quantiles"],
+    }
+    if finding.kind == "weak_instruments":
+        return "coefficients", coefficient_chart(model)
+    return next(((n, found[n]) for n in best.get(finding.kind, []) if n in found), ("", None))

@@ -1,0 +1,38 @@
+"""Gathers what a model's report shows."""
+
+from collections.abc import Callable
+from contextlib import suppress
+from typing import TypeVar
+
+from fitline.errors import FitlineError
+from fitline.model.base import Model
+from fitline.model.figures import charts, evidence, lacking
+from fitline.model.fit import Fit
+from fitline.render.files import Destination, write_text
+from fitline.render.report import Report, report_html
+
+T = TypeVar("T")
+
+
+def write_report(model: Model, path: Destination) -> None:
+    shown = [evidence(model, finding) for finding in model.check().findings]
+    beside_findings = {name for name, _ in shown}
+    request = model.request
+    report = Report(
+        summary=model.to_dict(),
+        sentences=(isinstance(model, Fit) and _if_possible(model.interpret)) or {},
+        evidence=[chart for _, chart in shown],
+        charts={name: c for name, c in charts(model).items() if name not in beside_findings},
+        lacking=lacking(model),
+        arithmetic=_if_possible(lambda: model.explain().to_html()),
+        command=request.command() if request.path else None,
+        call=request.call(),
+    )
+    write_text(path, report_html(report))
+
+
+def _if_possible(section: Callable[[], T]) -> T | None:
+    """An optional section, or None for a model that refuses it."""
+    with suppress(FitlineError):
+        return section()
+    return None

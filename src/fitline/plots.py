@@ -1,0 +1,93 @@
+"""The panels of `fit.plot()`, one by one.
+
+Each function draws on a Matplotlib axis and returns it. Without one it makes a figure of its own,
+which is then `ax.figure`.
+"""
+
+from typing import Any
+
+from matplotlib.axes import Axes
+
+from fitline.errors import FitlineError
+from fitline.model import figures
+from fitline.model.base import Model
+from fitline.model.fit import Fit
+from fitline.render.figures.style import Chart
+
+
+def data(fit: Fit, ax: Axes | None = None) -> Axes:
+    """The rows with the fitted line and its 95% bands, for a fit on one numeric predictor."""
+    needs = "The plot of the data needs a fit on one numeric column alone. Try added_variable."
+    return _draw(_row_chart(fit, "data", needs), ax)
+
+
+def residuals(fit: Fit, ax: Axes | None = None) -> Axes:
+    """Residuals against fitted values, with a smoother."""
+    return _draw(_row_chart(fit, "residuals"), ax)
+
+
+def quantiles(fit: Fit, ax: Axes | None = None) -> Axes:
+    """Standardised residuals against the quantiles of the normal distribution."""
+    return _draw(_row_chart(fit, "quantiles"), ax)
+
+
+def scale_location(fit: Fit, ax: Axes | None = None) -> Axes:
+    """The root of each standardised residual's size against fitted values, with a smoother."""
+    return _draw(_row_chart(fit, "scale_location"), ax)
+
+
+def leverage(fit: Fit, ax: Axes | None = None) -> Axes:
+    """Standardised residuals against leverage, with the contours of Cook's distance 0.5 and 1."""
+    if _with_rows(fit).design.formula.instruments:
+        raise FitlineError("A fit with instruments has no plot of leverage and Cook's distance.")
+    return _draw(_row_chart(fit, "leverage"), ax)
+
+
+def order(fit: Fit, ax: Axes | None = None) -> Axes:
+    """Residuals in the order of the fit's time column, or else of the rows."""
+    return _draw(_row_chart(fit, "order"), ax)
+
+
+def added_variable(fit: Fit, ax: Axes | None = None, *, term: str | None = None) -> Axes:
+    """The response against one column, both less what the other terms explain."""
+    _require_axis(ax)
+    return _draw(figures.added_variable_chart(_with_rows(fit), term), ax)
+
+
+def coefficients(fit: Model, ax: Axes | None = None) -> Axes:
+    """The coefficients, with their 95% intervals where the model has them."""
+    return _draw(figures.coefficient_chart(_model(fit)), ax)
+
+
+def _model(fit: Any) -> Model:
+    if not isinstance(fit, Model):
+        raise FitlineError(f"A plot takes a fitted model first, not a {type(fit).__name__}.")
+    return fit
+
+
+def _with_rows(fit: Any) -> Fit:
+    if not isinstance(_model(fit), Fit):
+        raise FitlineError(f"This plot is for least-squares fits, not {fit.request.method}.")
+    if fit.estimate.source is None:
+        raise FitlineError(figures.NO_ROWS)
+    return fit
+
+
+def _row_chart(fit: Fit, name: str, otherwise: str = figures.NO_RESIDUALS) -> Chart:
+    if chart := figures.row_charts(_with_rows(fit)).get(name):
+        return chart
+    raise FitlineError(otherwise)
+
+
+def _require_axis(ax: Any) -> None:
+    if ax is not None and not isinstance(ax, Axes):
+        hint = f" To choose a term, write term={ax!r}." if isinstance(ax, str) else ""
+        raise FitlineError(f"ax must be one Matplotlib axis, not a {type(ax).__name__}.{hint}")
+
+
+def _draw(chart: Chart, ax: Axes | None) -> Axes:
+    _require_axis(ax)
+    if ax is None:
+        return chart.figure().axes[0]
+    chart.draw(ax)
+    return ax

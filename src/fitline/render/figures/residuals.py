@@ -1,0 +1,245 @@
+"""The charts that show rows: the data, and the residuals from several sides."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
+
+from fitline.diagnostics.panels import Panels, Scatter, cooks_contour
+from fitline.engine.states import Range
+from fitline.errors import counted, listed
+from fitline.render.figures.scatter import (
+    draw_rows,
+    guide,
+    number_rows,
+    set_limits,
+    whole_numbers_across,
+)
+from fitline.render.figures.style import (
+    BLUE,
+    GREY,
+    INK,
+    ORANGE,
+    SMALL,
+    VERMILION,
+    Chart,
+    dress,
+    halo,
+    key,
+)
+from fitline.render.text import number
+
+_MOST_JOINED = 200  # rows that a line in time order can still be followed through
+_CALENDAR_DAYS = 600_000  # either side of 1970; Matplotlib's dates end soon after
+
+
+@dataclass(frozen=True)
+class RowCharts:
+    """Makes each chart from a fit's panels and the words for its axes."""
+
+    panels: Panels
+    n_rows: int
+    response: str
+    fitted: str
+    residual: str
+
+    def data(self, predictor: str, bands: dict[str, np.ndarray] | None, new_row: str) -> Chart:
+        """`bands` holds `x` and the columns of `predict`."""
+        scatter = self.panels.scatters["data"]
+
+        def extras(ax: Axes) -> None:
+            if bands is None:
+                return
+            x, reach = bands["x"], scatter.ys + Range.of(bands["prediction"])
+            ax.plot(x, bands["prediction"], color=INK, linewidth=1.6, zorder=2.4, label="fit")
+            if np.any(bands["pi_high"] > bands["pi_low"]):
+                shade = {"alpha": 0.3, "linewidth": 0, "label": "95%, mean", "zorder": 1.5}
+                ax.fill_between(x, bands["ci_low"], bands["ci_high"], color=ORANGE, **shade)
+                for name, label in (("pi_low", f"95%, {new_row}"), ("pi_high", None)):
+                    ax.plot(x, bands[name], color=GREY, linewidth=1, linestyle="--", label=label)
+                # The rows matter most, so the widest bands may run off the top and bottom.
+                room = (reach.high - reach.low) / 2
+                edges = np.concatenate([bands["pi_low"], bands["pi_high"]])
+                reach += Range.of(edges[~np.isnan(edges)].clip(reach.low - room, reach.high + room))
+            set_limits(ax, scatter.xs, reach)
+            rising = bands["prediction"][-1] >= bands["prediction"][0]
+            key(ax, loc="upper left" if rising else "upper right")
+
+        shows = ""
+        if bands is not None:
+            start, end = (number(value, 3) for value in bands["prediction"][[0, -1]])
+            shows = f"The fitted line runs from {start} to {end}."
+        caption = "The band is the interval of the mean; the dashes should hold 95% of new rows."
+        return self._chart("data", "Data and fit", predictor, self.response, caption, extras, shows)
+
+    def residuals(self) -> Chart:
+        caption = (
+            "A sound fit leaves a level band. A bend is a missed curve; a funnel, unequal spread."
+        )
+        title = "Residuals against fitted values"
+        return self._chart("residuals", title, self.fitted, self.residual, caption, guide)
+
+    def against(self, term: str) -> Chart:
+        caption = f"The residuals should form a level band of even width along {term}."
+        title = "Residuals against a predictor"
+        return self._chart(f"against {term}", title, term, self.residual, caption, guide)
+
+    def scale_location(self) -> Chart:
+        caption = "A level smoother means that the spread is the same along the fit."
+        y = "√|standardised residual|"
+        return self._chart("scale_location", "Scale and location", self.fitted, y, caption)
+
+    def quantiles(self) -> Chart:
+        def extras(ax: Axes) -> None:
+            ax.axline((0, 0), slope=1, color=GREY, linewidth=0.9, linestyle=(0, (4, 3)))
+            if curve := self.panels.scatters["quantiles"].curve:
+                ax.plot(curve.x, curve.y, color=BLUE, linewidth=2.2)
+
+        caption = "Normal errors follow the dashed line. A bow is skew; an S, heavy or light tails."
+        x, y = "normal quantile", "standardised residual"
+        return self._chart("quantiles", "Normal quantiles", x, y, caption, extras)
+
+    def leverage(self, n_parameters: int) -> Chart:
+        scatter, lone = self.panels.scatters["leverage"], self.panels.lone
+        at_one = f"row{'s' * (len(lone) > 1)} {listed(lone, most=3)}: leverage 1" if lone else ""
+
+        def extras(ax: Axes) -> None:
+            guide(ax)
+            right, ys = ax.get_xlim()[1], scatter.ys + Range(-2.0, 2.0)
+            set_limits(ax, scatter.xs, ys)
+            ax.set_xlim(0, right)
+            h = np.linspace(0, min(right, 1), 120)[1:]
+            for distance, dashes in ((0.5, "--"), (1, "-")):
+                r = cooks_contour(h, distance, max(n_parameters, 1))
+                if r[-1] < max(-ys.low, ys.high):
+                    both = np.r_[h, np.nan, h], np.r_[r, np.nan, -r]
+                    ax.plot(*both, dashes, color=ORANGE, linewidth=1, label=f"Cook's {distance}")
+            if lone:
+                ax.axvline(1, color=VERMILION, linewidth=1.6, linestyle=":", label=at_one)
+            if ax.get_legend_handles_labels()[0]:
+                key(ax, loc="best")
+            else:
+                note = "Cook's 0.5 lies beyond this plot"
+                place = {"ha": "right", "transform": ax.transAxes, "bbox": halo()}
+                ax.text(0.99, 0.015, note, fontsize=SMALL - 1, color=GREY, **place)
+
+        caption = (
+            "Rows to the right have unusual predictors. Past a contour of Cook's distance, "
+            "one row moves the whole fit."
+        )
+        shows = f"A line marks {at_one}." if lone else ""
+        y = "standardised residual"
+        return self._chart(
+            "leverage", "Leverage and residual", "leverage", y, caption, extras, shows
+        )
+
+    def order(self, x: str, kind: str, name: str = "order") -> Chart:
+        """`kind` is "count", "number" or "date". Under the name "opening", only the first rows."""
+        scatter = self.panels.scatters[name]
+
+        def extras(ax: Axes) -> None:
+            guide(ax)
+            if (
+                scatter.density is None
+                and len(np.unique(scatter.x)) == len(scatter.x) <= _MOST_JOINED
+            ):
+                path = np.argsort(scatter.x)
+                ax.plot(scatter.x[path], scatter.y[path], color=BLUE, linewidth=0.7, alpha=0.5)
+            if kind == "count":
+                whole_numbers_across(ax)
+            elif kind == "date" and max(-scatter.xs.low, scatter.xs.high) < _CALENDAR_DAYS:
+                ax.xaxis.set_major_locator(locator := AutoDateLocator(minticks=3, maxticks=7))
+                ax.xaxis.set_major_formatter(ConciseDateFormatter(locator))
+
+        title = "Residuals in order" + f", first {len(scatter.x)}" * (name == "opening")
+        caption = "Long runs on one side of zero mean that neighbouring rows share their errors."
+        return self._chart(name, title, x, self.residual, caption, extras)
+
+    def added_variable(self, term: str, slope: float) -> Chart:
+        xs = self.panels.scatters[f"added {term}"].xs
+
+        def extras(ax: Axes) -> None:
+            ends, label = np.array([xs.low, xs.high]), f"slope {number(slope, 4)}"
+            ax.plot(ends, slope * ends, color=INK, linewidth=1.6, zorder=2.4, label=label)
+            key(ax, loc="upper left" if slope >= 0 else "upper right")
+
+        return self._chart(
+            f"added {term}",
+            f"Added variable: {term}",
+            f"{term} | others",
+            f"{self.response} | others",
+            f"Both axes have the other terms taken out, so the slope is the coefficient of {term}.",
+            extras,
+            f"The line has slope {number(slope, 4)}.",
+        )
+
+    def _chart(
+        self,
+        name: str,
+        title: str,
+        x: str,
+        y: str,
+        caption: str,
+        extras: Callable[[Axes], None] = lambda ax: None,
+        shows: str = "",
+    ) -> Chart:
+        scatter, smoothed = self.panels.scatters[name], name != "quantiles"
+
+        def draw(ax: Axes) -> None:
+            dress(ax, title, x, y)
+            draw_rows(ax, scatter, self.panels, smoothed)
+            extras(ax)
+            number_rows(ax, scatter, self.panels)
+
+        if scatter.density is not None:
+            caption += " Darker cells hold more rows; dots are the most extreme."
+        rows = len(scatter.rows) if name == "opening" else self.n_rows
+        sentences = [
+            f"{title}: {y}, from {number(scatter.ys.low, 3)} to {number(scatter.ys.high, 3)}, "
+            f"against {x}, for {counted(rows, 'row')}.",
+            shows or _curve_in_words(scatter, smoothed),
+            self._labels_in_words(scatter),
+        ]
+        return Chart(draw, " ".join(filter(None, sentences)), caption)
+
+    def _labels_in_words(self, scatter: Scatter) -> str:
+        places = [at for row in self.panels.labelled for at in np.flatnonzero(scatter.rows == row)]
+        rows = [
+            f"row {scatter.rows[at]} at ({number(scatter.x[at], 3)}, {number(scatter.y[at], 3)})"
+            for at in places
+        ]
+        return f"Labelled: {listed(rows)}." if rows else ""
+
+
+def _curve_in_words(scatter: Scatter, smoothed: bool) -> str:
+    if not smoothed:
+        ends = (number(value, 3) for value in (scatter.xs.low, scatter.xs.high))
+        return "Normal errors would run from {} to {}.".format(*ends)
+    if scatter.curve is None:
+        return ""
+    heights = scatter.curve.y[[0, len(scatter.curve.y) // 2, -1]]
+    return "The smoother is {} at the left, {} midway and {} at the right.".format(
+        *(number(height, 2) for height in heights)
+    )
+
+
+def groups(cluster: str, scores: np.ndarray) -> Chart:
+    """`scores` are the groups' mean residuals over their standard errors, in rising order."""
+
+    def draw(ax: Axes) -> None:
+        dress(
+            ax, "Residuals by group", f"groups of {cluster}, in rank order", "mean over its error"
+        )
+        ax.axhspan(-2, 2, color=ORANGE, alpha=0.25, linewidth=0, label="independent rows, 95%")
+        ax.scatter(np.arange(len(scores)), scores, s=14, color=BLUE, linewidths=0, zorder=3)
+        ax.set_xticks([])
+        key(ax, loc="upper left")
+
+    return Chart(
+        draw,
+        f"The mean residual of each group of {cluster}, from {number(scores[0], 3)} to "
+        f"{number(scores[-1], 3)} standard errors, against a band from -2 to 2.",
+        "If rows were independent, 19 groups in 20 would lie inside the band.",
+    )

@@ -1,0 +1,121 @@
+import base64
+import re
+from html.parser import HTMLParser
+from xml.etree import ElementTree
+
+import numpy as np
+import polars as pl
+import pytest
+from click.testing import CliRunner
+
+import fitline as fl
+from fitline.cli import main
+
+pytestmark = pytest.mark.filterwarnings("error")
+
+SIX = {"size": [10, 15, 20, 25, 30, 80], "price": [200, 250, 280, 310, 360, 300]}
+
+
+class Page(HTMLParser):
+    def __init__(self, path):
+        super().__init__()
+        self.html, self.tags, self.text = path.read_text("utf-8"), [], ""
+        self.feed(self.html)
+
+    def handle_starttag(self, tag, attributes):
+        self.tags.append((tag, dict(attributes)))
+
+    def handle_data(self, data):
+        self.text += data
+
+    def all(self, name):
+        return [attributes for tag, attributes in self.tags if tag == name]
+
+    def lettering(self):
+        """The text drawn in the pictures."""
+        pictures = (base64.b64decode(image["src"].split(",")[1]) for image in self.all("img"))
+        return {text for svg in pictures for text in ElementTree.fromstring(svg).itertext()}
+
+
+def page_of(model, folder):
+    model.report(folder / "report.html")
+    return Page(folder / "report.html")
+
+
+@pytest.fixture(scope="module")
+def six(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("six")
+    pl.DataFrame(SIX).write_csv(folder / "six houses.csv")
+    words = ["fit", str(folder / "six houses.csv"), "price ~ size", "--report"]
+    result = CliRunner().invoke(main, [*words, str(folder / "report.html")])
+    assert result.exit_code == 0, result.output
+    return Page(folder / "report.html")
+
+
+def test_the_verdict_comes_first_and_the_command_last(six):
+    order = [section["id"] for section in six.all("section") if "id" in section]
+    assert order[:5] == ["verdict", "coefficients", "fit", "findings", "assumptions"]
+    assert order[-1] == "reproduce"
+    assert re.search(r"fitline fit '\S+six houses.csv' 'price ~ size'\n", six.text)
+
+
+def test_a_finding_stands_beside_a_plot_that_labels_its_row(six):
+    (article,) = re.findall(r"<article.*?</article>", six.html, re.DOTALL)
+    assert "7.6" in article
+    assert "row 6 at (80, 300)" in article
+
+
+def test_exogeneity_is_never_passed(six):
+    (title,) = [
+        c.title for c in fl.ols("price ~ size", SIX).check().checks if c.kind == "exogeneity"
+    ]
+    items = [
+        item for item in re.findall(r"<li class=.*?</li>", six.html, re.DOTALL) if title in item
+    ]
+    assert items
+    assert all("cannot be tested" in item and "✓" not in item for item in items)
+
+
+def test_nothing_runs_or_is_fetched_and_every_picture_is_described(six):
+    assert not six.all("script")
+    addresses = [a[key] for _, a in six.tags for key in ("src", "href") if key in a]
+    assert all(address.startswith(("data:", "#")) for address in addresses)
+    assert not re.search(r"url\(|@import", six.html)
+    descriptions = [image["alt"] for image in six.all("img")]
+    assert len(set(descriptions)) == len(descriptions) >= 7
+
+
+def test_column_names_stay_text(tmp_path):
+    names = ["<script>", "[bold]", "$x$", "=1+1", '"><b>{{7*7}}']
+    columns = dict(zip([*names, "y"], np.random.default_rng(0).normal(size=(6, 30)), strict=True))
+    page = page_of(fl.ols("y ~ " + " + ".join(f"`{name}`" for name in names), columns), tmp_path)
+    assert not page.all("script")
+    assert not page.all("b")
+    assert all(name in page.text for name in names)
+    assert set(names) <= page.lettering()
+
+
+def test_the_most_points_and_panels_fit_in_two_megabytes(tmp_path):
+    x = np.random.default_rng(0).uniform(size=(2000, 8))
+    page = page_of(fl.ols_arrays(x[:, 1:], x[:, 0]), tmp_path)
+    assert len(page.all("img")) >= 12
+    assert len(page.html.encode()) < 2_000_000
+
+
+def test_a_saved_model_keeps_its_verdict_and_says_what_is_missing(tmp_path):
+    fit = fl.ols("price ~ size", SIX)
+    fit.save(tmp_path / "model.json")
+    page = page_of(fl.load(tmp_path / "model.json"), tmp_path)
+    assert fit.check().findings[0].remedy in page.text
+    assert "holds no rows" in page.text
+    assert len(page.all("img")) == 1
+
+
+def test_a_failed_report_leaves_the_old_one(tmp_path):
+    data = {name: np.array(values, float) for name, values in SIX.items()}
+    fit = fl.ols("price ~ size", data, block_rows=2)
+    (tmp_path / "report.html").write_text("old")
+    data["price"][0] = 0
+    with pytest.raises(fl.FitlineError, match="changed"):
+        fit.report(tmp_path / "report.html")
+    assert [(p.name, p.read_text()) for p in tmp_path.iterdir()] == [("report.html", "old")]
