@@ -9,7 +9,8 @@ from os import PathLike
 from typing import Any
 
 from fitline.sources.columns import library
-from fitline.sources.memory import frame_library, memory_table
+from fitline.sources.frames import frame_library
+from fitline.sources.memory import memory_table
 from fitline.sources.options import ReadOptions
 from fitline.sources.request import Request
 from fitline.sources.table import Block, Coded, Column, Field, Kind, Part, Table

@@ -3,14 +3,14 @@
 import re
 import unicodedata
 from datetime import UTC, datetime, timedelta
-from enum import Enum, auto
+from enum import IntEnum, auto
 from math import isfinite, isnan, nan
 from typing import NamedTuple
 
 from fitline.sources.options import ReadOptions
 
 
-class Form(Enum):
+class Form(IntEnum):
     NUMBER = auto()  # held as a number, not as text
     WHOLE = auto()  # no decimal mark
     CODE = auto()  # a whole number whose spelling may matter: 007, 12E3, or twenty digits
@@ -70,7 +70,8 @@ _DATE = re.compile(
     r"(\d{1,4}|[a-z]{3,9})([-/. ]) ?(\d\d?|[a-z]{3,9})(?:\2 ?|, )(\d{1,4})"
     r"(?:(?:t|,? )(\d\d?):(\d\d)(?::(\d\d(?:\.\d+)?))? ?([ap]m)? ?(?:z|utc|([-+]\d\d):?(\d\d)?)?)?"
 )
-_DIGIT = re.compile(r"\d")
+_WORD = Cell(Form.WORD)
+_OPENING = re.compile(rf"[-+(.,−–－ \xa0{_UNITS}]*\d|[a-z]{{3,9}}[-/. ]+\d")  # of a number or date
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 
 
@@ -88,13 +89,13 @@ def read_cell(text: str, missing: set[str] = MISSING) -> Cell:
     if text in missing:
         return Cell(Form.MISSING)
     lower = text.lower()
-    if _DIGIT.search(text) and len(text) <= _LONGEST_CELL:
-        return _number(text) or _date(lower) or Cell(Form.WORD)
+    if _OPENING.match(lower) and len(text) <= _LONGEST_CELL:
+        return _number(text) or _date(lower) or _WORD
     if lower in ("true", "false"):
         return Cell(Form.BOOLEAN, lower == "true", lower == "true")
     if lower in ("inf", "+inf", "-inf", "infinity", "+infinity", "-infinity"):
         return Cell(Form.WHOLE, float(lower), float(lower))
-    return Cell(Form.NONE if lower in MISSING_AMONG_NUMBERS else Form.WORD)
+    return Cell(Form.NONE) if lower in MISSING_AMONG_NUMBERS else _WORD
 
 
 def spell(number: float) -> str:

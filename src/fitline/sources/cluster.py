@@ -6,6 +6,7 @@ worker is lost.
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from itertools import pairwise
 from typing import Any
 
@@ -33,24 +34,17 @@ def dask_table(frame: Any, request: Request, client: Any) -> Table:
     origin = Origin(NAME, [str(name) for name in frame.columns])
     chosen = request.choose(origin.header, NAME, origin.notes)
     used = frame[[frame.columns[position] for position in chosen.values() or [0]]]
-    read = delayed(_partition_pieces)
-    tasks = [read(partition, Held(origin, request)) for partition in used.to_delayed()]
+    read = delayed(partial(_partition_pieces, origin, request))
+    tasks = [read(partition) for partition in used.to_delayed()]
     with refusing("The Dask DataFrame"):
         if client is None:
             return stored_table(NAME, (task.compute()[0] for task in tasks), request)
         return _table(NAME, client.compute(tasks), request, client, lambda: None)
 
 
-class Held:
-    """Arguments that Dask passes on whole, where it would take a dataclass apart."""
-
-    def __init__(self, origin: Origin, request: Request) -> None:
-        self.origin, self.request = origin, request
-
-
-def _partition_pieces(partition: Any, held: Held) -> list[Piece]:
-    piece = read_piece(partition, Origin(NAME), held.request)
-    piece.summary.origin = held.origin
+def _partition_pieces(origin: Origin, request: Request, partition: Any) -> list[Piece]:
+    piece = read_piece(partition, Origin(NAME), request)
+    piece.summary.origin = origin
     return [piece]
 
 
@@ -62,8 +56,6 @@ def files_on_workers(
     client: Any,
     confirm: Callable[[], None],
 ) -> Table:
-    from distributed import wait
-
     def whole(file: File, kind: str) -> list[Any]:
         return [client.submit(_whole_file, file, kind, request, pure=False)]
 
@@ -73,10 +65,9 @@ def files_on_workers(
     ]
     futures = []
     for file, kind, tasks in zip(files, kinds, started, strict=True):
-        wait(tasks)
         # A range knows neither its line numbers nor whether it starts inside a quoted cell.
         # Read from the top, the file either is sound or is refused at the right line.
-        failed = len(tasks) > 1 and any(task.status == "error" for task in tasks)
+        failed = len(tasks) > 1 and any(task.exception() for task in tasks)
         futures += whole(file, kind) if failed else tasks
     return _table(name, futures, request, client, confirm)
 

@@ -92,7 +92,10 @@ class Slice:
         with refusing(source.file.name, "is damaged, or has changed while in use"):
             query = _scan(source.file, source.kind).slice(self.first, self.size)
             frame = query.select(pl.selectors.by_name([source.names[name] for name in names]))
-            return source.piece(frame.collect() if names else pl.DataFrame(), names, self.size)
+            rows = frame.collect() if names else pl.DataFrame(height=self.size)
+            if rows.height != self.size:
+                raise DataError(f"{source.file.name} has changed while in use.")
+            return source.piece(rows, names, self.size)
 
     def summary(self, surveyed: Collection[str]) -> Summary:
         """Only the columns in `surveyed` are read. The type of the others says enough."""
@@ -112,7 +115,7 @@ def columnar_pieces(file: File, kind: str, request: Request) -> Iterator[Piece]:
             yield from columnar_pieces(File(file.name, None, spool), kind, request)
     elif is_arrow_stream(file):
         with file.open() as stream:
-            yield read_piece(pl.read_ipc_stream(stream), Origin(file.name), request)
+            yield read_piece(pl.read_ipc_stream(stream.read()), Origin(file.name), request)
     else:
         yield from Columnar.open(file, kind, request).pieces()
 

@@ -7,9 +7,11 @@ module first, which skips empty rows, settles loose quoting, and names the line 
 import csv
 import io
 import re
+from collections import deque
 from collections.abc import Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import polars as pl
 
@@ -25,27 +27,30 @@ from fitline.sources.series import read_series
 from fitline.sources.survey import Raw, Survey
 from fitline.sources.totals import without_totals
 
+AHEAD = 3  # chunks being parsed while the next is read
 LONGEST_QUOTE = 1 << 20  # bytes; a quote still open after this many is taken as a stray one
 
 
 def delimited_pieces(file: File, request: Request) -> Iterator[Piece]:
     origin = Origin(file.name)
-    with file.open() as stream, ThreadPoolExecutor(1) as reader:
+    with file.open() as stream, ThreadPoolExecutor(AHEAD) as pool:
         lines = text.text_chunks(stream, origin, file.encoding or request.options.encoding)
         chunks = _whole_records(lines)
         chunk = next(chunks, b"")
         layout = find_layout(chunk, origin, request)
         parser = Parser(layout, origin, request)
         chunk = chunk[layout.offset :]
-        following = next(chunks, None)
-        while following is not None:
-            ahead = reader.submit(next, chunks, None)  # read on while Polars parses
-            if parser.is_blank(following):
+        started: deque[Future[Attempt]] = deque()
+        for following in chunks:
+            if parser.is_blank(following):  # so that the last chunk holds the last row
                 chunk += following
-            else:
-                yield parser.read(chunk)
-                chunk = following
-            following = ahead.result()
+                continue
+            started.append(pool.submit(parser.attempt, chunk, dict(parser.guesses)))
+            chunk = following
+            if len(started) == AHEAD:
+                yield parser.piece(started.popleft().result())
+        while started:
+            yield parser.piece(started.popleft().result())
         yield parser.read(chunk, is_last=True)
 
 
@@ -82,6 +87,12 @@ class Guess:
     survey: Survey
 
 
+class Attempt(NamedTuple):
+    chunk: bytes
+    guesses: dict[str, Guess]
+    frame: pl.DataFrame | None  # None if the chunk is irregular
+
+
 class Parser:
     """Reads consecutive chunks. Columns that have held plain numbers are parsed as numbers."""
 
@@ -101,29 +112,34 @@ class Parser:
             self._filler + b"\n"
         )
 
-    def read(self, chunk: bytes, is_last: bool = False) -> Piece:
+    def read(self, chunk: bytes, is_last: bool) -> Piece:
         if is_last:
             end = chunk.find(b"\n", len(chunk.rstrip(self._filler + b"\n"))) + 1
             chunk = b"" if self.is_blank(chunk) else chunk[:end]
-        frame = self._parse_regular(chunk)
+        return self.piece(self.attempt(chunk, dict(self.guesses)), is_last)
+
+    def attempt(self, chunk: bytes, guesses: dict[str, Guess]) -> Attempt:
+        """The part of the work that needs no earlier chunk to be finished."""
+        return Attempt(chunk, guesses, self._parse_regular(chunk, guesses))
+
+    def piece(self, attempt: Attempt, is_last: bool = False) -> Piece:
+        chunk, guesses, frame = attempt
         lines = chunk.count(b"\n") if frame is None or b'"' in chunk else frame.height
         if frame is None:
             chunk = self._regularised(chunk)
-            frame = self._parse(chunk)
+            frame = self._parse(chunk, guesses)
         self.line += lines
-        frame = (
-            frame.select(pl.col(str(at)).alias(name) for name, at in self.layout.chosen.items())
-            if self.layout.chosen
-            else frame
-        )
+        chosen = self.layout.chosen
+        if chosen:
+            frame.columns = list(chosen)
         if is_last and chunk:
             last_line = chunk[chunk.rfind(b"\n", 0, -1) + 1 :].decode()
             last_row = next(records([last_line], self.layout.separator))
             frame = without_totals(frame, last_row, self.origin, self.request.options)
-        columns = {name: self._column(frame.get_column(name)) for name in self.layout.chosen}
+        columns = {name: self._column(frame.get_column(name), guesses) for name in chosen}
         return Piece.of(self.origin, frame.height, columns)
 
-    def _parse_regular(self, chunk: bytes) -> pl.DataFrame | None:
+    def _parse_regular(self, chunk: bytes, guesses: dict[str, Guess]) -> pl.DataFrame | None:
         """The chunk's rows, if every line is a row with the header's number of cells."""
         separator, width = self.layout.separator.encode(), len(self.layout.header)
         if separator == b" " or (
@@ -131,7 +147,7 @@ class Parser:
         ):
             return None
         try:
-            frame = self._parse(chunk)
+            frame = self._parse(chunk, guesses)
         except pl.exceptions.PolarsError:
             return None
         # When Polars reads every column it refuses long lines, and short ones end in null.
@@ -147,10 +163,10 @@ class Parser:
             return frame
         return None if self._blank_line.search(b"\n" + chunk) else frame
 
-    def _parse(self, chunk: bytes) -> pl.DataFrame:
-        if self.guesses:
+    def _parse(self, chunk: bytes, guesses: dict[str, Guess]) -> pl.DataFrame:
+        if guesses:
             try:
-                return self._parse_as(chunk, self.guesses)
+                return self._parse_as(chunk, guesses)
             except pl.exceptions.ComputeError:
                 pass  # some cell is not what earlier rows suggested
         return self._parse_as(chunk, {})
@@ -211,7 +227,7 @@ class Parser:
             f"has {width}: `{self.layout.separator.join(row)[:60]}`. The file may be {cause}."
         )
 
-    def _column(self, series: pl.Series) -> Raw:
+    def _column(self, series: pl.Series, guesses: dict[str, Guess]) -> Raw:
         name = series.name
         if series.dtype == pl.String:
             raw = read_series(series, name, self.request)
@@ -220,7 +236,7 @@ class Parser:
         present = len(series) - series.null_count()
         if not present:
             return Raw(series.to_numpy(), Survey())
-        guess = self.guesses[name]
+        guess = guesses[name]
         seen = replace(guess.survey.forms[guess.form], rows=present, distinct=present)
         survey = replace(guess.survey, forms={guess.form: seen}, levels=set(), converted=True)
         if guess.form is Form.WHOLE and exceeds_floats(series.drop_nulls().to_numpy()):

@@ -1,13 +1,15 @@
 """Tables over data that is already in memory. Large numeric columns are used where they lie."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Collection, Mapping
+from dataclasses import dataclass, field
+from itertools import accumulate, pairwise
 from typing import Any
 
 import numpy as np
 
 from fitline.errors import DataError
 from fitline.sources.columns import exceeds_floats, library, read_column
+from fitline.sources.frames import pick_columns
 from fitline.sources.pieces import Origin, Piece, finish, make_plan, part_rows
 from fitline.sources.readings import Reading
 from fitline.sources.request import Request
@@ -16,42 +18,68 @@ from fitline.sources.table import Block, Coded, Column, Field, Table
 NAME = "the data"
 SNAPSHOT_CELLS = 1 << 20  # up to here the columns are copied, so that later edits do not matter
 CONVERTED_CELLS = 4 << 20  # up to here columns that need converting are converted only once
+SHORTEST_PART = 8192  # rows; shorter chunks of a frame are joined
 PROBES = 256
 
 _NUMBER = Field("number")
 _READY = {np.dtype(code): _NUMBER for code in "bBhHiIlLqQfd"} | {np.dtype(bool): Field("boolean")}
-_POLARS_READY = {f"{kind}{bits}" for kind in ("Int", "UInt") for bits in (8, 16, 32, 64)}
-_POLARS_READY |= {"Float32", "Float64"}
 
 
 def memory_table(data: Any, request: Request, in_parts: bool = False) -> Table:
     origin = Origin(NAME)
     columns, size = pick_columns(data, origin, request)
-    fields = _ready_fields(columns, request)
-    unready = len(columns) - len(fields)
-    confirm: Callable[[], None] = _unchanged
-    if size * len(columns) <= SNAPSHOT_CELLS:
+    is_small = size * len(columns) <= SNAPSHOT_CELLS
+    if is_small:
         columns = {name: _snapshot(column) for name, column in columns.items()}
-    else:
-        confirm = _watch(columns, size, request)
-    if not (unready or in_parts):
-        return Table(
-            NAME, fields, origin.header, [Block(columns, 0, size)], size, origin.notes, confirm
-        )
+    confirm = _unchanged if is_small else _watch(columns, size, request)
+    fields = _ready_fields(columns, request)
+    if len(fields) == len(columns) and not in_parts:
+        block = Block(columns, 0, size)
+        return Table(NAME, fields, origin.header, [block], size, origin.notes, confirm)
 
-    whole = Rows(columns, size, origin, request)
-    if size * unready <= CONVERTED_CELLS and not in_parts:
-        piece = whole.read()
-        plan = make_plan([piece.summary], request)
-        return plan.table(NAME, [finish(piece, plan.readings, 0)], confirm)
-    step = part_rows(len(columns))
-    slices = [whole.cut(first, first + step) for first in range(0, max(size, 1), step)]
-    plan = make_plan([rows.read().summary for rows in slices], request)
-    parts = [
-        LazyPart(rows, plan.readings, start)
-        for rows, start in zip(slices, plan.starts, strict=False)
-    ]
+    # Large columns of numbers need no survey, and are converted only as each part is loaded.
+    numeric = {} if is_small else _unready_numbers(columns, fields, request)
+    cuts = _cuts(columns, size)
+    if not is_small and size * (len(columns) - len(fields) - len(numeric)) > CONVERTED_CELLS:
+        slices = [Rows(columns, size, origin, request).cut(*cut) for cut in cuts]
+        plan = make_plan([rows.read().summary for rows in slices], request)
+        pairs = zip(slices, plan.starts, strict=False)
+        return plan.table(NAME, [LazyPart(rows, plan.readings, at) for rows, at in pairs], confirm)
+
+    emptied = {name: column[:0] for name, column in numeric.items()}
+    piece = Rows(columns | emptied, size, origin, request).read()
+    plan = make_plan([piece.summary], request)
+    block = finish(piece, plan.readings, 0)
+    if not (numeric or in_parts):
+        return plan.table(NAME, [block], confirm)
+    rest = Rows(numeric, size, origin, request)
+    readings = {name: plan.readings[name] for name in numeric}
+    parts = [LazyPart(rest.cut(*cut), readings, cut[0], block.cut(*cut).columns) for cut in cuts]
     return plan.table(NAME, parts, confirm)
+
+
+def _unready_numbers(
+    columns: Mapping[str, Any], ready: Collection[str], request: Request
+) -> dict[str, Any]:
+    def is_numeric(column: Any) -> bool:
+        if library(column) == "polars":
+            return bool(column.dtype.is_numeric())
+        return not isinstance(column, list) and column.dtype.kind in "iuf"
+
+    others = (name for name in columns if name not in ready and name not in request.labels)
+    return {name: columns[name] for name in others if is_numeric(columns[name])}
+
+
+def _cuts(columns: Mapping[str, Any], size: int) -> list[tuple[int, int]]:
+    """Where parts begin and end. One that lies within a chunk of a frame needs no copy."""
+    chunked = (column.chunk_lengths() for column in columns.values() if library(column) == "polars")
+    lengths = max(chunked, key=len, default=[size])
+    if len(lengths) * SHORTEST_PART > size:
+        lengths = [size]
+    step = part_rows(len(columns))
+    chunks = pairwise(accumulate(lengths, initial=0))
+    starts = [first for start, end in chunks for first in range(start, end, step)]
+    return list(pairwise([*(starts or [0]), size]))
 
 
 @dataclass(frozen=True)
@@ -81,110 +109,16 @@ class LazyPart:
     rows: Any  # has read() -> Piece
     readings: Mapping[str, Reading]
     start: int
+    finished: Mapping[str, Column] = field(default_factory=dict)  # the other columns
 
     def load(self) -> Block:
-        return finish(self.rows.read(), self.readings, self.start)
+        block = finish(self.rows.read(), self.readings, self.start)
+        return Block({**self.finished, **block.columns}, block.start, block.size)
 
 
 def read_piece(data: Any, origin: Origin, request: Request) -> Piece:
     """A frame, a dict of columns or a list of rows, as one piece of a longer table."""
     return Rows(*pick_columns(data, origin, request), origin, request).read()
-
-
-def pick_columns(data: Any, origin: Origin, request: Request) -> tuple[dict[str, Any], int]:
-    """The wanted columns and their length. `origin` is given the header."""
-    keys, column_at, size = _layout(data)
-    origin.header = [key if type(key) is str else str(key) for key in keys]
-    chosen = request.choose(origin.header, origin.name, origin.notes)
-    columns = {name: column_at(position) for name, position in chosen.items()}
-    if size is None:
-        _require_one_index(columns)
-    columns = {name: _as_column(column, name) for name, column in columns.items()}
-    if size is None:
-        if not columns and keys:
-            return columns, len(_as_column(column_at(0), origin.header[0]))
-        size = _common_length(columns)
-    return columns, size
-
-
-def frame_library(data: Any) -> str | None:
-    """The library whose frame `data` is, itself or by inheritance."""
-    for kind in type(data).__mro__:
-        if kind.__name__ in ("DataFrame", "Table", "RecordBatch"):
-            owner = kind.__module__.partition(".")[0]
-            if owner in ("polars", "pandas", "pyarrow"):
-                return owner
-    return None
-
-
-def _layout(data: Any) -> tuple[Sequence[Any], Callable[[int], Any], int | None]:
-    """Column keys, a way to get a column by position, and the row count if the type fixes it."""
-    if isinstance(data, dict | Mapping):
-        return list(data), list(data.values()).__getitem__, None
-    owner = frame_library(data)
-    if owner == "polars":
-        return data.columns, data.to_series, data.height
-    if owner == "pandas":
-        # pandas' public ways build a Series, which costs more than all else here together.
-        return data.columns.tolist(), data._get_column_array, len(data)
-    if owner == "pyarrow":
-        return data.column_names, data.column, data.num_rows
-    if isinstance(data, np.ndarray) and data.dtype.names and data.ndim == 1:
-        names = data.dtype.names
-        return names, lambda position: data[names[position]], len(data)
-    if isinstance(data, list | tuple) and all(isinstance(row, dict | Mapping) for row in data):
-        keys = list({key: None for row in data for key in row})
-        return keys, lambda position: [row.get(keys[position]) for row in data], len(data)
-    hint = " For arrays without names, use ols_arrays(X, y)." if hasattr(data, "shape") else ""
-    raise DataError(
-        "The data must be a path, a data frame, a dict of columns or a list of dicts, "
-        f"not {type(data).__name__}.{hint}"
-    )
-
-
-def _as_column(values: Any, name: str) -> Any:
-    """A list, a one-dimensional NumPy or pandas array, or a Polars series."""
-    if type(values) is np.ndarray and values.ndim == 1:
-        return values
-    owner = library(values)
-    if owner == "pyarrow":
-        from fitline.sources.arrow import series_from_arrow
-
-        values, owner = series_from_arrow(values), "polars"
-    if owner == "polars" and hasattr(values, "n_chunks") and hasattr(values, "dtype"):
-        in_place = values.n_chunks() == 1 and not values.null_count()
-        return values.to_numpy() if in_place and str(values.dtype) in _POLARS_READY else values
-    if owner == "pandas" and values.ndim == 1:
-        if isinstance(values.dtype, np.dtype):
-            return np.asarray(values)
-        return getattr(values, "array", values)
-    if hasattr(values, "__array__"):
-        array = np.asanyarray(values)
-        if array.ndim == 1 or array.shape[1:] == (1,):
-            return array.reshape(-1) if type(array) is not np.matrix else array.A1
-        raise DataError(f"`{name}` must be one column, but has the shape {array.shape}.")
-    if isinstance(values, Iterable) and not isinstance(values, str | bytes | set | Mapping):
-        return list(values)
-    raise DataError(f"`{name}` must be a list or array of values, not {type(values).__name__}.")
-
-
-def _common_length(columns: Mapping[str, Any]) -> int:
-    by_length = {len(column): name for name, column in columns.items()}
-    if len(by_length) > 1:
-        (one, first), (other, second), *_ = by_length.items()
-        raise DataError(f"Columns differ in length: `{first}` has {one:,}, `{second}` {other:,}.")
-    return next(iter(by_length), 0)
-
-
-def _require_one_index(columns: Mapping[str, Any]) -> None:
-    """pandas pairs rows by label and we by position, so the two ways must agree."""
-    names = [name for name, column in columns.items() if hasattr(column, "iloc")]
-    for name in names[1:]:
-        if not columns[name].index.equals(columns[names[0]].index):
-            raise DataError(
-                f"`{names[0]}` and `{name}` are pandas Series with a different index, so their "
-                "rows may not belong together. Put them in one DataFrame."
-            )
 
 
 def _ready_fields(columns: Mapping[str, Any], request: Request) -> dict[str, Field]:
@@ -193,10 +127,10 @@ def _ready_fields(columns: Mapping[str, Any], request: Request) -> dict[str, Fie
         return {}
     fields = {}
     for name, column in columns.items():
-        if type(column) is np.ndarray and (field := _READY.get(column.dtype)):
+        if type(column) is np.ndarray and (ready := _READY.get(column.dtype)):
             is_id = name in request.labels and column.dtype.kind in "iu"
             if not (is_id and exceeds_floats(column)):
-                fields[name] = field
+                fields[name] = ready
     return fields
 
 

@@ -1,12 +1,10 @@
 """Polars series as arrays or coded text."""
 
-import re
-
 import numpy as np
 import polars as pl
 
 from fitline.sources import survey
-from fitline.sources.cells import LARGEST_EXACT, ROUNDED, Form, missing_spellings
+from fitline.sources.cells import LARGEST_EXACT, ROUNDED, Form, missing_spellings, read_cell
 from fitline.sources.columns import (
     IN_DAYS,
     exceeds_floats,
@@ -98,16 +96,17 @@ def _from_integers(series: pl.Series, is_label: bool) -> Raw:
 def _from_strings(strings: pl.Series, is_label: bool, request: Request) -> Raw:
     if len(strings) < SHORT_TEXT:
         return read_texts(strings.to_list(), request)
-    start = "".join(strings.head(SHORT_TEXT).drop_nulls().head(5))
-    if re.search(r"\d", start) and (parsed := _parse_plain(strings, is_label, request)):
+    missing = missing_spellings(request.options)
+    start = {read_cell(text, missing).form for text in strings.head(10).drop_nulls()}
+    if Form.WORD not in start and (parsed := _parse_plain(strings, is_label, missing)):
         return parsed
     return survey.text(encode(strings), request.options)
 
 
-def _parse_plain(strings: pl.Series, is_label: bool, request: Request) -> Raw | None:
+def _parse_plain(strings: pl.Series, is_label: bool, missing: set[str]) -> Raw | None:
     """Text that is all plain numbers or ISO dates, parsed at once and not cell by cell."""
     strings = strings.str.strip_chars()
-    absent = strings.is_in(list(missing_spellings(request.options))).fill_null(False)
+    absent = strings.is_in(list(missing)).fill_null(False)
     blanks = set(strings.filter(absent).unique()) - {""}
     strings = strings.set(absent, None) if absent.any() else strings
     if strings.null_count() == len(strings):

@@ -116,7 +116,7 @@ def _choose_sheet(book: Any, origin: Origin, request: Request) -> Sheet:
     """The sheet asked for, or else the first with the most of the wanted columns."""
     names, given = book.sheet_names, request.options.sheet
     if given is not None:
-        if given in names:
+        if isinstance(given, str) and given in names:
             return Sheet(book, given, request)
         if str(given).isdecimal() and 1 <= int(given) <= len(names):
             return Sheet(book, names[int(given) - 1], request)

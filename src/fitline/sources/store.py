@@ -122,7 +122,7 @@ def _fill(store: Store, name: str, pieces: Iterable[Piece], request: Request) ->
                 columns[key] = store.keep(reading.apply(all_missing(summary.size)))
             elif key in texts or reading.changes_numbers:
                 columns[key] = store.keep(reading.apply(_fetched(columns[key])))
-        if summary.size or len(summaries) == 1:
+        if summary.size or not (plan.starts[-1] or parts):
             part = StoredPart(columns, start, summary.size)
             spilled = any(isinstance(column, Spilled) for column in columns.values())
             parts.append(part if spilled else part.load())

@@ -81,7 +81,7 @@ def text(column: Coded, options: ReadOptions) -> Raw:
     forms = []
     for label in column.labels:
         cell = read_cell(label, missing)
-        forms.append(cell.form.value)
+        forms.append(cell.form)
         if cell.form is Form.MISSING:
             survey.blanks.add(label.strip())
         elif cell.form is not Form.WORD:
@@ -91,12 +91,12 @@ def text(column: Coded, options: ReadOptions) -> Raw:
     survey.styles.discard("")
     survey.blanks.discard("")
 
-    form_of_row = np.array([*forms, Form.MISSING.value], np.int8).take(column.codes)
-    for number, distinct in Counter(forms).items():
-        if number != Form.MISSING.value:
-            matches = form_of_row == number
+    form_of_row = np.array([*forms, Form.MISSING], np.int8).take(column.codes)
+    for form, distinct in Counter(forms).items():
+        if form is not Form.MISSING:
+            matches = form_of_row == int(form)
             first = int(matches.argmax())
             example = column.labels[column.codes[first]].strip()
             rows = int(np.count_nonzero(matches))
-            survey.forms[Form(number)] = Seen(rows, distinct, example, first)
+            survey.forms[form] = Seen(rows, distinct, example, first)
     return Raw(column, survey)

@@ -67,7 +67,8 @@ def _near(error: UnicodeError) -> str:
 
 
 def whole_lines(blocks: Iterable[bytes], name: str) -> Iterator[bytes]:
-    rest = b""
+    """Each chunk waits for the next block, so that an unended last line joins the others."""
+    lines = rest = b""
     for block in blocks:
         block = rest + block
         # A carriage return at the very end may be half of a Windows line end.
@@ -76,9 +77,11 @@ def whole_lines(blocks: Iterable[bytes], name: str) -> Iterator[bytes]:
         if len(rest) > LONGEST_LINE:
             raise DataError(f"{name} has a line longer than the limit of {LONGEST_LINE >> 20} MB.")
         if end:
-            yield _line_feeds(block[:end])
-    if rest:
-        yield _line_feeds(rest + b"\n")
+            if lines:
+                yield lines
+            lines = _line_feeds(block[:end])
+    if lines or rest:
+        yield lines + _line_feeds(rest + b"\n") if rest else lines
 
 
 def _line_feeds(chunk: bytes) -> bytes:
