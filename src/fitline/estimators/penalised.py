@@ -1,0 +1,143 @@
+"""A penalised fit to a stream of rows, at the cheapest precision that keeps its digits."""
+
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from fitline.design.design import Design
+from fitline.design.stream import Stream
+from fitline.errors import FitlineError, quoted
+from fitline.estimators.cross_validation import Folds, Validation, choose_folds, cross_validate
+from fitline.estimators.estimate import Sample, Solution
+from fitline.estimators.gathering import Gathered, gather, hold
+from fitline.estimators.least_squares import sample_of, solve
+from fitline.estimators.penalties import Penalty
+from fitline.estimators.reduction import Moments, reduce_rows
+from fitline.estimators.standardised import Standardised, from_factor
+from fitline.numerics.quadratic import Explicit
+from fitline.request import Options
+
+
+@dataclass(frozen=True)
+class Solved:
+    """The standardised problem and its solution, from which later results are computed."""
+
+    stream: Stream
+    problem: Standardised
+    g: np.ndarray
+
+
+@dataclass(frozen=True)
+class PenalisedEstimate:
+    design: Design
+    sample: Sample
+    penalty: Penalty
+    alpha: float
+    alpha_max: float
+    shift: np.ndarray
+    misfit: np.ndarray  # (A - shift) @ misfit is the residual
+    sizes: np.ndarray  # the standard deviations of the terms and the response
+    validation: Validation | None
+    notes: tuple[str, ...]
+    source: Solved | None = field(default=None, metadata={"saved": False})
+
+    @property
+    def solved(self) -> Solved:
+        if self.source is None:
+            raise FitlineError(
+                "This needs the fitted rows, and a saved model holds none. Fit the data again."
+            )
+        return self.source
+
+
+def coefficients(misfits: np.ndarray, shift: np.ndarray) -> np.ndarray:
+    """The intercept and slopes in the user's units, for each row of misfits."""
+    coef = 0.0 - misfits[..., :-1]
+    coef[..., 0] += misfits @ shift
+    return coef
+
+
+def penalised(stream: Stream, penalty: Penalty, options: Options) -> PenalisedEstimate:
+    design, alpha, validation = stream.design, options.alpha, None
+    folds = choose_folds(stream.reader, options) if alpha is None else None
+    gathered = gather(stream, folds)
+    moments = gathered.moments
+    problem = gathered.total.standardised(moments.shift, design.intercept)
+    notes = moments.dropped.notes(options.where)
+    if alpha is None:
+        alphas = penalty.grid(problem, moments.rows < design.width)
+        validation = cross_validate(
+            gathered.splits(), penalty, alphas, moments.shift, design.intercept, problem.unit
+        )
+        alpha = float(alphas[validation.choice(options.rule)])
+        notes += _validation_notes(validation, folds, options.rule)
+    if (g := penalty.attempt(problem, alpha)) is None:
+        problem, g = _carefully(gathered, problem, penalty, alpha)
+    if constant := [design.names[j + 1] for j in np.flatnonzero(problem.sizes[:-1] == 0)]:
+        notes.append(f"Constant in the fitted rows, and so set to 0: {quoted(constant, most=30)}.")
+    return PenalisedEstimate(
+        design,
+        sample_of(moments, options),
+        penalty,
+        alpha,
+        penalty.alpha_max(problem),
+        moments.shift,
+        problem.misfits(g),
+        problem.sizes,
+        validation,
+        tuple(notes),
+        Solved(moments.stream, problem, g),
+    )
+
+
+def _validation_notes(validation: Validation, folds: Folds | None, rule: str) -> list[str]:
+    aim = "the least error" if rule == "min" else "an error within one standard error of the least"
+    return [
+        f"alpha was chosen for {aim} in {validation.folds}-fold cross-validation, with folds "
+        f"{folds and folds.manner}."
+    ]
+
+
+def _carefully(
+    gathered: Gathered, problem: Standardised, penalty: Penalty, alpha: float
+) -> tuple[Standardised, np.ndarray]:
+    """Solves again from the rows or their triangular factor, in place of cross-products."""
+    moments = gathered.moments
+    stream, intercept = moments.stream, moments.stream.design.intercept
+    if moments.rows >= stream.design.model_width:
+        problem, solution = _factored(moments, intercept)
+        if not alpha:
+            return problem, _shortest(solution, problem, penalty)
+        return problem, penalty.minimise(problem, alpha).g
+    if not isinstance(problem.loss, Explicit):
+        problem = hold(stream).total.standardised(moments.shift, intercept)
+    problem = carefully(problem)
+    return problem, penalty.minimise(problem, alpha).g
+
+
+def carefully(problem: Standardised) -> Standardised:
+    """A problem that holds its rows, set to be solved by QR."""
+    assert isinstance(problem.loss, Explicit)
+    return replace(problem, loss=Explicit(problem.loss.columns, problem.loss.target, careful=True))
+
+
+def _factored(moments: Moments, intercept: bool) -> tuple[Standardised, Solution]:
+    """Below its first row, the triangular factor of [1 X y] is that of the centred columns."""
+    reduction = reduce_rows(moments.stream, intercept)
+    r, weight = reduction.triangle.r, moments.weight_total
+    means = r[0, 1:] / r[0, 0] if intercept else np.zeros(len(r) - 1)
+    means += (reduction.moments.shift - moments.shift)[1:]
+    problem = from_factor(r[1:, 1:].T / weight**0.5, weight, means, moments.shift, careful=True)
+    return problem, solve(reduction.triangle, moments.shift, None, reduction.precision)[0]
+
+
+def _shortest(solution: Solution, problem: Standardised, penalty: Penalty) -> np.ndarray:
+    """Of the least-squares solutions, the one that ridge tends to as alpha falls to 0."""
+    sizes, costs = problem.sizes[:-1], penalty.costs(problem)
+    g = -solution.misfit[1:-1] * sizes / problem.unit
+    free = solution.dependencies[:, 1:-1] * sizes
+    free = free[free.any(axis=1)]
+    if len(free):
+        free /= np.abs(free * costs).max(axis=1, keepdims=True)
+        g -= np.linalg.lstsq((free * costs).T, g * costs)[0] @ free
+    return g

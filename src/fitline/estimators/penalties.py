@@ -1,0 +1,155 @@
+"""Ridge, lasso and elastic net on a standardised problem. With s_j a column's size or 1:
+
+ridge         Σ w e²          + alpha Σ (s_j b_j)²
+elastic net   Σ w e² / (2 Σw) + alpha Σ (l1_ratio |s_j b_j| + (1 - l1_ratio) (s_j b_j)² / 2)
+"""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from fitline.errors import DataError
+from fitline.estimators.standardised import Standardised
+from fitline.numerics.active_set import ActiveSet
+from fitline.numerics.conjugate import Implicit, conjugate_gradients
+from fitline.numerics.quadratic import Explicit, Face, NotConverged, solve_triangle
+from fitline.numerics.triangular import EPSILON
+
+PATH_LENGTH = 100
+ITERATIVE_PATH_LENGTH = 25
+PATH_TOLERANCE = 1e-8  # of the iterative solver, where it only scores an alpha
+
+
+class Minimum(NamedTuple):
+    g: np.ndarray  # the standardised coefficients
+    error: float  # the relative rounding error to expect in them
+
+
+@dataclass(frozen=True)
+class Penalty:
+    l1_ratio: float | None  # None for ridge, whose loss is a sum and not a mean
+    standardize: bool
+
+    def costs(self, problem: Standardised) -> np.ndarray:
+        """s_j b_j = costs_j g_j, in sizes of y."""
+        sizes = problem.sizes[:-1]
+        if self.standardize:
+            return np.ones(len(sizes))
+        if ((sizes > 1e120) | ((sizes < 1e-120) & (sizes > 0))).any():
+            raise DataError("A column is too large or small to penalise as it is. Standardise it.")
+        return 1 / np.where(sizes > 0, sizes, sizes.max(initial=0.0) or 1.0)
+
+    def rates(self, problem: Standardised) -> tuple[np.ndarray, np.ndarray]:
+        """The weights of |g| and of g²/2 beside the standardised loss, per unit of alpha."""
+        costs = self.costs(problem)
+        return costs * ((self.l1_ratio or 0) / problem.unit), costs**2 * self._l2(problem)
+
+    def _l2(self, problem: Standardised) -> float:
+        return 1 / problem.weight if self.l1_ratio is None else 1 - self.l1_ratio
+
+    def alpha_max(self, problem: Standardised) -> float:
+        """The least alpha at which every slope is zero. Ridge has none."""
+        if not self.l1_ratio:
+            return np.inf
+        return float((np.abs(problem.loss.correlations) / self.rates(problem)[0]).max(initial=0.0))
+
+    def grid(self, problem: Standardised, wide: bool) -> np.ndarray:
+        """Falling alphas, from one that leaves no slopes to speak of to one that hardly acts."""
+        iterative = isinstance(problem.loss, Implicit)
+        # At these alphas the squared penalty alone would halve a lone column's coefficient.
+        rates = self.rates(problem)[1][problem.sizes[:-1] > 0]
+        halving = 1 / rates if len(rates) and rates.all() else np.ones(1)
+        if self.l1_ratio:
+            top = self.alpha_max(problem) or 1.0
+            costs = self.costs(problem)
+            spread = costs.max() / costs.min() if len(costs) else 1.0
+            bottom = top * (1e-2 if wide or iterative else 1e-4 / spread)
+            if self.l1_ratio < 1 and not (wide or iterative):
+                bottom = min(bottom, 1e-4 * halving.min())
+        else:
+            top, bottom = 1e3 * halving.max(), (1e-3 if iterative else 1e-6) * halving.min()
+            top *= max(1, len(rates) ** 0.5 * wide)
+        length = ITERATIVE_PATH_LENGTH if iterative else PATH_LENGTH
+        return np.geomspace(top, max(bottom, 1e-16 * top), length)
+
+    def minimise(self, problem: Standardised, alpha: float) -> Minimum:
+        """With alpha = 0 and dependent columns, the solution with the least Σ (s_j b_j)²."""
+        loss, (l1, l2) = problem.loss, self.rates(problem)
+        rounding = EPSILON * problem.cancellation
+        if self.l1_ratio and alpha:
+            solver = ActiveSet(loss)
+            # Where columns may outnumber rows, a short path keeps the support small on the way.
+            if isinstance(loss, Explicit | Implicit) and (top := self.alpha_max(problem)) > alpha:
+                for larger in np.geomspace(top, alpha, min(int(np.log2(top / alpha)), 20) + 2)[
+                    1:-1
+                ]:
+                    solver.minimise(larger * l1, larger * l2)
+            g = solver.minimise(alpha * l1, alpha * l2)
+            return Minimum(g, rounding * solver.face.condition())
+        if isinstance(loss, Implicit):
+            return Minimum(conjugate_gradients(loss, alpha * l2, self.costs(problem)), 0.0)
+        g, support = np.zeros(len(l2)), np.flatnonzero(problem.sizes[:-1])
+        if alpha or not isinstance(loss, Explicit) or len(support) < len(loss.target):
+            face = loss.face(support, alpha * l2[support])
+            if face.relation is None:
+                g[support] = face.minimum(np.zeros(len(support)))
+                return Minimum(g, rounding * face.condition())
+        return Minimum(self._spectral(problem, np.array([alpha]))[0], np.inf)
+
+    def attempt(self, problem: Standardised, alpha: float) -> np.ndarray | None:
+        """The minimum, unless it needs more digits than cross-products keep."""
+        iterative = isinstance(problem.loss, Implicit)
+        try:
+            g, error = self.minimise(problem, alpha)
+        except NotConverged:
+            if iterative:
+                raise
+            return None
+        # Small problems get every digit, since it costs them next to nothing.
+        return g if iterative or error <= (1e-12 if len(g) <= 50 else 1e-10) else None
+
+    def path(self, problem: Standardised, alphas: np.ndarray) -> np.ndarray:
+        """One row of standardised coefficients for each of the falling alphas."""
+        loss, (l1, l2) = problem.loss, self.rates(problem)
+        if self.l1_ratio:
+            solver = ActiveSet(loss)
+            return np.array([solver.minimise(alpha * l1, alpha * l2) for alpha in alphas])
+        if not isinstance(loss, Implicit):
+            return self._spectral(problem, alphas)
+        path, g = [], None
+        for alpha in alphas:
+            g = conjugate_gradients(loss, alpha * l2, self.costs(problem), g, PATH_TOLERANCE)
+            path.append(g)
+        return np.array(path)
+
+    def _spectral(self, problem: Standardised, alphas: np.ndarray) -> np.ndarray:
+        """Ridge divides each principal component's correlation by its eigenvalue plus alpha."""
+        values, vectors = self._components(problem, problem.sizes[:-1] > 0)
+        shrunk = (
+            problem.loss.correlations @ vectors / (values + alphas[:, None] * self._l2(problem))
+        )
+        return shrunk @ vectors.T
+
+    def _components(self, problem: Standardised, used: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Those of the `used` columns in the units that the penalty sees, as directions of g."""
+        factors = used / self.costs(problem)
+        values, vectors = problem.loss.spectrum(factors)
+        return values, vectors * factors[:, None]
+
+    def smoother(
+        self, problem: Standardised, alpha: float, g: np.ndarray
+    ) -> tuple[np.ndarray, float]:
+        """B, for which the slopes' hat matrix is F BᵀB Fᵀ, and its trace: their effective df."""
+        used = (g if self.l1_ratio and alpha else problem.sizes[:-1]) != 0
+        support = np.flatnonzero(used)
+        loss, l2 = problem.loss, alpha * self.rates(problem)[1]
+        if not isinstance(loss, Explicit) or len(support) < len(loss.target):
+            face = loss.face(support, l2[support])
+            if isinstance(face, Face) and face.relation is None:
+                basis = np.zeros((len(support), len(g)))
+                basis[:, support] = solve_triangle(face.r, np.eye(len(support)), True)
+                return basis, float(len(support) - (basis * basis).sum(axis=0) @ l2)
+        values, vectors = self._components(problem, used)
+        raised = values + alpha * self._l2(problem)
+        return (vectors / np.sqrt(raised)).T, float((values / raised).sum())

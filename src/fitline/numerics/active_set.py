@@ -1,0 +1,102 @@
+"""The exact minimum of a quadratic loss + Σ l1_j |g_j| + ½ Σ l2_j g_j², by active sets.
+
+Once it is known which coefficients are not zero, and their signs, the minimum solves linear
+equations. So guess them, solve, and correct the guess: a column enters if its gradient exceeds
+its penalty, and leaves if its coefficient reaches zero. Every step lowers the objective, and the
+search ends only when the optimality conditions hold.
+"""
+
+import numpy as np
+
+from fitline.numerics.quadratic import Face, NotConverged, Quadratic, WideFace
+
+FEWEST_ENTERING = 10  # at a time; a larger support may double
+
+
+class ActiveSet:
+    """Holds its last solution, from which it starts on the next penalty."""
+
+    def __init__(self, loss: Quadratic) -> None:
+        self.loss = loss
+        self.g = np.zeros(len(loss.correlations))
+        self.descent = loss.correlations
+        self.support = np.empty(0, np.intp)
+        self.face: Face | WideFace = Face(np.empty((0, 0)), np.empty(0))
+
+    def minimise(self, l1: np.ndarray, l2: np.ndarray) -> np.ndarray:
+        for attempt in range(200 + len(l1)):
+            excess = np.abs(self.descent) - l1
+            excess[self.support] = 0
+            tolerance = self.loss.noise * (1 + np.abs(self.g).sum())
+            entering = (excess > tolerance).nonzero()[0]
+            if attempt and not len(entering):
+                imbalance = (self.descent - l1 * np.sign(self.g) - l2 * self.g)[self.support]
+                if np.abs(imbalance).max(initial=0.0) <= 1e4 * tolerance:
+                    return self.g
+                break
+            if len(entering) > 1:
+                # Rounded, so that of two copies of a column the earlier always enters.
+                urgency = (excess[entering] / l1[entering]).astype(np.float32)
+                entering = entering[np.argsort(-urgency, kind="stable")]
+            self._descend(entering[: max(FEWEST_ENTERING, len(self.support))], l1, l2)
+            self.descent = self.loss.descent(self.g)
+        raise NotConverged(
+            "The penalised fit did not meet its optimality conditions, as can happen when columns "
+            "are almost copies of each other. Leave some out, or use a larger alpha."
+        )
+
+    def _descend(self, entering: np.ndarray, l1: np.ndarray, l2: np.ndarray) -> None:
+        """Moves to the minimum over the support and `entering`, less those that must leave."""
+        support = np.concatenate([self.support, entering])
+        values = self.g[support]
+        signs = np.sign(np.concatenate([self.g[self.support], self.descent[entering]]))
+        while True:
+            face, pull = self.loss.face(support, l2[support]), l1[support] * signs
+            if face.relation is None:
+                target = face.minimum(pull)
+                wrong = target * signs <= 0
+                if not wrong.any():
+                    self.g, self.support, self.face = self._spread(support, target), support, face
+                    return
+                if (leaving := wrong & (values == 0)).any():
+                    pass
+                elif wrong.sum() > 2 and self._lower(support, target * ~wrong, values, l1, l2):
+                    values, leaving = target, wrong
+                else:
+                    values, leaving = _to_first_zero(values, target - values, signs)
+            elif not values[(rank := len(face.relation)) - 1 : rank + 1].any():
+                leaving = (np.arange(len(support)) >= rank) & (values == 0)  # they wait their turn
+            else:
+                # Along the dependency the fit stays the same, so trade one column for another.
+                direction = np.zeros(len(support))
+                direction[: rank + 1] = np.append(-face.relation, 1)
+                descent = self.loss.descent(self._spread(support, values))[support]
+                direction *= 1 if (descent - pull - l2[support] * values) @ direction > 0 else -1
+                values, leaving = _to_first_zero(values, direction, signs)
+            support, values, signs = support[~leaving], values[~leaving], signs[~leaving]
+
+    def _spread(self, support: np.ndarray, values: np.ndarray) -> np.ndarray:
+        g = np.zeros(len(self.g))
+        g[support] = values
+        return g
+
+    def _lower(
+        self, support: np.ndarray, new: np.ndarray, old: np.ndarray, l1: np.ndarray, l2: np.ndarray
+    ) -> bool:
+        """Whether the objective is lower at `new`. A quadratic's mean slope is its middle one."""
+        middle = (new + old) / 2
+        slope = l2[support] * middle - self.loss.descent(self._spread(support, middle))[support]
+        return bool(slope @ (new - old) + l1[support] @ (np.abs(new) - np.abs(old)) < 0)
+
+
+def _to_first_zero(
+    values: np.ndarray, direction: np.ndarray, signs: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """The values after moving until one reaches zero, and which did."""
+    shrinking = direction * signs < 0
+    if not shrinking.any():
+        raise NotConverged("The columns are too nearly dependent for so small an alpha.")
+    steps = np.full(len(values), np.inf)
+    steps[shrinking] = -values[shrinking] / direction[shrinking]
+    step = steps.min()
+    return values + step * direction, steps == step
