@@ -1,6 +1,6 @@
 """Linear regression that tells you whether to believe it."""
 
-from fitline.api import compare, elastic_net, lasso, load, ols, ols_arrays, ridge
+from fitline.api import compare, elastic_net, gls, lasso, load, ols, ols_arrays, ols_by, ridge
 from fitline.errors import DataError, FitlineError, FormulaError
 from fitline.model.fit import Fit
 
@@ -12,9 +12,11 @@ __all__ = [
     "FormulaError",
     "compare",
     "elastic_net",
+    "gls",
     "lasso",
     "load",
     "ols",
     "ols_arrays",
+    "ols_by",
     "ridge",
 ]

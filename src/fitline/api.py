@@ -13,6 +13,7 @@ from fitline.model.arrays import as_table
 from fitline.model.base import Model
 from fitline.model.fit import Fit
 from fitline.model.fitting import fit_model
+from fitline.model.grouped import GroupedFit
 from fitline.render.comparison import Comparison
 from fitline.request import Request
 
@@ -78,6 +79,22 @@ def ols_arrays(X: Any, y: Any, *, intercept: bool = True, **options: Any) -> Fit
     `weights`, `cluster` and `time` are arrays here, with one value for each row.
     """
     return fit("ols", *as_table(X, y, intercept, options))
+
+
+def ols_by(formula: str, data: Any, *, by: str | Sequence[str], **options: Any) -> GroupedFit:
+    """One `ols` fit for each group of the `by` columns. A degenerate group spoils no other."""
+    if by is None or (isinstance(by, list | tuple) and not by):
+        raise FitlineError("by must name at least one column.")
+    return fit("ols", formula, data, {"by": by, **options})
+
+
+def gls(formula: str, data: Any, *, errors: Any, rho: float | None = None, **options: Any) -> Fit:
+    """Generalised least squares: minimise eᵀΩ⁻¹e, where Ω is the covariance of the errors.
+
+    `errors` is "ar1" (with `rho` if it is known; `iterate=False` stops after two steps, and
+    `time` orders the rows), "heteroscedastic", or Ω itself, known up to a factor.
+    """
+    return fit("gls", formula, data, {"errors": errors, "rho": rho, **options})
 
 
 def ridge(
@@ -147,4 +164,4 @@ def load(path: str | PathLike[str]) -> Any:
     """A model written by `fit.save`."""
     from fitline.model.penalised import PenalisedFit
 
-    return saving.load(path, {model.kind: model for model in (Fit, PenalisedFit)})
+    return saving.load(path, {model.kind: model for model in (Fit, GroupedFit, PenalisedFit)})

@@ -168,6 +168,14 @@ class Grouping:
             codes = self.pairs[step].encode(codes) if step < len(self.pairs) else codes
         return codes
 
+    def take(self, groups: np.ndarray) -> "Grouping":
+        """Only these groups, numbered afresh."""
+        if self.pairs:
+            return Grouping(
+                self.names, self.levels, (*self.pairs[:-1], self.pairs[-1].take(groups))
+            )
+        return Grouping(self.names, (self.levels[0].take(groups),))
+
     def members(self) -> list[Levels]:
         """For each column, its value in each group."""
         codes, members = np.arange(len(self)), []

@@ -12,7 +12,7 @@ from fitline.design.design import INTERCEPT, Design
 from fitline.design.levels import Levels, Seen, label_of
 from fitline.design.reader import Reader, require_columns
 from fitline.design.scope import Scope
-from fitline.design.screen import Dropped, Kept, Screen
+from fitline.design.screen import Kept, Screen
 from fitline.design.stream import Stream
 from fitline.design.transforms import learn_transform, learns
 from fitline.engine import Engine, Reducer
@@ -32,6 +32,7 @@ class Source:
 
     data: Any = field(repr=False)
     engine: Engine
+    covariance: Any = field(default=None, repr=False)  # of the errors, for GLS
 
     def open(
         self,
@@ -186,7 +187,7 @@ def _summer(reader: Reader, argument: Expression) -> Callable[[Any], Any]:
             finite = np.isfinite(values)
             return step(values[finite], np.ones(finite.sum()) if counts is None else counts[finite])
 
-        return _some_rows(reader, *reader.census(Reducer(on_block)))
+        return reader.some(*reader.census(Reducer(on_block)))
 
     return total
 
@@ -197,7 +198,7 @@ def _learn_levels(reader: Reader, factors: list[Expression]) -> dict[str, Levels
     scope = reader.screen.scope
     step = Reducer(lambda kept: tuple(Seen(scope.values(factor, kept)) for factor in factors))
     found = {}
-    for factor, seen in zip(factors, _some_rows(reader, *reader.census(step)), strict=True):
+    for factor, seen in zip(factors, reader.some(*reader.census(step)), strict=True):
         bare = factor.operands[0] if factor.operator == "C" else factor
         order = reader.table.fields[bare.value].order if bare.operator == "column" else None
         levels = seen.levels(scope.kind_of(factor), order)
@@ -214,18 +215,6 @@ def _learn_levels(reader: Reader, factors: list[Expression]) -> dict[str, Levels
             levels = levels.take([position_of(label, factor, levels) for label in present])
         found[factor.text] = levels
     return found
-
-
-def _some_rows(reader: Reader, state: Any, dropped: Dropped) -> Any:
-    if state is None:
-        raise no_rows_error(reader, dropped)
-    return state
-
-
-def no_rows_error(reader: Reader, dropped: Dropped) -> DataError:
-    where = reader.screen.where
-    reasons = " ".join(dropped.notes(where.text if where else None))
-    return DataError(f"No rows of {reader.table.name} are left to fit. {reasons}")
 
 
 def _check_width(design: Design, limit: int) -> None:

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from fitline.design.levels import Grouping, Levels, Seen
-from fitline.design.screen import ROW_NUMBERS, Kept, Screen, missing_in
+from fitline.design.screen import ROW_NUMBERS, Dropped, Kept, Screen, missing_in
 from fitline.engine import Engine, Reducer, add
 from fitline.errors import DataError, FormulaError, did_you_mean, quoted
 from fitline.formula.tokens import Tokens, pointing, quote
@@ -22,6 +22,7 @@ class Reader:
     screen: Screen
     reopen: Callable[[Sequence[str]], Table]  # the same rows with more columns
     filters: tuple[Callable[[Kept], Kept], ...] = ()  # applied after the screen
+    dropped_before: Dropped | None = None  # rows that the table itself no longer holds
 
     @property
     def keep(self) -> Callable[[Block], Kept]:
@@ -44,9 +45,10 @@ class Reader:
             both = left[0] is not None and right[0] is not None
             return (reducer.merge if both else add)(left[0], right[0]), add(left[1], right[1])
 
-        return self.engine.fold(
+        state, dropped = self.engine.fold(
             Reducer(step, merge), self.table, width or len(self.table.fields) + 1
         )
+        return state, add(self.dropped_before, dropped)
 
     def map(self, step: Callable[[Kept], Any], width: int) -> Iterator[Any]:
         """The result for each block that has rows."""
@@ -68,7 +70,9 @@ class Reader:
 
     def levels(self, names: Sequence[str]) -> list[Levels]:
         """The levels of each column, which must have a value in every kept row."""
-        seen = self.fold(Reducer(lambda kept: tuple(Seen(complete(kept, name)) for name in names)))
+        seen = self.some(
+            *self.census(Reducer(lambda kept: tuple(Seen(complete(kept, name)) for name in names)))
+        )
         fields = [self.table.fields[name] for name in names]
         return [
             state.levels(field.kind, field.order) for state, field in zip(seen, fields, strict=True)
@@ -83,17 +87,41 @@ class Reader:
             pairs += (self.fold(Reducer(partial(_seen_pairs, unpaired))).levels("number"),)
         return Grouping(tuple(names), tuple(levels), pairs)
 
+    def filtered(self, further: Callable[[Kept], Kept]) -> "Reader":
+        return replace(self, filters=(*self.filters, further))
+
     def sorted_by(self, name: str) -> "Reader":
         """The kept rows, held in memory in the order of a column."""
-        blocks = list(
-            self.map(
-                lambda kept: {**kept.columns, ROW_NUMBERS: kept.numbers}, len(self.table.fields)
-            )
-        )
+        return self.gathered(self.grouping([name]))
+
+    def gathered(self, order: Grouping | None = None) -> "Reader":
+        """The kept rows as one block in memory, sorted by their groups if an order is given."""
+        step = Reducer(lambda kept: [{**kept.columns, ROW_NUMBERS: kept.numbers}])
+        blocks, dropped = self.census(step)
+        blocks = self.some(blocks, dropped)
         columns = {key: _joined([block[key] for block in blocks]) for key in blocks[0]}
-        order = np.argsort(self.levels([name])[0].encode(columns[name]), kind="stable")
-        block = Block({key: column[order] for key, column in columns.items()}, 0, len(order))
-        return replace(self, table=replace(self.table, parts=[block]), reopen=_cannot_reopen)
+        if order is not None:
+            rows = np.argsort(order.encode(columns), kind="stable")
+            columns = {key: column[rows] for key, column in columns.items()}
+        table = replace(self.table, parts=[Block(columns, 0, len(columns[ROW_NUMBERS]))])
+
+        def reopen(names: Sequence[str]) -> Table:
+            return self.having(names).gathered(order).table
+
+        return replace(
+            self,
+            table=table,
+            reopen=reopen,
+            engine=replace(self.engine, client=None),
+            dropped_before=add(self.dropped_before, dropped),
+        )
+
+    def some(self, state: Any, dropped: Dropped) -> Any:
+        """The state from a census, which must have found some rows."""
+        if state is None:
+            reasons = " ".join(dropped.notes(self.screen.where and self.screen.where.text))
+            raise DataError(f"No rows of {self.table.name} are left to fit. {reasons}")
+        return state
 
 
 def _keep(screen: Screen, filters: Sequence[Callable[[Kept], Kept]], block: Block) -> Kept:
@@ -132,12 +160,6 @@ def _joined(pieces: list[Any]) -> Column:
         "text", tuple(dict.fromkeys(label for piece in pieces for label in piece.labels))
     )
     return Coded(np.concatenate([levels.encode(piece) for piece in pieces]), levels.texts)
-
-
-def _cannot_reopen(names: Sequence[str]) -> Table:
-    raise DataError(
-        f"The rows were sorted by time without `{names[-1]}`. Fit again with this column."
-    )
 
 
 def changed_error(table: Table) -> DataError:

@@ -24,7 +24,11 @@ class Dropped(NamedTuple):
     @property
     def unusable(self) -> int:
         """Rows that could not be used. Those that the user filtered out are not among them."""
-        return sum(rows.count for reason, rows in self.rows.items() if reason != "filtered")
+        return sum(
+            rows.count
+            for reason, rows in self.rows.items()
+            if reason not in ("filtered", "other group")
+        )
 
     def notes(self, where: str | None) -> list[str]:
         gaps = listed(f"`{name}` ({count:,})" for name, count in self.missing.items())

@@ -10,7 +10,7 @@ import numpy as np
 from fitline.design.design import Design
 from fitline.design.reader import Reader
 from fitline.design.screen import Dropped, Kept, Screen
-from fitline.engine import Reducer
+from fitline.engine import Reducer, add
 from fitline.lazy import lazy
 from fitline.numerics.matrix import Matrix, Vector
 from fitline.sources.table import Block
@@ -71,7 +71,7 @@ class Stream:
         if (rows := self.only_block) is not None:
             self.reader.table.confirm()
             with np.errstate(all="ignore"):
-                return reducer.step(rows), rows.kept.dropped
+                return reducer.step(rows), add(self.reader.dropped_before, rows.kept.dropped)
         return self.reader.census(
             Reducer(self._after_building(reducer.step), reducer.merge), self.design.width
         )

@@ -50,6 +50,12 @@ class Engine:
         for results in self._states(Reducer(lambda block: [step(block)]), table, width):
             yield from results
 
+    def spread(self, function: Callable[[Any], Any], items: Sequence[Any]) -> Iterator[Any]:
+        """`map` on this machine's threads, for work on states and not on rows."""
+        if len(items) == 1:
+            return map(function, items)
+        return threads.pool(self.threads or threads.default_count()).map(function, items)
+
     def only_block(self, table: Table, width: int) -> Block | None:
         """The table's rows, if they are here in memory and make just one block."""
         first = table.parts[0]

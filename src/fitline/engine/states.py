@@ -55,11 +55,13 @@ class GroupSums:
     pieces: tuple[tuple[Vector, np.ndarray], ...]  # group numbers (None: all, in order) and sums
 
     @staticmethod
-    def of(matrix: Matrix, codes: np.ndarray, groups: int, root: Vector = None) -> "GroupSums":
+    def of(
+        matrix: Matrix, codes: np.ndarray, groups: int, root: Vector = None, shift: Vector = None
+    ) -> "GroupSums":
         if groups <= max(4 * len(codes), 1024):
-            return GroupSums(groups, ((None, matrix.group_sums(codes, groups, root=root)),))
+            return GroupSums(groups, ((None, matrix.group_sums(codes, groups, shift, root)),))
         present, codes = np.unique(codes, return_inverse=True)
-        return GroupSums(groups, ((present, matrix.group_sums(codes, len(present), root=root)),))
+        return GroupSums(groups, ((present, matrix.group_sums(codes, len(present), shift, root)),))
 
     def __add__(self, other: "GroupSums") -> "GroupSums":
         merged = GroupSums(self.groups, self.pieces + other.pieces)

@@ -14,7 +14,6 @@ class Effect:
     grouping: Grouping
     weights: np.ndarray  # the total weight of each level
     parts: np.ndarray  # what each level contributes to each column of the matrix but the first
-    islands: np.ndarray  # levels that no chain of rows links have different numbers
 
 
 @dataclass(frozen=True)
@@ -28,6 +27,11 @@ class Effects:
     def n_parameters(self) -> int:
         """As in fixest: one constant, and each effect's levels but one."""
         return 1 + sum(len(effect.grouping) - 1 for effect in self.effects)
+
+    def values(self, misfit: np.ndarray) -> list[np.ndarray]:
+        """Each level's effect on the response. The first effect carries the constant."""
+        first, *others = (misfit[1:] @ effect.parts for effect in self.effects)
+        return [first + sum(other[0] for other in others), *(other - other[0] for other in others)]
 
     def removed_from(self, matrix: Matrix, codes: Sequence[np.ndarray]) -> Matrix:
         """Each column less its effects, given every row's level of each effect."""

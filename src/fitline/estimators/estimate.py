@@ -151,6 +151,7 @@ class Estimate:
     figures: dict[str, float] = field(default_factory=dict)  # the estimator's own statistics
     absorbed: Effects | None = None
     log_variance: Vector = None  # combines a new row of A into the log of its variance over σ²
+    joint_factor: Vector = None  # with instruments, F for which FᵀF = AᵀA
     source: FittedRows | None = field(default=None, metadata={"saved": False})
 
     @lazy

@@ -18,9 +18,9 @@ from fitline.request import Options
 ROW_TOLERANCE = 1e-11  # rows whose float64 residuals would be worse are taken in extended precision
 
 
-def least_squares(stream: Stream, options: Options) -> Estimate:
+def least_squares(stream: Stream, options: Options, noise: Vector = None) -> Estimate:
     title = "Weighted least squares" if options.weights else "Ordinary least squares"
-    return estimate_from(reduce_rows(stream, stream.design.intercept), options, title)
+    return estimate_from(reduce_rows(stream, stream.design.intercept, noise=noise), options, title)
 
 
 def estimate_from(reduction: Reduction, options: Options, title: str) -> Estimate:
@@ -30,7 +30,7 @@ def estimate_from(reduction: Reduction, options: Options, title: str) -> Estimat
     if isinstance(recipes, Extended) and reduction.row_error > ROW_TOLERANCE:
         stream = replace(stream, exact=True)
     source = FittedRows(stream, recipes if stream.exact else rounded(recipes), moments.shift)
-    return finish(title, design, solution, moments, options, source)
+    return finish(title, design, solution, reduction.moments, reduction.noise, options, source)
 
 
 def solve(
@@ -90,6 +90,7 @@ def finish(
     design: Design,
     solution: Solution,
     moments: Moments,
+    noise: np.ndarray,
     options: Options,
     source: FittedRows | None,
 ) -> Estimate:
@@ -97,7 +98,7 @@ def finish(
     if not np.isfinite(solution.coef).all():
         raise DataError("A coefficient is too large to represent. Rescale the columns.")
     sample = sample_of(moments, options)
-    notes = [*moments.dropped.notes(options.where), *_dependency_notes(design, solution)]
+    notes = [*moments.dropped.notes(options.where), *_dependency_notes(design, solution, noise)]
     return Estimate(title, design, solution, sample, tuple(notes), source=source)
 
 
@@ -110,20 +111,20 @@ def sample_of(moments: Moments, options: Options) -> Sample:
         moments.dropped.unusable,
         moments.row_checksum,
         weight_type,
-        moments.weight_total,
+        moments.weight_total if weight_type else n,
     )
 
 
-def _dependency_notes(design: Design, solution: Solution) -> list[str]:
+def _dependency_notes(design: Design, solution: Solution, noise: np.ndarray) -> list[str]:
     if not len(solution.dependencies):
         return []
     sizes, notes, idle = lengths(solution.r), [], []
     for relation in solution.dependencies:
         column = int(np.flatnonzero(relation)[-1])
-        shares = np.abs(relation * sizes)[1:column]
+        shares = np.abs(relation * sizes / relation[column])[1:column]
         sources = [
             design.names[j + 1]
-            for j in np.flatnonzero(shares > 1e-7 * abs(relation[column]) * sizes[column])
+            for j in np.flatnonzero(shares > 1e-7 * sizes[column] + noise[column])
         ]
         if design.formula.absorbed and not sources:
             notes.append(

@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fitline.design.prepare import no_rows_error, widest_factor
+from fitline.design.prepare import widest_factor
 from fitline.design.screen import Dropped
 from fitline.design.stream import PREVIEW_ROWS, Rows, Stream
 from fitline.engine import Reducer
@@ -52,6 +52,7 @@ class Reduction:
     triangle: Triangle
     precision: str
     row_error: float  # the relative rounding error of a row of A R⁻¹ taken in float64
+    noise: np.ndarray  # in each column, the length below which a difference may be rounding
 
 
 def cross_products(stream: Stream, shifted: bool = True) -> Moments:
@@ -82,9 +83,7 @@ def _first_pass(stream: Stream, shift: np.ndarray, scale: Vector) -> Moments:
         return matrix.cross_products(centre, rows.root), matrix.size, rows.kept.checksum()
 
     state, dropped = stream.census(Reducer(step))
-    if state is None:
-        raise no_rows_error(stream.reader, dropped)
-    products, rows, checksum = state
+    products, rows, checksum = stream.reader.some(state, dropped)
     return Moments(stream, shift, scale, products, rows, checksum, dropped)
 
 
@@ -136,8 +135,10 @@ def reduce_rows(
         None if noise is None else noise * unit,
     )
 
+    rounding = np.append(np.zeros(first), judge.rule.slack * judge.rule.noise) / unit
+
     def finished(triangle: Triangle, precision: str, row_error: float) -> Reduction:
-        return Reduction(moments, _restored(triangle, first, scale), precision, row_error)
+        return Reduction(moments, _restored(triangle, first, scale), precision, row_error, rounding)
 
     r = cholesky(moments.products[active])
     triangle = Triangle(r, inverse := np.linalg.inv(r))

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import lru_cache
+from itertools import combinations
 
 from fitline.errors import FormulaError
 from fitline.formula.expressions import SUM, Expression, column, read_atom, read_expression
@@ -82,13 +83,22 @@ class _Parser:
         endogenous, instruments = _Sum(), _Sum()
         if tokens.accept("|"):
             endogenous = self.sum()
+            if not endogenous.terms:
+                tokens.fail("Name the endogenous terms first, as in y ~ x | price ~ z.")
             tokens.expect("~")
             instruments = self.sum()
         tokens.expect_end()
 
         terms = self.ordered(main)
-        if (response,) in terms:
-            raise FormulaError(f"The response `{response.text}` is also among the predictors.")
+        roles: dict[str, Sequence[Term]] = {
+            "the response": [(response,)],
+            "endogenous": self.ordered(endogenous),
+            "an exogenous term" if endogenous.terms else "a predictor": terms,
+            "an instrument": [term for term in self.ordered(instruments) if term not in terms],
+        }
+        for one, other in combinations(roles, 2):
+            for term in set(roles[one]) & set(roles[other]):
+                raise FormulaError(f"`{term_name(term)}` cannot be both {one} and {other}.")
         named = [name for variable in (response, *self.numbers) for name in variable.columns()]
         return Formula(
             text=tokens.text,

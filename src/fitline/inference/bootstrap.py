@@ -9,7 +9,7 @@ from fitline.errors import FitlineError
 from fitline.estimators.estimate import Estimate
 from fitline.inference.clusters import BATCH_VALUES, cluster_groupings, cluster_moments
 from fitline.inference.wald import restrictions
-from fitline.numerics.tails import t_critical
+from fitline.numerics.tails import checked_level
 from fitline.numerics.triangular import lengths
 
 MOST_DRAWS = 50_000_000  # replications times clusters
@@ -37,7 +37,7 @@ def wild_bootstrap(
         )
     estimate, (grouping,) = cluster_groupings(estimate, cluster)
     groups, solution = len(grouping), estimate.solution
-    t_critical(level, groups - 1)
+    checked_level(level)
     if not (isinstance(reps, int) and 2 / (1 - level) <= reps <= MOST_DRAWS / groups) or not (
         isinstance(seed, int) and seed >= 0
     ):

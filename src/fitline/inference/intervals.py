@@ -10,7 +10,8 @@ from fitline.design.levels import Grouping
 from fitline.design.screen import Kept
 from fitline.engine import Reducer
 from fitline.engine.states import Range
-from fitline.errors import FitlineError
+from fitline.errors import DataError, FitlineError
+from fitline.estimators.cells import read_cells
 from fitline.estimators.estimate import FULL_LEVERAGE, Estimate, Residuals
 from fitline.inference.covariance import Covariance
 from fitline.inference.spread import LOG_OF_BASE, Spread
@@ -27,6 +28,7 @@ class Reach:
     columns: Range  # of each predictor column that is not an indicator
     leverage: float  # the greatest, had its row weight 1
     loo_rmse: float
+    islands: tuple[np.ndarray, ...] = ()  # absorbed levels that no rows link have different numbers
 
 
 def column_ranges(matrix: Matrix) -> Range:
@@ -50,35 +52,36 @@ def outside(ranges: Range, matrix: Matrix) -> np.ndarray:
 
 
 def learn_reach(estimate: Estimate) -> Reach:
-    design = estimate.design
+    design, formula = estimate.design, estimate.design.formula
 
     def step(block: Residuals) -> tuple[Range, Range, float]:
-        own, predictors = (
-            np.einsum("ij,ij->j", block.z, block.z),
-            design.predictors(block.rows.kept),
-        )
-        left_out = np.where(block.leverage < FULL_LEVERAGE, block.e / (1 - block.leverage), np.nan)
-        if block.counts is not None:
-            left_out = left_out * np.sqrt(block.counts)
+        own = np.einsum("ij,ij->j", block.z, block.z)
         leverages = Range.of(own if block.root is None else own / block.root**2)
-        return column_ranges(predictors), leverages, float(left_out @ left_out)
+        left_out = np.where(block.leverage < FULL_LEVERAGE, block.e / (1 - block.leverage), np.nan)
+        squares = float(block.total(left_out**2))
+        return column_ranges(design.predictors(block.rows.kept)), leverages, squares
 
     columns, leverages, squares = estimate.fold(Reducer(step))
-    # e/(1 - h) is the exact leave-one-out error only where the full leverage is known.
-    known = (
-        not design.formula.instruments
-        and len(design.formula.absorbed) < 2
-        and estimate.log_variance is None
-    )
-    loo_rmse = estimate.sigma * np.sqrt(squares / estimate.sample.weight_total) if known else np.nan
-    return Reach(
-        columns, np.inf if design.formula.instruments else float(leverages.high), float(loo_rmse)
-    )
+    loo_rmse = float(estimate.sigma * np.sqrt(squares / estimate.sample.weight_total))
+    if formula.instruments or len(formula.absorbed) > 1 or estimate.log_variance is not None:
+        loo_rmse = np.nan  # e/(1 - h) is the leave-one-out error only with the full leverage
+    leverage = np.inf if formula.instruments else float(leverages.high)
+    return Reach(columns, leverage, loo_rmse, _islands(estimate))
+
+
+def _islands(estimate: Estimate) -> tuple[np.ndarray, ...]:
+    if not estimate.absorbed or len(estimate.absorbed.effects) < 2:
+        return ()
+    from fitline.numerics.absorbing import islands
+
+    groupings = [effect.grouping for effect in estimate.absorbed.effects]
+    cells = read_cells(estimate.stream.reader, groupings)
+    return tuple(islands(cells.codes, [len(grouping) for grouping in groupings]))
 
 
 @dataclass(frozen=True)
 class Predictor:
-    """mean ± t √(zᵀMz σ²) for the mean, and ± t √((zᵀMz + v/w) σ²) for a new row of weight w."""
+    """The columns of `predict`. The variance of the mean is σ² zᵀMz; a new row adds σ² v/w."""
 
     estimate: Estimate
     covariance: Covariance
@@ -88,83 +91,89 @@ class Predictor:
     original_units: bool
 
     def __call__(self, kept: Kept, weights: Vector) -> dict[str, np.ndarray]:
-        estimate, solution, width = (
-            self.estimate,
-            self.estimate.solution,
-            self.estimate.design.model_width,
-        )
-        matrix = estimate.design.predictors(kept)
-        extrapolated = outside(self.reach.columns, matrix)
-        mean, matrix, codes = expected(estimate, kept, matrix)
-        recipes = np.vstack([solution.basis, solution.dependencies])[:, :width]
-        z, broken = np.split(matrix.combine(recipes, solution.shift[:width]), [len(solution.coef)])
+        estimate, typical = self.estimate, typical_weight(self.estimate)
+        designed = estimate.design.predictors(kept)
+        mean, matrix, codes = expected(estimate, kept, designed)
+        z = _combined(estimate, matrix, estimate.solution.basis)
         leverage = np.einsum("ij,ij->j", z, z)
-        extrapolated |= leverage > self.reach.leverage * (1 + 1e-7)
-        if len(broken):  # a row that breaks a relation among the fitted columns has no estimate
-            usual = (
-                np.abs(solution.dependencies)
-                @ lengths(solution.r)
-                / np.sqrt(estimate.sample.weight_total)
-            )
-            extrapolated |= (np.abs(broken) > 1e-6 * usual[:, None]).any(axis=0)
 
         of_mean = leverage if self.covariance.kind == "classical" else self.covariance.variances(z)
-        of_row = self.spread.variances(z) / (
-            typical_weight(estimate) if weights is None else weights
-        )
+        variances = self.spread.variances(z)
         if estimate.log_variance is not None:
-            of_row = of_row * np.exp(
-                matrix.combine(estimate.log_variance[None, :width], solution.shift[:width])[0]
-            )
+            variances = np.exp(_combined(estimate, matrix, estimate.log_variance[None])[0])
         if estimate.absorbed:
-            of_mean = of_mean + self.spread.variances(z) * estimate.absorbed.variance(codes)
-            islands = [
-                effect.islands.take(own)
-                for effect, own in zip(estimate.absorbed.effects, codes, strict=True)
-            ]
-            extrapolated |= np.ptp(islands, axis=0) > 0
-        margin = t_critical(self.level, self.covariance.df) * estimate.sigma
-        near, far = margin * np.sqrt(of_mean), margin * np.sqrt(of_mean + of_row)
-        columns = {
-            "prediction": mean,
-            "ci_low": mean - near,
-            "ci_high": mean + near,
-            "pi_low": mean - far,
-            "pi_high": mean + far,
-        }
+            of_mean = of_mean + variances * estimate.absorbed.variance(codes)
+        of_row = variances / (typical if weights is None else weights)
+        critical = t_critical(self.level, self.covariance.df)
+        columns = with_limits(mean, critical * estimate.sigma, of_mean, of_row)
         if self.original_units:
             # The limits of one row carry over as they are. A mean needs the smearing factor.
-            lift = self.spread.smearing * of_row * typical_weight(estimate)
-            columns = {
-                name: unlogged(estimate.design, values, 0 if name.startswith("pi") else lift)
-                for name, values in columns.items()
-            }
-        return columns | {"extrapolated": extrapolated}
+            lift = self.spread.smearing * of_row * typical
+            for name, values in columns.items():
+                columns[name] = unlogged(estimate.design, values, 0 if "pi_" in name else lift)
+        beyond = outside(self.reach.columns, designed) | (
+            leverage > self.reach.leverage * (1 + 1e-7)
+        )
+        return columns | {"extrapolated": beyond | self._undetermined(matrix, codes)}
+
+    def _undetermined(self, matrix: Matrix, codes: list[np.ndarray]) -> Any:
+        """Rows that break a relation among the fitted columns, or join effects never linked."""
+        estimate, dependencies, found = self.estimate, self.estimate.solution.dependencies, False
+        if len(dependencies):
+            usual = (
+                np.abs(dependencies)
+                @ lengths(estimate.solution.r)
+                / estimate.sample.weight_total**0.5
+            )
+            found = (np.abs(_combined(estimate, matrix, dependencies)) > 1e-6 * usual[:, None]).any(
+                axis=0
+            )
+        if self.reach.islands:
+            islands = [
+                numbers.take(own) for numbers, own in zip(self.reach.islands, codes, strict=True)
+            ]
+            found = found | (np.ptp(islands, axis=0) > 0)
+        return found
+
+
+def with_limits(
+    mean: np.ndarray, multiple: Any, of_mean: Any, of_row: Any
+) -> dict[str, np.ndarray]:
+    """mean ± multiple √of_mean for the mean, and ± multiple √(of_mean + of_row) for a new row."""
+    near, far = multiple * np.sqrt(of_mean), multiple * np.sqrt(of_mean + of_row)
+    limits = {
+        "ci_low": mean - near,
+        "ci_high": mean + near,
+        "pi_low": mean - far,
+        "pi_high": mean + far,
+    }
+    return {"prediction": mean, **limits}
 
 
 def expected(
     estimate: Estimate, kept: Kept, matrix: Matrix
 ) -> tuple[np.ndarray, Matrix, list[np.ndarray]]:
     """The predictions, the predictors less any absorbed effects, and the rows' levels of those."""
-    solution, width, codes = estimate.solution, estimate.design.model_width, []
-    base = solution.shift[-1] + estimate.design.offset(kept)
+    base, codes = estimate.solution.shift[-1] + estimate.design.offset(kept), []
     if estimate.absorbed:
         for effect in estimate.absorbed.effects:
-            codes.append(_levels_of(effect.grouping, kept))
+            codes.append(known_groups(effect.grouping, kept))
             base = base + effect.parts[-1].take(codes[-1])
         matrix = estimate.absorbed.removed_from(matrix, codes)
-    return (
-        base - matrix.combine(solution.misfit[None, :width], solution.shift[:width])[0],
-        matrix,
-        codes,
-    )
+    return base - _combined(estimate, matrix, estimate.solution.misfit[None])[0], matrix, codes
 
 
-def _levels_of(grouping: Grouping, kept: Kept) -> np.ndarray:
+def _combined(estimate: Estimate, predictors: Matrix, recipes: np.ndarray) -> np.ndarray:
+    width = estimate.design.model_width
+    return predictors.combine(recipes[:, :width], estimate.solution.shift[:width])
+
+
+def known_groups(grouping: Grouping, kept: Kept) -> np.ndarray:
+    """The group of each new row, refusing one that the fit never saw."""
     for name, levels in zip(grouping.names, grouping.levels, strict=True):
         codes = encode_known(levels, kept.columns[name], name, kept)
     if grouping.pairs and (codes := grouping.encode(kept.columns)).min() < 0:
-        raise FitlineError(
+        raise DataError(
             f"Row {kept.numbers[codes.argmin()]} has a combination of `{grouping.name}` that the "
             "model was not fitted on."
         )
@@ -178,6 +187,5 @@ def unlogged(design: Design, values: np.ndarray, lift: Any) -> np.ndarray:
         raise FitlineError(
             f"Original units apply to a logged response, and this one is `{response.text}`."
         )
-    return (np.expm1 if response.operator == "log1p" else np.exp)(
-        LOG_OF_BASE[response.operator] * values + lift
-    )
+    undo = np.expm1 if response.operator == "log1p" else np.exp
+    return undo(LOG_OF_BASE[response.operator] * values + lift)

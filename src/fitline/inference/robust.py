@@ -21,6 +21,14 @@ CORRECTIONS = {
 }
 
 
+def leverage_divisor(kind: str, leverage: np.ndarray, rows_per_parameter: Any) -> np.ndarray:
+    """What HC2, HC3 or HC4 divides each residual by."""
+    room = 1 - leverage
+    if kind != "HC3":
+        room **= 0.5 if kind == "HC2" else np.minimum(2, rows_per_parameter / 2 * leverage)
+    return room
+
+
 def robust(estimate: Estimate, kind: str) -> Covariance:
     rows_per_parameter = estimate.sample.n / estimate.n_parameters
 
@@ -29,14 +37,12 @@ def robust(estimate: Estimate, kind: str) -> Covariance:
         if kind in ("HC0", "HC1"):
             return block.products(z, e), None, None
         leverage, blind, alone = block.leverage, None, None
-        room = 1 - leverage
+        divisor = leverage_divisor(kind, leverage, rows_per_parameter)
         if leverage.max() > FULL_LEVERAGE:
             full = leverage > FULL_LEVERAGE
-            room[full] = np.inf
+            divisor[full] = np.inf
             blind, alone = z[:, full] @ z[:, full].T, RowSet.of(block.numbers[full])
-        if kind != "HC3":
-            room **= 0.5 if kind == "HC2" else np.minimum(2, rows_per_parameter / 2 * leverage)
-        return block.products(z, np.divide(e, room, out=room)), blind, alone
+        return block.products(z, np.divide(e, divisor, out=divisor)), blind, alone
 
     meat, blind, alone = estimate.fold(Reducer(step))
     if kind == "HC1":

@@ -89,11 +89,14 @@ class Misses(NamedTuple):
 def row_statistics(estimate: Estimate) -> dict[str, float]:
     """The statistics that take a pass over the rows."""
     precision = estimate.sample.weight_type in (None, "precision")
+    weighted = estimate.sample.weight_type is not None  # by the user, and not only by GLS
 
     def step(block: Residuals) -> tuple[Misses, float]:
         rows = block.rows
         log_weights = np.log(rows.weights).sum() if precision and rows.weights is not None else 0.0
-        return Misses.of(block.raw / block.unit, rows.response, rows.weights), log_weights
+        return Misses.of(
+            block.raw / block.unit, rows.response, rows.weights if weighted else None
+        ), log_weights
 
     misses, log_weights = estimate.fold(Reducer(step))
     means = misses.means(estimate.sigma if estimate.sigma > 0 else 1.0)
@@ -104,7 +107,10 @@ def row_statistics(estimate: Estimate) -> dict[str, float]:
     ):
         return means
     # The Gaussian likelihood at its maximum. As in R, σ counts as a parameter.
-    n, k = estimate.sample.n, estimate.n_parameters + 1 + ("estimated_rho" in estimate.figures)
+    n, k = (
+        estimate.sample.n,
+        estimate.n_parameters + 1 + estimate.figures.get("error_parameters", 0),
+    )
     log_variance = 2 * np.log(estimate.solution.residual_length) - np.log(n)
     log_determinant = estimate.figures.get("log_determinant", 0.0) - log_weights
     loglik = float(-(n * (np.log(2 * np.pi) + log_variance + 1) + log_determinant) / 2)

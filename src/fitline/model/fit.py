@@ -11,12 +11,19 @@ import polars as pl
 from fitline.design.design import Design
 from fitline.design.screen import Kept
 from fitline.diagnostics.findings import Checkup
+from fitline.errors import FitlineError
 from fitline.estimators.estimate import Estimate, Sample
 from fitline.estimators.least_squares import degenerate_notes
 from fitline.inference.anova import anova
 from fitline.inference.bootstrap import wild_bootstrap
 from fitline.inference.choice import Errors, standard_errors
 from fitline.inference.coefficients import coefficient_columns, coefficient_frame
+from fitline.inference.instrument_tests import (
+    InstrumentTest,
+    anderson_rubin,
+    first_stages,
+    instrument_tests,
+)
 from fitline.inference.intervals import Predictor, Reach, expected, learn_reach
 from fitline.inference.nested import nested_test
 from fitline.inference.spread import Spread, learn_spread
@@ -25,7 +32,7 @@ from fitline.inference.wald import FTest, wald_test
 from fitline.lazy import lazy
 from fitline.model.base import Model
 from fitline.model.prediction import Predict
-from fitline.numerics.tails import t_critical
+from fitline.numerics.tails import checked_level
 
 
 @dataclass
@@ -36,6 +43,7 @@ class Computed:
     reach: Reach | None = None
     spread: Spread | None = None
     checkup: Checkup | None = None
+    instrument_tests: list[InstrumentTest] | None = None
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -140,6 +148,33 @@ class Fit(Model):
         """The RMSE of predicting each row from all the others, found from e/(1 - h)."""
         return self._once("reach", learn_reach).loo_rmse
 
+    def effects(self) -> pl.DataFrame:
+        """effect, level, estimate for absorbed effects. After the first, each starts from zero."""
+        if not self.estimate.absorbed:
+            raise FitlineError("This applies to a fit with absorbed effects, such as y ~ x | firm.")
+        values = self.estimate.absorbed.values(self.estimate.solution.misfit)
+        return pl.concat(
+            pl.DataFrame(
+                {"effect": effect.grouping.name, "level": effect.grouping.labels(), "estimate": own}
+            )
+            for effect, own in zip(self.estimate.absorbed.effects, values, strict=True)
+        )
+
+    def first_stages(self) -> pl.DataFrame:
+        """The regression of each endogenous column on the exogenous terms and instruments."""
+        return first_stages(self.estimate, self.request.options)
+
+    def instrument_tests(self) -> pl.DataFrame:
+        """test, statistic, df, df_resid, p: weak instruments, Wu-Hausman and Sargan."""
+        tests = self._once(
+            "instrument_tests", partial(instrument_tests, options=self.request.options)
+        )
+        return pl.DataFrame(tests)
+
+    def anderson_rubin(self, level: float = 0.95) -> list[tuple[float, float]]:
+        """The endogenous coefficient's confidence set, as intervals: valid for weak instruments."""
+        return anderson_rubin(self.estimate, self.request.options, level)
+
     def influence(self) -> pl.DataFrame:
         """row, fitted, residual, leverage, studentized, cooks_d, dffits, and DFBETAS per term."""
         return pl.concat(self.influence_blocks(), rechunk=False)
@@ -211,12 +246,15 @@ class Fit(Model):
             "weights": self.request.options.weights
             and {"column": self.request.options.weights, "type": estimate.sample.weight_type},
             "absorbed": {effect.grouping.name: len(effect.grouping) for effect in effects},
+            "instrument_tests": self.instrument_tests().to_dicts()
+            if self.design.formula.instruments
+            else [],
             "precision": estimate.solution.precision,
         }
 
     def _predictor(self, level: float, original_units: bool) -> Predict:
         estimate, chosen = self.estimate, self.errors.chosen
-        t_critical(level, chosen.df)
+        checked_level(level)
         # Instruments and GLS work in coordinates that new rows do not have.
         varying = (
             chosen.kind != "classical"

@@ -55,7 +55,9 @@ def predictions(
         raise DataError(f"weights must be a positive number or a column's name, not {weight!r}.")
     own = request.options.weights if request.options.weight_type == "precision" else None
     named = weight if isinstance(weight, str) else own if weight is None else None
-    reader, weights = _open(design, source, reading, [], named, required=isinstance(weight, str))
+    reader, weights = _open(
+        design, request, source, reading, [], named, required=isinstance(weight, str)
+    )
     screen = reader.screen
 
     def step(block: Block) -> dict[str, np.ndarray]:
@@ -95,7 +97,7 @@ def score(
     """Rows with a missing value are passed over. Weights count if the new rows have them."""
     response = design.formula.response
     reader, weights = _open(
-        design, source, reading, [response], request.options.weights, required=False
+        design, request, source, reading, [response], request.options.weights, required=False
     )
     screen = Screen(
         design.scope,
@@ -128,6 +130,7 @@ def score(
 
 def _open(
     design: Design,
+    request: Request,
     source: Source,
     reading: dict[str, Any],
     also: list[Expression],
@@ -137,7 +140,7 @@ def _open(
     """A reader of the columns that the model needs, and the weights if the data has them."""
     formula, kinds = design.formula, design.scope.kinds
     variables = [*also, *formula.predictors, *formula.offsets]
-    effects = [name for effect in formula.absorbed for name in effect]
+    effects = [name for effect in formula.absorbed for name in effect] + [*request.options.by]
     needed = list(
         dict.fromkeys([name for variable in variables for name in variable.columns()] + effects)
     )

@@ -61,6 +61,15 @@ class Matrix:
         groups = (p.expanded() if type(p) is Indicators else [p] for p in self.pieces)
         return [column for group in groups for column in group]
 
+    def arranged(self, spans: Sequence[range]) -> "Matrix":
+        """These runs of columns, in this order. A run must not split a set of indicators."""
+        starts = np.cumsum(
+            [0] + [p.width if type(p) is Indicators else 1 for p in self.pieces]
+        ).tolist()
+        return Matrix(
+            [p for span in spans for p, at in zip(self.pieces, starts, strict=False) if at in span]
+        )
+
     def dense(self) -> "Matrix":
         """The columns that are not indicators."""
         return (

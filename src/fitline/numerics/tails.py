@@ -16,9 +16,22 @@ def t_p(t: Any, df: float) -> Any:
 
 def t_critical(level: float, df: float) -> float:
     """The multiple of a standard error on each side of an interval."""
+    return _t_quantile((1 - checked_level(level)) / 2, df)
+
+
+def t_criticals(level: float, df: np.ndarray) -> np.ndarray:
+    distinct, which = np.unique(df, return_inverse=True)
+    return -special.stdtrit(distinct, (1 - checked_level(level)) / 2)[which]
+
+
+def checked_level(level: float) -> float:
     if not (isinstance(level, float | np.floating) and 0 < level < 1):
         raise FitlineError(f"level must lie between 0 and 1, such as 0.95, not {level!r}.")
-    return _t_quantile((1 - level) / 2, df)
+    return level
+
+
+def f_critical(level: float, df1: float, df2: float) -> float:
+    return float(special.fdtri(df1, df2, checked_level(level)))
 
 
 @lru_cache(maxsize=64)

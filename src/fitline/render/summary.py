@@ -34,8 +34,9 @@ def setting_lines(summary: Summary) -> list[str]:
     ]
     lines = [rows + (f"; absorbing {', '.join(absorbed)}." if absorbed else ".")]
     if errors:
+        df = f"{'at least ' * errors.get('fewest_df', False)}{errors['df']:,}"
         lines.append(
-            f"Standard errors: {errors['kind']}, {errors['description']}; t with {errors['df']:,} "
+            f"Standard errors: {errors['kind']}, {errors['description']}; t with {df} "
             "degrees of freedom."
         )
     return lines

@@ -1,0 +1,141 @@
+"""Two-stage least squares, from one triangular factor of [exogenous, instruments, endogenous, y].
+
+The rows of that factor give every column's coordinates in an orthonormal basis whose leading part
+spans the exogenous columns and instruments. Cutting off the other rows is the first stage.
+"""
+
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from fitline.design.design import Design
+from fitline.design.stream import Rows, Stream
+from fitline.errors import DataError, counted, quoted
+from fitline.estimators.estimate import Estimate, FittedRows, Solution
+from fitline.estimators.least_squares import finish
+from fitline.estimators.reduction import reduce_rows
+from fitline.numerics.extended import rounded
+from fitline.numerics.matrix import Vector
+from fitline.numerics.triangular import lengths
+from fitline.request import Options
+
+
+class Roles(NamedTuple):
+    """Columns of the design's matrix. The exogenous ones start with the constant."""
+
+    exogenous: range
+    endogenous: range
+    instruments: range
+
+    @staticmethod
+    def of(design: Design) -> "Roles":
+        split = 1 + sum(term.width for term in design.terms[: len(design.formula.terms)])
+        return Roles(
+            range(split),
+            range(split, design.model_width),
+            range(design.model_width, design.width - 1),
+        )
+
+
+def two_stage(stream: Stream, options: Options, noise: Vector = None) -> Estimate:
+    design, roles = stream.design, Roles.of(stream.design)
+    response = range(design.width - 1, design.width)
+    spans = [roles.exogenous, roles.instruments, roles.endogenous, response]
+    order = np.concatenate(spans).astype(int)
+
+    def reordered(rows: Rows) -> Rows:
+        return replace(rows, matrix=rows.matrix.arranged(spans))
+
+    reduction = reduce_rows(
+        stream.then(reordered), design.intercept, noise=None if noise is None else noise[order]
+    )
+    back, moments = np.argsort(order), reduction.moments
+    # From here on everything is in the design's order; `factor` is triangular only in `order`.
+    factor, inverse = (
+        matrix[np.ix_(back, back)]
+        for matrix in (reduction.triangle.r, rounded(reduction.triangle.inverse))
+    )
+    shift, independent = moments.shift[back], factor.diagonal() > 0
+    exogenous, instruments = (
+        [j for j in span if independent[j]] for span in (roles.exogenous, roles.instruments)
+    )
+    _require_identified(design, factor, instruments)
+
+    first_stage, columns = exogenous + instruments, exogenous + list(roles.endogenous)
+    directions, triangle = np.linalg.qr(factor[np.ix_(first_stage, columns)])
+    signs = np.sign(triangle.diagonal())
+    directions, triangle = directions * signs, triangle * signs[:, None]
+    basis = np.zeros((len(columns), design.width))
+    basis[:, columns] = np.linalg.inv(triangle).T
+    r = directions.T @ factor[first_stage]
+    misfit = np.eye(design.width)[-1] - r[:, -1] @ basis
+    solution = solution_of(factor, shift, np.array(columns), basis, r, misfit, reduction.precision)
+    left_out = [j for j in roles.exogenous[1:] if not independent[j]]
+    solution = replace(solution, dependencies=inverse.T[left_out])
+
+    recipes = np.vstack([(inverse[:, first_stage] @ directions).T, misfit])
+    source = FittedRows(replace(moments.stream, steps=stream.steps), recipes, shift)
+    estimate = finish(
+        "Two-stage least squares", design, solution, moments, reduction.noise[back], options, source
+    )
+    repeated = [design.names[j] for j in roles.instruments if not independent[j]]
+    notes = [
+        f"{quoted(design.names[j] for j in roles.endogenous)} instrumented by "
+        f"{quoted(design.names[j] for j in instruments)}."
+    ]
+    notes += (
+        [f"Left out of the instruments, as adding nothing to the others: {quoted(repeated)}."]
+        if repeated
+        else []
+    )
+    return replace(estimate, notes=(*notes, *estimate.notes), joint_factor=factor)
+
+
+def solution_of(
+    factor: np.ndarray,
+    shift: np.ndarray,
+    columns: np.ndarray,
+    basis: np.ndarray,
+    r: np.ndarray,
+    misfit: np.ndarray,
+    precision: str,
+) -> Solution:
+    """The solution with these recipes for Z and the residual. `factor`ᵀ`factor` is AᵀA."""
+    recipes = np.vstack([basis, misfit])
+    recipes[:, 0] -= recipes @ shift
+    has_intercept = bool(len(columns)) and columns[0] == 0
+    residual_length = float(lengths(factor @ misfit))
+    rounding = 1e-14 * np.abs(misfit) @ np.hypot(lengths(factor), shift * factor[0, 0])
+    return Solution(
+        columns=columns,
+        coef=0.0 - recipes[-1, columns],
+        loadings=recipes[:-1, columns].T,
+        shift=shift,
+        basis=basis,
+        r=r,
+        misfit=misfit,
+        dependencies=np.zeros((0, len(shift))),
+        constant=np.eye(1, len(columns))[0] if has_intercept else None,
+        residual_length=residual_length if residual_length > rounding else 0.0,
+        total_length=float(lengths(factor[1:, -1])),
+        precision=precision,
+    )
+
+
+def _require_identified(design: Design, factor: np.ndarray, instruments: list[int]) -> None:
+    """Beyond the exogenous terms, the instruments must move each endogenous one separately."""
+    roles = Roles.of(design)
+    moved = factor[np.ix_(instruments, roles.endogenous)]
+    sizes = lengths(factor[1:, roles.endogenous])
+    rank = (
+        np.linalg.matrix_rank(moved / np.where(sizes > 0, sizes, 1), tol=1e-9) if moved.size else 0
+    )
+    if rank < max(len(roles.endogenous), 1):
+        raise DataError(
+            f"The model is under-identified: {quoted(design.names[j] for j in roles.endogenous)} "
+            f"would take {counted(len(roles.endogenous), 'instrument')}, but "
+            f"{quoted(design.names[j] for j in roles.instruments) or 'those given'} "
+            f"give {rank} beyond the exogenous terms. Add instruments that move each endogenous "
+            "term."
+        )

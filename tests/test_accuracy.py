@@ -1,0 +1,93 @@
+import json
+from fractions import Fraction
+
+import numpy as np
+import polars as pl
+import pytest
+import stress
+
+import fitline as fl
+from fitline.numerics.extended import Extended
+
+NIST = [
+    "Norris",
+    "Pontius",
+    "NoInt1",
+    "NoInt2",
+    "Filip",
+    "Longley",
+    *(f"Wampler{i}" for i in range(1, 6)),
+]
+HOUSES = {"size": [10, 15, 20, 25, 30], "price": [200, 250, 280, 310, 360]}
+
+
+def correct_digits(found, certified):
+    errors = [abs(a - b) / (abs(b) or 1) for a, b in zip(found.values(), certified, strict=True)]
+    return -np.log10(max(*errors, 1e-15))
+
+
+@pytest.fixture(params=NIST)
+def nist(request, shared):
+    folder = shared / "reference" / "nist"
+    case = json.loads((folder / "certified.json").read_text())[request.param]
+    return case, folder / case["data"]
+
+
+def test_nist_to_13_digits(nist):
+    case, path = nist
+    fit = fl.ols(case["formula"], path)
+    assert correct_digits(fit.coef, case["estimates"]) >= 13
+    assert correct_digits(fit.with_se("classical").se, case["standard_errors"]) >= 13
+    assert fit.stats.r2 == pytest.approx(case["r_squared"], rel=1e-13)
+
+
+def test_nist_repeated_to_a_million_rows(nist):
+    case, path = nist
+    table = pl.read_csv(path, infer_schema_length=None)
+    rows = np.arange(-(-1_000_000 // len(table)) * len(table))
+    fit = fl.ols(case["formula"], table[rows % len(table)], se="classical")
+    assert correct_digits(fit.coef, case["estimates"]) >= 10
+
+
+def test_robust_errors_keep_their_digits_on_a_raw_polynomial():
+    rng = np.random.default_rng(0)
+    data = {"x": rng.uniform(3, 9, 60), "y": rng.normal(size=60)}
+    raw, orthogonal = (fl.ols(f"y ~ poly(x, 10, raw={raw})", data) for raw in (True, False))
+    assert raw.table()["t"][-1] == pytest.approx(orthogonal.table()["t"][-1], rel=1e-11)
+
+
+@pytest.mark.parametrize("first", range(0, 150, 50))
+def test_hard_designs_against_exact_arithmetic(first):
+    assert [seed for seed in range(first, first + 50) if stress.judge(seed)[0] == "wrong"] == []
+
+
+def test_extended_matrix_products_hold_30_digits():
+    rng = np.random.default_rng(0)
+    units = 10 ** rng.uniform(-50, 50, 1500)
+    a, b = rng.normal(size=(2, 1500)) * units, rng.normal(size=(1500, 2)) / units[:, None]
+    product, fractions = Extended(a) @ b, np.vectorize(Fraction)
+    error = fractions(product.high) + fractions(product.low) - fractions(a) @ fractions(b)
+    assert (np.abs(error.astype(float)) < 1e-30 * (np.abs(a) @ np.abs(b))).all()
+
+
+def test_the_five_houses():
+    fit = fl.ols("price ~ size", HOUSES)
+    stats, robust, classical = (
+        fit.stats,
+        fit.table().row(1),
+        fit.with_se("classical").table().row(1),
+    )
+    assert fit.coef == pytest.approx({"Intercept": 128, "size": 7.6}, rel=1e-15)
+    assert (stats.r2, stats.adj_r2) == pytest.approx((1 - 160 / 14600, 0.985388), abs=5e-7)
+    assert (stats.mae, stats.mse, stats.rmse, stats.mape) == pytest.approx(
+        (4.8, 32, 5.656854, 1.778351), abs=5e-7
+    )
+    assert classical[2:] == pytest.approx(
+        (0.461880, 16.4545, 0.00048851, 6.130091, 9.069909), rel=2e-5
+    )
+    assert (round(robust[2], 3), round(robust[5], 2), round(robust[6], 2)) == (0.652, 5.53, 9.67)
+
+
+def test_the_sixth_house():
+    fit = fl.ols("price ~ size", {"size": [*HOUSES["size"], 80], "price": [*HOUSES["price"], 300]})
+    assert (fit.coef["size"], round(fit.stats.r2, 3)) == pytest.approx((2900 / 3250, 0.173))
