@@ -12,6 +12,7 @@ from fitline.errors import FitlineError
 from fitline.model import figures
 from fitline.model.base import Model
 from fitline.model.fit import Fit
+from fitline.model.penalised import PenalisedFit
 from fitline.render.figures.style import Chart
 
 
@@ -57,6 +58,22 @@ def added_variable(fit: Fit, ax: Axes | None = None, *, term: str | None = None)
 def coefficients(fit: Model, ax: Axes | None = None) -> Axes:
     """The coefficients, with their 95% intervals where the model has them."""
     return _draw(figures.coefficient_chart(_model(fit)), ax)
+
+
+def path(fit: PenalisedFit, ax: Axes | None = None) -> Axes:
+    """The coefficients of a ridge, lasso or elastic net against alpha."""
+    return _draw(figures.path_chart(_penalised(fit)), ax)
+
+
+def validation(fit: PenalisedFit, ax: Axes | None = None) -> Axes:
+    """The cross-validated error of a ridge, lasso or elastic net against alpha."""
+    return _draw(figures.validation_chart(_penalised(fit)), ax)
+
+
+def _penalised(fit: Any) -> PenalisedFit:
+    if not isinstance(_model(fit), PenalisedFit):
+        raise FitlineError(f"This plot is for fits with a penalty, not {fit.request.method}.")
+    return fit
 
 
 def _model(fit: Any) -> Model:

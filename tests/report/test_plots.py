@@ -215,3 +215,33 @@ def test_a_saved_model_shows_its_coefficients_and_says_why_no_more(tmp_path):
 def test_refusals_name_the_cause(plot, message):
     with pytest.raises(fl.FitlineError, match=message):
         plot(fl.ols("y ~ x + z", synthetic(20)))
+
+
+def test_a_lasso_shows_its_path_and_validation_curve():
+    fit = fl.lasso("y ~ _x + z", synthetic(80).rename({"x": "_x"}))
+    assert titles(fit.plot()) == ["Coefficient paths", "Error on held-out rows", "Coefficients"]
+    ax = plots.path(fit)
+    names = [text.get_text().lstrip("\u200b") for text in ax.get_legend().get_texts()]
+    assert names == ["_x", "z"]
+    np.testing.assert_array_equal(ax.lines[0].get_xydata(), fit.path().select("alpha", "_x"))
+    curve = plots.validation(fit).lines[0].get_xydata()
+    np.testing.assert_array_equal(curve, fit.validation().select("alpha", "mse"))
+
+
+def test_added_variables_of_absorbed_effects_are_those_of_the_dummies():
+    frame = synthetic(60)
+    absorbed, dummies = (
+        points(plots.added_variable(fl.ols(formula, frame, weights="w"), term="x"))
+        for formula in ("y ~ x + z | g", "y ~ x + z + C(g)")
+    )
+    np.testing.assert_allclose(absorbed, dummies, atol=1e-9)
+
+
+def test_with_instruments_the_residuals_stand_against_the_second_stage():
+    frame = synthetic(60).with_columns(p=pl.col("x") + pl.col("z"))
+    fit = fl.ols("y ~ 1 | p ~ x", frame)
+    first_stage = np.polyval(np.polyfit(frame["x"], frame["p"], 1), frame["x"])
+    a, b = fit.coef["Intercept"], fit.coef["p"]
+    expected = a + b * first_stage, frame["y"] - a - b * frame["p"]
+    np.testing.assert_allclose(points(plots.residuals(fit)), expected, atol=1e-9)
+    assert "Leverage and residual" not in titles(fit.plot())

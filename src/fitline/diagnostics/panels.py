@@ -93,7 +93,7 @@ def _is_plain(variable: Expression, design: Design) -> bool:
 
 def _numeric_predictors(design: Design) -> dict[str, Expression]:
     """What gives one number for each row, by every name that a finding may use for it."""
-    found = {}
+    found: dict[str, Expression] = {}
     for variable in design.formula.predictors:
         names = [name for name in variable.columns() if design.scope.kinds[name] == "number"]
         found |= {name: column(name) for name in names}
@@ -245,7 +245,7 @@ def _quantiles(
     points: Columns, strips: np.ndarray | None, ys: Range, estimate: Estimate
 ) -> Scatter:
     """Standardised residuals against normal quantiles; with `strips`, from their histogram."""
-    known = np.count_nonzero(np.isfinite(points["standardised"]))
+    known = int(np.isfinite(points["standardised"]).sum())
     points = taken(points, np.argsort(points["standardised"], kind="stable")[:known])
     counted, curve = estimate.sample.weight_type == "frequency", None
     if strips is None:

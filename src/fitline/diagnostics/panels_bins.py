@@ -9,7 +9,7 @@ from fitline.engine.states import Range
 
 GRID = (96, 64)  # cells across and up
 STRIPS = 8 * GRID[0]  # for smoothers and quantiles
-SPAN = 0.6  # the share of the rows that each point of a smoother draws on
+SPAN = 2 / 3  # the share of the rows that each point of a smoother draws on
 FEWEST_SMOOTHED = 10
 FEW_VALUES = 8  # up to this many, a smoother joins their means
 

@@ -1,6 +1,7 @@
 """Which charts a model has, and the figure that shows them together."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import Any
 from weakref import WeakKeyDictionary
 
@@ -22,7 +23,8 @@ from fitline.errors import FitlineError, did_you_mean
 from fitline.formula.expressions import Expression
 from fitline.model.base import Model
 from fitline.model.fit import Fit
-from fitline.render.figures import coefficients, residuals
+from fitline.model.penalised import PenalisedFit
+from fitline.render.figures import coefficients, penalty, residuals
 from fitline.render.figures.sheet import sheet
 from fitline.render.figures.style import Chart
 from fitline.render.summary import heading
@@ -45,6 +47,10 @@ def overview(model: Model) -> Figure:
 def charts(model: Model) -> dict[str, Chart]:
     """The charts that make sense for this model, by name, in reading order."""
     found = row_charts(model) if _has_rows(model) else {}
+    if isinstance(model, PenalisedFit):
+        for name, make in (("path", path_chart), ("validation", validation_chart)):
+            with suppress(FitlineError):  # alpha was given, or the path was too wide to save
+                found[name] = make(model)
     usual = {name: c for name, c in found.items() if not name.startswith(("against ", "opening"))}
     return usual | {"coefficients": coefficient_chart(model)}
 
@@ -64,6 +70,16 @@ def coefficient_chart(model: Model) -> Chart:
     summary = model.to_dict(check=False)
     kind = summary["errors"]["kind"] if summary.get("errors") else None
     return coefficients.coefficients(summary["terms"], model.design.intercept, kind)
+
+
+def path_chart(fit: PenalisedFit) -> Chart:
+    if len(fit.coef) == fit.design.intercept:
+        raise FitlineError("A coefficient path needs a predictor, and this fit has none.")
+    return penalty.path(fit.path(), fit.coef, fit.design.intercept, fit.alpha)
+
+
+def validation_chart(fit: PenalisedFit) -> Chart:
+    return penalty.validation(fit.validation(), fit.alpha)
 
 
 def row_charts(fit: Any) -> dict[str, Chart]:

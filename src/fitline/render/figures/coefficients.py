@@ -9,7 +9,7 @@ from matplotlib.axes import Axes
 from fitline.errors import listed
 from fitline.render.figures.style import (
     BLUE,
-    GREY,
+    GUIDE,
     PANEL,
     VERMILION,
     Chart,
@@ -42,10 +42,10 @@ def coefficients(terms: Sequence[dict[str, Any]], intercept: bool, kind: str | N
     def draw(ax: Axes) -> None:
         dress(ax, title, "each on its own scale" if apart else x)
         middle, low, high = values / np.where(apart & (sizes > 0), sizes, 1)
-        ax.axvline(0, color=GREY, linewidth=0.9, linestyle=(0, (4, 3)))
+        ax.axvline(0, **GUIDE)
         ax.hlines(np.arange(len(shown)), low, high, color=BLUE, linewidth=1.8)
         ax.plot(middle, np.arange(len(shown)), "o", color=BLUE, markersize=5)
-        ax.locator_params(axis="x", nbins=4)
+        ax.locator_params(axis="x", nbins=5)
         if apart:
             ax.set_xticks([0], ["0"])
         _name_rows(ax, names, [number(value, 4) for value in values[0]])
@@ -78,7 +78,7 @@ def inflation(terms: Sequence[str], factors: Sequence[float]) -> Chart:
         for place, (_, factor) in enumerate(shown):
             colour, marker = (VERMILION, "D") if factor >= _HIGH_VIF else (BLUE, "o")
             ax.plot([1, factor], [place, place], color=colour, marker=marker, markevery=[1])
-        ax.axvline(_HIGH_VIF, color=GREY, linewidth=0.9, linestyle=(0, (4, 3)))
+        ax.axvline(_HIGH_VIF, **GUIDE)
         _name_rows(ax, [name for name, _ in shown], [number(f, 3) for _, f in shown])
 
     return Chart(
@@ -99,7 +99,7 @@ def _share(shown: int, total: int) -> str:
 
 
 def _height(rows: int) -> float:
-    return min(1.1 + 0.3 * rows, max(PANEL[1], 0.9 + 0.17 * rows))
+    return min(1.15 + 0.3 * rows, max(PANEL[1], 1 + 0.17 * rows))
 
 
 def _name_rows(ax: Axes, names: Sequence[str], values: Sequence[str]) -> None:

@@ -20,14 +20,14 @@ from fitline.render.figures.scatter import (
 from fitline.render.figures.style import (
     BLUE,
     GREY,
+    GUIDE,
     INK,
     ORANGE,
-    SMALL,
     VERMILION,
     Chart,
     dress,
-    halo,
     key,
+    lettering,
 )
 from fitline.render.text import number
 
@@ -55,8 +55,8 @@ class RowCharts:
             x, reach = bands["x"], scatter.ys + Range.of(bands["prediction"])
             ax.plot(x, bands["prediction"], color=INK, linewidth=1.6, zorder=2.4, label="fit")
             if np.any(bands["pi_high"] > bands["pi_low"]):
-                shade = {"alpha": 0.3, "linewidth": 0, "label": "95%, mean", "zorder": 1.5}
-                ax.fill_between(x, bands["ci_low"], bands["ci_high"], color=ORANGE, **shade)
+                mean = ax.fill_between(x, bands["ci_low"], bands["ci_high"], label="95%, mean")
+                mean.set(color=ORANGE, alpha=0.2, linewidth=0, zorder=1.5)
                 for name, label in (("pi_low", f"95%, {new_row}"), ("pi_high", None)):
                     ax.plot(x, bands[name], color=GREY, linewidth=1, linestyle="--", label=label)
                 # The rows matter most, so the widest bands may run off the top and bottom.
@@ -64,8 +64,7 @@ class RowCharts:
                 edges = np.concatenate([bands["pi_low"], bands["pi_high"]])
                 reach += Range.of(edges[~np.isnan(edges)].clip(reach.low - room, reach.high + room))
             set_limits(ax, scatter.xs, reach)
-            rising = bands["prediction"][-1] >= bands["prediction"][0]
-            key(ax, loc="upper left" if rising else "upper right")
+            key(ax)
 
         shows = ""
         if bands is not None:
@@ -93,7 +92,7 @@ class RowCharts:
 
     def quantiles(self) -> Chart:
         def extras(ax: Axes) -> None:
-            ax.axline((0, 0), slope=1, color=GREY, linewidth=0.9, linestyle=(0, (4, 3)))
+            ax.axline((0, 0), slope=1, **GUIDE)
             if curve := self.panels.scatters["quantiles"].curve:
                 ax.plot(curve.x, curve.y, color=BLUE, linewidth=2.2)
 
@@ -103,13 +102,14 @@ class RowCharts:
 
     def leverage(self, n_parameters: int) -> Chart:
         scatter, lone = self.panels.scatters["leverage"], self.panels.lone
-        at_one = f"row{'s' * (len(lone) > 1)} {listed(lone, most=3)}: leverage 1" if lone else ""
+        at_one = f"row {lone[0]}" if len(lone) == 1 else "rows of leverage 1"
 
         def extras(ax: Axes) -> None:
             guide(ax)
             right, ys = ax.get_xlim()[1], scatter.ys + Range(-2.0, 2.0)
             set_limits(ax, scatter.xs, ys)
-            ax.set_xlim(0, right)
+            ax.set_xlim(-0.02 * right, right)
+            ax.locator_params(axis="x", nbins=5)
             h = np.linspace(0, min(right, 1), 120)[1:]
             for distance, dashes in ((0.5, "--"), (1, "-")):
                 r = cooks_contour(h, distance, max(n_parameters, 1))
@@ -119,17 +119,17 @@ class RowCharts:
             if lone:
                 ax.axvline(1, color=VERMILION, linewidth=1.6, linestyle=":", label=at_one)
             if ax.get_legend_handles_labels()[0]:
-                key(ax, loc="best")
+                key(ax)
             else:
                 note = "Cook's 0.5 lies beyond this plot"
-                place = {"ha": "right", "transform": ax.transAxes, "bbox": halo()}
-                ax.text(0.99, 0.015, note, fontsize=SMALL - 1, color=GREY, **place)
+                ax.text(1, 1.02, note, ha="right", transform=ax.transAxes, **lettering(8))
 
         caption = (
             "Rows to the right have unusual predictors. Past a contour of Cook's distance, "
             "one row moves the whole fit."
         )
-        shows = f"A line marks {at_one}." if lone else ""
+        shows = f"A line at leverage 1 marks {at_one}." if lone else ""
+        caption += " The fit passes through a row of leverage 1, whatever its value." * bool(lone)
         y = "standardised residual"
         return self._chart(
             "leverage", "Leverage and residual", "leverage", y, caption, extras, shows
@@ -163,7 +163,7 @@ class RowCharts:
         def extras(ax: Axes) -> None:
             ends, label = np.array([xs.low, xs.high]), f"slope {number(slope, 4)}"
             ax.plot(ends, slope * ends, color=INK, linewidth=1.6, zorder=2.4, label=label)
-            key(ax, loc="upper left" if slope >= 0 else "upper right")
+            key(ax)
 
         return self._chart(
             f"added {term}",
@@ -235,7 +235,7 @@ def groups(cluster: str, scores: np.ndarray) -> Chart:
         ax.axhspan(-2, 2, color=ORANGE, alpha=0.25, linewidth=0, label="independent rows, 95%")
         ax.scatter(np.arange(len(scores)), scores, s=14, color=BLUE, linewidths=0, zorder=3)
         ax.set_xticks([])
-        key(ax, loc="upper left")
+        key(ax)
 
     return Chart(
         draw,

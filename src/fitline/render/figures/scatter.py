@@ -1,32 +1,38 @@
 """Rows as points or as a density, with the notable ones numbered."""
 
-from typing import Any
-
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.colors import LinearSegmentedColormap, LogNorm
 from matplotlib.ticker import MaxNLocator
 
 from fitline.diagnostics.panels import Panels, Scatter
+from fitline.diagnostics.panels_bins import GRID, bin_of
 from fitline.engine.states import Range
-from fitline.render.figures.style import BLUE, GREY, INK, SMALL, VERMILION, halo
+from fitline.render.figures.style import BLUE, GREY, GUIDE, INK, SMALL, VERMILION
 
 _SHADES = LinearSegmentedColormap.from_list("rows", ["#CFE4F3", "#7DB8DE", "#2C86BD"])
 _MOST_VECTOR_POINTS = 150
+_HALO = {"boxstyle": "round,pad=0.1", "facecolor": "white", "linewidth": 0, "alpha": 0.7}
 _MARGIN = 0.07
+_THIN = 5  # rows in a cell
 
 
 def draw_rows(ax: Axes, scatter: Scatter, panels: Panels, curve: bool = True) -> None:
     """The density if there is one, then the points, the smoother and the row numbers."""
-    if scatter.density is not None and scatter.density.any():
-        _draw_density(ax, scatter.density, scatter.xs, scatter.ys)
     count = len(scatter.rows)
+    apart = np.ones(count, bool)
+    if (density := scatter.density) is not None and density.any():
+        _draw_density(ax, density, scatter.xs, scatter.ys)
+        # A row that is extreme in one plot gets no dot in the thick of another.
+        cells = bin_of(scatter.x, scatter.xs, GRID[0]), bin_of(scatter.y, scatter.ys, GRID[1])
+        apart = density[cells] <= _THIN * density[density > 0].min()
+        apart |= np.isin(scatter.rows, panels.labelled)
     area = 9 if panels.binned else np.interp(count, [10, 100, 2000], [34, 18, 6])
     areas = area * np.clip(scatter.weight / (scatter.weight.mean() if count else 1), 0.25, 6)
     ax.scatter(
-        scatter.x,
-        scatter.y,
-        s=areas,
+        scatter.x[apart],
+        scatter.y[apart],
+        s=areas[apart],
         color=BLUE,
         alpha=np.interp(count, [30, 2000], [0.85, 0.4]),
         linewidths=0,
@@ -101,16 +107,16 @@ def number_rows(ax: Axes, scatter: Scatter, panels: Panels) -> None:
                 fontsize=SMALL,
                 color=INK,
                 fontweight="bold" if row in panels.flagged else "normal",
-                bbox=halo(),
+                bbox=_HALO,
                 arrowprops=None if height == up else leader,
                 zorder=4,
             )
 
 
-def guide(ax: Axes, level: float = 0.0, **style: Any) -> None:
-    ax.axhline(level, color=GREY, linewidth=0.9, linestyle=(0, (4, 3)), zorder=2.1, **style)
+def guide(ax: Axes) -> None:
+    ax.axhline(0, zorder=2.1, **GUIDE)
 
 
 def whole_numbers_across(ax: Axes) -> None:
-    ax.xaxis.set_major_locator(MaxNLocator(5, integer=True))
+    ax.xaxis.set_major_locator(MaxNLocator(6, steps=[1, 2, 5, 10], integer=True))
     ax.xaxis.set_major_formatter("{x:,.0f}")

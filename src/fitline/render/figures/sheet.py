@@ -12,11 +12,12 @@ def sheet(charts: Sequence[Chart], title: str, note: str) -> Picture:
     down = ceil(len(charts) / across)
     width = PANEL[0] * across + 2 * (across == 1)
     figure = new_figure(width, PANEL[1] * down + 0.5)
-    # Each chart has a subfigure, so that long names in one do not narrow those above and below.
-    for chart, cell in zip(
-        charts, figure.subfigures(down, across, squeeze=False).flat, strict=False
-    ):
-        chart.draw(cell.add_subplot())
+    grid = figure.add_gridspec(down, across, wspace=0.04, hspace=0.04)
+    for place, chart in enumerate(charts):
+        row, first = divmod(place, across)
+        last = first + 1 + (place == len(charts) - 1)  # the last may spread into a free cell
+        # Each has a subfigure, so that long names in one do not narrow those above and below.
+        chart.draw(figure.add_subfigure(grid[row, first:last]).add_subplot())
     figure.suptitle(plain(title, int(9 * width)), **lettering(12))
     if note:
         figure.supxlabel(paragraph(note), **lettering())

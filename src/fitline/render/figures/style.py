@@ -22,6 +22,7 @@ PURPLE, SKY = "#CC79A7", "#56B4E9"
 INK, GREY, FAINT = "#1F2933", "#6B7480", "#E6E9ED"
 PALETTE = (BLUE, VERMILION, GREEN, ORANGE, PURPLE, SKY, INK)
 
+GUIDE: dict[str, Any] = {"color": GREY, "linewidth": 0.9, "linestyle": (0, (4, 3))}
 PANEL = (4.6, 3.4)  # inches
 SMALL = 8.5  # points
 _WIDE_FONTS = (
@@ -96,7 +97,7 @@ def lettering(size: float = SMALL) -> dict[str, Any]:
 
 def dress(ax: Axes, title: str, x: str = "", y: str = "") -> None:
     """Gives an axis its titles, which may hold users' text, and the common look."""
-    ax.set_title(plain(title), loc="left", fontweight="bold", **lettering(10))
+    ax.set_title(plain(title), loc="left", pad=16, fontweight="bold", **lettering(10))
     ax.set_xlabel(plain(x, 52), **lettering(9))
     ax.set_ylabel(plain(y, 38), **lettering(9))
     ax.set_facecolor("white")
@@ -125,15 +126,21 @@ def data_uri(figure: Figure) -> str:
     return "data:image/svg+xml;base64," + base64.b64encode(image_bytes(figure, "svg")).decode()
 
 
-def halo() -> dict[str, Any]:
-    """The `bbox` that keeps a label legible over lines and points."""
-    return {"boxstyle": "round,pad=0.1", "facecolor": "white", "linewidth": 0, "alpha": 0.7}
-
-
-def key(ax: Axes, **options: Any) -> None:
-    """A legend of what has a label."""
-    settings = {"fontsize": 8, "labelcolor": INK, "facecolor": "white", "edgecolor": "none"}
-    ax.legend(**settings | {"framealpha": 0.8, "handlelength": 1.5} | options)
+def key(ax: Axes) -> None:
+    """A legend of what has a label, in one line above the axes, where it hides no row."""
+    ax.legend(
+        loc="lower right",
+        bbox_to_anchor=(1, 1),
+        ncols=3,
+        frameon=False,
+        fontsize=8,
+        labelcolor=INK,
+        borderpad=0.1,
+        borderaxespad=0.1,
+        handlelength=1.5,
+        handletextpad=0.5,
+        columnspacing=1,
+    ).set_in_layout(False)
 
 
 @dataclass(frozen=True)
