@@ -74,3 +74,8 @@ class Checkup:
     def to_dict(self) -> dict[str, Any]:
         """Plain data under the keys `verdict`, `findings` and `checks`."""
         return asdict(self)
+
+    def __str__(self) -> str:
+        from fitline.render.checkup import checkup_text
+
+        return checkup_text(self.to_dict())

@@ -1,0 +1,157 @@
+"""How often the check-up raises a false alarm, and how often it names a planted fault.
+
+    python benchmarks/calibration.py [--runs 400] [--seed 0] [clean] [faults] [large]
+
+All the data are synthetic and seeded. It prints the Markdown tables of docs/checkup.md.
+"""
+
+import argparse
+from collections import Counter
+
+import numpy as np
+
+import fitline as fl
+
+DESIGNS = ("normal", "skewed", "factor", "interactions", "weights", "all of these")
+SHAPES = [(20, 1), (20, 3), (20, 10), (30, 20), (50, 5), (200, 3), (200, 20), (2000, 5)]
+
+# Each planted fault, and the kind of finding that names it.
+FAULTS = {
+    "curve": "curvature",
+    "spread": "unequal_variance",
+    "AR(1)": "autocorrelation",
+    "group effects": "clustering",
+    "exponential errors": "non_normal",
+    "correlation 0.98": "collinearity",
+    "bad far row": "influence",
+    "masking pair": "influence",
+}
+
+
+def clean(rng, rows, predictors, design="normal"):
+    """The formula, data and options of a model whose assumptions all hold."""
+    has = {name: design in (name, "all of these") for name in DESIGNS}
+    x = rng.normal(size=(predictors, rows))
+    x = np.exp(x) if has["skewed"] else x
+    data = {f"x{j + 1}": column for j, column in enumerate(x)}
+    terms, mean, options = list(data), 1 + rng.normal(size=predictors) @ x, {}
+    if has["factor"] or has["interactions"]:
+        level = rng.choice(3, rows, p=[0.5, 0.3, 0.2])
+        data["g"], mean = np.array(["a", "b", "c"])[level], mean + level
+        terms.append("g")
+    if has["interactions"]:
+        terms += ["x1:g", "x1:x2"][:predictors]
+        mean = mean + 0.5 * x[0] * (level == 1) + (0.5 * x[0] * x[1] if predictors > 1 else 0)
+    errors = rng.normal(size=rows)
+    if has["weights"]:
+        data["w"], options["weights"] = rng.lognormal(size=rows), "w"
+        errors /= np.sqrt(data["w"])
+    return f"y ~ {' + '.join(terms)}", data | {"y": mean + errors}, options
+
+
+def autoregressive(errors, rho):
+    """The stationary AR(1) series that these errors drive. Longer lags have no weight left."""
+    return np.convolve(errors, rho ** np.arange(80))[: len(errors)]
+
+
+def planted(rng, fault, predictors, rows=200):
+    """A model with one fault, on a predictor chosen at random, and with slopes of any strength."""
+    x, errors = rng.normal(size=(predictors, rows)), rng.normal(size=rows)
+    at, extra, options = rng.integers(predictors), {}, {}
+    slopes = rng.choice([0.2, 1, 3]) * rng.normal(size=predictors)
+    if fault == "curve":
+        errors += 0.7 * (x[at] ** 2 - 1)
+    elif fault == "spread":
+        errors *= np.exp(0.55 * x[at])
+    elif fault == "AR(1)":
+        errors = autoregressive(errors, 0.6)
+    elif fault == "group effects":
+        extra["group"] = np.arange(rows) // 10
+        errors += 0.7 * rng.normal(size=rows // 10)[extra["group"]]
+        options = {"cluster": "group", "se": "HC3"}
+    elif fault == "exponential errors":
+        errors = rng.exponential(size=rows) - 1
+    elif fault == "correlation 0.98":
+        x[at] = 0.98 * x[at - 1] + np.sqrt(1 - 0.98**2) * x[at]
+    else:
+        bad = rng.choice(rows, 1 if fault == "bad far row" else 2, replace=False)
+        x[:, bad] = x[:, bad[:1]]
+        x[at, bad] = rng.uniform(6, 15) + 0.1 * rng.normal(size=len(bad))
+        errors[bad] += rng.choice([-1, 1]) * rng.uniform(8, 20)
+    data = {f"x{j + 1}": column for j, column in enumerate(x)}
+    return f"y ~ {' + '.join(data)}", data | extra | {"y": 1 + slopes @ x + errors}, options
+
+
+def trivial(rng, fault, rows):
+    """A fault that many rows make significant, and that is too small to matter."""
+    formula, data, options = clean(rng, rows, 3)
+    errors = rng.normal(size=rows)
+    errors = errors + 0.02 * data["x1"] ** 2 if fault == "curve" else autoregressive(errors, 0.02)
+    return formula, data | {"y": data["x1"] + data["x2"] + errors}, options
+
+
+def kinds_found(formula, data, options):
+    return {finding.kind for finding in fl.ols(formula, data, **options).check().findings}
+
+
+def outcomes(runs, seed, make, *arguments):
+    rng = np.random.default_rng([seed, *repr(arguments).encode()])
+    return [kinds_found(*make(rng, *arguments)) for _ in range(runs)]
+
+
+def share(flags):
+    return f"{np.mean(flags):.1%}"
+
+
+def print_table(header, rows):
+    for row in (header, ["---"] * len(header), *rows):
+        print(f"| {' | '.join(row)} |")
+    print(flush=True)
+
+
+def false_alarms(runs, seed):
+    rows, kinds = [], Counter()
+    for n, predictors in SHAPES:
+        found = [outcomes(runs, seed, clean, n, predictors, design) for design in DESIGNS]
+        kinds.update(kind for cell in found for run in cell for kind in run)
+        rows.append([f"{n:,}", str(predictors), *(share(list(map(bool, c))) for c in found)])
+    print_table(["Rows", "Predictors", *DESIGNS], rows)
+    total = runs * len(SHAPES) * len(DESIGNS)
+    print("By kind:", ", ".join(f"{k} {count / total:.2%}" for k, count in kinds.most_common()))
+    print()
+
+
+def detections(runs, seed):
+    rows = []
+    for fault, kind in FAULTS.items():
+        rows.append([fault, f"`{kind}`"])
+        for predictors in (1, 3, 5):
+            if kind == "collinearity" and predictors == 1:
+                rows[-1].append("")
+                continue
+            found = outcomes(runs, seed, planted, fault, predictors)
+            right, extra = [kind in run for run in found], [bool(run - {kind}) for run in found]
+            rows[-1].append(f"{share(right)} ({share(extra)})")
+    print_table(["Fault", "Kind", "1 predictor", "3 predictors", "5 predictors"], rows)
+
+
+def many_rows(runs, seed):
+    rows = []
+    for n, count in ((50_000, max(runs // 10, 1)), (1_000_000, max(runs // 50, 1))):
+        cases = {f"clean, {d}": (clean, n, 5, d) for d in ("normal", "all of these")}
+        cases |= {f"trivial {fault}": (trivial, fault, n) for fault in ("curve", "AR(1)")}
+        for name, arguments in cases.items():
+            alarms = sum(map(bool, outcomes(count, seed, *arguments)))
+            rows.append([f"{n:,}", name, f"{alarms} of {count}"])
+    print_table(["Rows", "Data", "Runs with a finding"], rows)
+
+
+if __name__ == "__main__":
+    parts = {"clean": false_alarms, "faults": detections, "large": many_rows}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--runs", type=int, default=400)
+    parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("parts", nargs="*", default=list(parts))
+    asked = parser.parse_args()
+    for part in asked.parts:
+        parts[part](asked.runs, asked.seed)

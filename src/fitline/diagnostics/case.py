@@ -1,0 +1,113 @@
+"""The fit that is being checked, and what every check needs to know about it."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from fitline.design.levels import Grouping
+from fitline.design.time import time_line
+from fitline.engine import Reducer
+from fitline.estimators.estimate import Estimate
+from fitline.formula.expressions import Expression
+from fitline.formula.functions import BASES
+from fitline.formula.terms import Formula
+from fitline.inference.clusters import cluster_groupings
+from fitline.inference.covariance import Covariance
+from fitline.lazy import lazy
+from fitline.request import Request
+
+ALPHA = 0.005  # each check's false-alarm rate, shared among the tests within it
+MOST_LEVELS = 12  # of a factor whose levels are compared one by one
+
+
+@dataclass(frozen=True)
+class Case:
+    estimate: Estimate
+    covariance: Covariance
+    request: Request
+    clusters: list[Grouping]  # declared by the user, whatever errors were asked for
+    periods: Grouping | None  # None if the rows are in time order, or no time is declared
+
+    @staticmethod
+    def of(estimate: Estimate, covariance: Covariance, request: Request) -> "Case":
+        options = request.options
+        stream = estimate.stream.having([options.time] if options.time else [])
+        estimate, clusters = cluster_groupings(estimate.over(stream), options.cluster)
+        periods = time_line(estimate.stream.reader, options.time).periods
+        return Case(estimate, covariance, request, clusters, periods)
+
+    @property
+    def formula(self) -> Formula:
+        return self.estimate.design.formula
+
+    @property
+    def effects(self) -> list[Grouping]:
+        absorbed = self.estimate.absorbed
+        return [effect.grouping for effect in absorbed.effects] if absorbed else []
+
+    @property
+    def groupings(self) -> list[Grouping]:
+        return [*self.effects, *self.clusters]
+
+    @property
+    def plain(self) -> bool:
+        """Whether it is least squares with nothing absorbed or instrumented."""
+        return self.request.method == "ols" and not (self.effects or self.formula.instruments)
+
+    @property
+    def suits_gls(self) -> bool:
+        return self.plain and not self.request.options.weights
+
+    @property
+    def correlated(self) -> bool:
+        """Whether it is GLS that mixes each row with others."""
+        return self.request.options.errors in ("ar1", "matrix")
+
+    @property
+    def tied(self) -> bool:
+        """Whether some rows share a time."""
+        return self.periods is not None and len(self.periods) < self.estimate.sample.rows
+
+    @lazy
+    def _exogenous(self) -> list[Expression]:
+        endogenous = {n for term in self.formula.endogenous for v in term for n in v.columns()}
+        return [v for v in self.formula.predictors if endogenous.isdisjoint(v.columns())]
+
+    @lazy
+    def numeric(self) -> list[Expression]:
+        """The numeric predictors. `x` stands for `I(x^2)` and `poly(x, 3)` too."""
+        levels, found = self.estimate.design.levels, {}
+        inner = (
+            v.operands[0] if v.operator in (*BASES, "center", "scale") else v
+            for v in self._exogenous
+            if v.text not in levels
+        )
+        for variable in sorted(inner, key=lambda v: len(list(v.walk()))):
+            found.setdefault(frozenset(variable.columns()), variable)
+        return list(found.values())
+
+    @lazy
+    def factors(self) -> list[Expression]:
+        levels = self.estimate.design.levels
+        return [v for v in self._exogenous if 1 < len(levels.get(v.text, ())) <= MOST_LEVELS]
+
+    def least(self, expression: Expression) -> float:
+        """The least value over all the fitted rows. It takes a light pass."""
+        scope = self.estimate.design.scope
+        step = Reducer(lambda kept: float(np.min(scope.values(expression, kept))), min)
+        return self.estimate.stream.reader.fold(step)
+
+    def with_errors(self, se: str) -> str:
+        """The remedy that switches to these errors, dropping options that only HAC takes."""
+        given = self.request.given()
+        stale: dict[str, Any] = {
+            name: None for name in ("lags", "prewhiten", "adjust") if name in given and se != "HAC"
+        }
+        return self.request.remedy(se=se, **stale)
+
+    def with_robust_errors(self) -> str:
+        """The remedy that keeps the errors if they are robust, and otherwise makes them so."""
+        if self.covariance.kind != "classical":
+            return self.with_errors(self.covariance.kind)
+        return self.with_errors("HC1" if len(self.effects) > 1 else "HC3")

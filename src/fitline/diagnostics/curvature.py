@@ -1,0 +1,201 @@
+"""Looks for a bend that the terms miss, and for the simplest change that takes it out."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+from typing import NamedTuple
+
+import numpy as np
+
+from fitline.design.transforms import apply_transform, learn_transform
+from fitline.diagnostics.case import ALPHA
+from fitline.diagnostics.findings import COEFFICIENTS, PREDICTIONS, Finding
+from fitline.diagnostics.responses import CAUTION, transformed
+from fitline.diagnostics.rewriting import power, spelled, with_response, with_terms
+from fitline.diagnostics.trial import LEAST_ROOM, Trial
+from fitline.diagnostics.wording import chance, percent
+from fitline.errors import FitlineError, listed, quoted
+from fitline.formula.expressions import parse_expression
+from fitline.numerics.tails import f_p
+
+LARGE_SHARE = 0.02  # the partial R² of a bend that matters
+CUBE_FROM = 30  # residual degrees of freedom
+MOST_CURES = 4
+BATCH = 16  # predictors whose powers are held at once
+FITTED = -1  # stands for the fitted values among the places of the predictors
+
+
+class Bend(NamedTuple):
+    p: float
+    place: int
+
+
+class Cure(NamedTuple):
+    trial: Trial
+    terms: list[str]  # the predictors that it concerns
+    words: str
+    added: list[str]
+    removed: list[str]
+
+
+def check_curvature(trial: Trial) -> tuple[Finding | None, Trial]:
+    """The finding, and the trial with its cure."""
+    cured, found = trial, bends(trial)
+    if not found:
+        return None, trial
+    p, cures, treated = found[0].p, [], set()
+    while found and len(cures) < MOST_CURES:
+        options = [(bend, cure) for bend in found[:3] for cure in _cures(cured, bend.place)]
+        if not options:
+            break
+        bend, cure = min(options, key=lambda option: _cost(option[1].trial))
+        cures.append(cure)
+        treated |= {bend.place} - {FITTED}
+        cured = cure.trial
+        found = [bend for bend in bends(cured) if bend.place not in treated]
+    if not cures:
+        return None, trial
+
+    case, share = trial.case, 1 - cured.rss / trial.rss
+    terms = list(dict.fromkeys(term for cure in cures for term in cure.terms))
+    formula = with_terms(
+        case.formula,
+        [term for cure in cures for term in cure.added],
+        [term for cure in cures for term in cure.removed],
+    )
+    advice = f"Try {listed(cure.words for cure in cures)}:"
+    for function, logged in transformed(trial, ("log", "log1p")):
+        if _cost(logged) < _cost(cured) and not bends(logged):
+            formula = with_response(case.formula, function)
+            advice = f"Try the log of `{case.formula.response.text}`, {CAUTION}:"
+    message = (
+        f"The relation with {quoted(terms)} is not the straight one that was fitted: the pattern "
+        f"left in the residuals holds {percent(share)} of the squared error. Predictions are too "
+        "high in some places and too low in others."
+    )
+    finding = Finding(
+        "curvature",
+        [],
+        terms,
+        message,
+        case.request.remedy(formula),
+        advice,
+        f"added powers, by classical and robust tests: {chance(p)}",
+        share,
+        "partial R²",
+        [PREDICTIONS, COEFFICIENTS],
+    )
+    return finding, cured
+
+
+def bends(trial: Trial) -> list[Bend]:
+    """Where a square and cube are clear by both tests and large enough to matter, best first."""
+    values = trial.rows.values
+    places = list(range(len(values)))
+    if trial.case.plain and len(trial.case.formula.predictors) > 1:
+        values, places = np.vstack([values, trial.rows.fitted]), [*places, FITTED]
+    found, tests = [], 0
+    for start in range(0, 0 if trial.exact else len(values), BATCH):
+        powers = _new_powers(trial, values[start : start + BATCH])
+        counts, gains = powers.any(axis=2).sum(axis=0), ((powers @ trial.e) ** 2).sum(axis=0)
+        tests += np.count_nonzero(counts)
+        for j in np.flatnonzero(gains >= LARGE_SHARE * trial.rss):
+            df = trial.df - counts[j]
+            f = gains[j] / counts[j] / (max(trial.rss - gains[j], 1e-15 * trial.rss) / df)
+            if (p := f_p(f, counts[j], df)) < ALPHA:
+                own = powers[:, j][powers[:, j].any(axis=1)]
+                found.append(Bend(max(p, _robust_p(trial, own)), places[start + j]))
+    return sorted(Bend(p * tests, place) for p, place in found if p * tests < ALPHA)
+
+
+def _new_powers(trial: Trial, values: np.ndarray) -> np.ndarray:
+    """Each variable's square and cube, made orthonormal to the model; zero if it has them."""
+    x = trial.scaled(values)
+    weighted, powers = x * trial.root, []
+    for _ in range(1 + (trial.df >= CUBE_FROM)):
+        weighted = weighted * x
+        new = trial.unexplained(weighted)[:, : trial.size]
+        for lower in powers:
+            new -= lower * _dots(lower, new)
+        size, before = _dots(new, new), _dots(*[weighted[:, : trial.size]] * 2)
+        powers.append(new * np.where(size > 1e-12 * before, size**-0.5, 0))
+    return np.array(powers)
+
+
+def _dots(a: np.ndarray, b: np.ndarray) -> np.ndarray:
+    return np.einsum("ij,ij->i", a, b)[:, None]
+
+
+def _robust_p(trial: Trial, added: np.ndarray) -> float:
+    """The Wald test of orthonormal added columns under HC2, widened for dependent rows."""
+    gains = added @ trial.e
+    room = np.maximum(1 - trial.leverage - (added**2).sum(axis=0), LEAST_ROOM)
+    scores = added * (trial.e - gains @ added) / np.sqrt(room)
+    meat = scores @ scores.T + 1e-15 * trial.rss / trial.size * np.eye(len(added))
+    wald = gains @ np.linalg.solve(meat, gains) / trial.dependence(gains @ scores)
+    return float(f_p(wald / len(added), len(added), trial.df - len(added)))
+
+
+def _cost(trial: Trial) -> float:
+    """BIC, except that with many rows each column must still explain 1% of what is left."""
+    penalty = max(np.log(trial.size), trial.size / 100)
+    return trial.size * np.log(max(trial.rss, 1e-18)) - penalty * trial.df
+
+
+def _cures(trial: Trial, place: int) -> Iterator[Cure]:
+    if place == FITTED:
+        yield from _interaction(trial)
+        return
+    case, values = trial.case, trial.rows.values[place]
+    variable, x = case.numeric[place], trial.scaled(values)
+    name, columns = variable.text, set(variable.columns())
+    family = [t for t in case.formula.terms if any(set(v.columns()) == columns for v in t)]
+    replaceable = [spelled(t[0]) for t in family] if all(len(t) == 1 for t in family) else []
+
+    richer, added = trial, []
+    for exponent, words in enumerate(["", "a square", "a cubic"][: 2 + (trial.df >= CUBE_FROM)], 1):
+        wider = richer.adding(x[None] ** exponent)
+        if wider.df < richer.df - 0.5:
+            richer, added = wider, [*added, power(variable, exponent)]
+            if words:
+                yield Cure(richer, [name], f"{words} of `{name}`", added, [])
+
+    alone = family == [(variable,)] and name in case.estimate.names
+    if alone and case.plain and values.min() > 0 and (trial.whole or case.least(variable) > 0):
+        logs = trial.scaled(np.log(values))[None]
+        swapped = trial.dropping(case.estimate.names.index(name)).adding(logs)
+        if variable.operator == "column" and case.estimate.solution.constant is not None:
+            yield Cure(
+                swapped, [name], f"the log of `{name}`", [f"log({spelled(variable)})"], replaceable
+            )
+
+    fitted = values[: trial.size]
+    for df in (4, 8):
+        if trial.df >= 8 * df and len(np.unique(fitted)) > 2 * df:
+            call = parse_expression(f"ns({spelled(variable)}, df={df})")
+            with suppress(FitlineError):  # too many tied values for distinct knots
+                knots = learn_transform(call, lambda step: step(fitted, np.ones(trial.size)))
+                spline = trial.adding(np.array(apply_transform(call, values, knots)))
+                yield Cure(spline, [name], f"a spline of `{name}`", [call.text], replaceable)
+
+
+def _interaction(trial: Trial) -> Iterator[Cure]:
+    """The product of two predictors that best matches the residuals."""
+    case, rows = trial.case, trial.rows
+    variables = [*case.numeric, *case.factors]
+    parts = [*rows.values[:, None], *(codes == np.unique(codes)[:, None] for codes in rows.levels)]
+    if len(parts) < 2:
+        return
+    owners = np.repeat(np.arange(len(parts)), [len(part) for part in parts])
+    features = trial.scaled(np.vstack(parts).astype(float))
+    own, root = features[:, : trial.size], trial.root[: trial.size]
+    sizes = (own * root) ** 2 @ (own**2).T
+    match = (own * (root * trial.e) @ own.T) ** 2 / np.maximum(sizes, 1e-300)
+    match[owners[:, None] >= owners] = -1
+    first, second = owners[list(np.unravel_index(match.argmax(), match.shape))]
+    products = features[owners == first, None] * features[owners == second]
+    richer = trial.adding(products.reshape(-1, len(rows)))
+    if richer.rss < (1 - LARGE_SHARE / 2) * trial.rss:
+        pair = variables[first], variables[second]
+        names = [variable.text for variable in pair]
+        term = ":".join(power(variable, 1) for variable in pair)
+        yield Cure(richer, names, f"the interaction of {quoted(names)}", [term], [])

@@ -1,0 +1,115 @@
+"""Looks for coefficients that the predictors or the instruments can barely pin down."""
+
+import numpy as np
+from scipy import special
+
+from fitline.diagnostics.case import ALPHA, Case
+from fitline.diagnostics.collinearity import Overlap
+from fitline.diagnostics.findings import COEFFICIENTS, UNCERTAINTY, Finding
+from fitline.diagnostics.rewriting import reduced_form, spelled_term, with_terms
+from fitline.diagnostics.wording import figure
+from fitline.errors import listed, quoted
+from fitline.formula.terms import Term, term_name
+
+LARGE_VIF = 10
+WEAK_F = 10
+MOST_TERMS = 20  # named in a finding
+
+
+def inflations(case: Case) -> dict[Term, float]:
+    """Each predictor's VIF per column, on the terms that do not share its variables.
+
+    So a variable's own powers and interactions never count against it, nor are they judged.
+    """
+    overlap = Overlap(case.estimate)
+    places = [
+        (coded.term, own, {name for variable in coded.term for name in variable.columns()})
+        for coded, own in overlap.places
+    ]
+    holding: dict[str, list[int]] = {}
+    for _, own, names in places:
+        for name in names:
+            holding.setdefault(name, []).extend(own)
+    found, seen = {}, set()
+    for term, own, names in sorted(places, key=lambda p: (len(p[0]), p[0][0].operator != "column")):
+        if not (names <= seen or (len(term) > 1 and names & seen)):
+            relatives = sorted({j for name in names for j in holding[name]})
+            log_vif, df = overlap.inflation(own, relatives)
+            found[term] = float(np.exp(log_vif / df))
+        seen |= names
+    return {term: vif for term, vif in found.items() if term not in case.formula.endogenous}
+
+
+def check_collinearity(case: Case, vifs: dict[Term, float]) -> Finding | None:
+    """With nearly as many columns as rows, unrelated predictors overlap too. That is passed over."""
+    estimate = case.estimate
+    others = max(len(estimate.solution.coef) - 1 - estimate.design.intercept, 1)
+    large = [
+        term
+        for term, vif in vifs.items()
+        if vif >= LARGE_VIF
+        and special.betainc((estimate.df_resid + 1) / 2, others / 2, 1 / vif) * len(vifs)
+        < ALPHA / 10
+    ]
+    if not large:
+        return None
+    worst = max(reversed(large), key=lambda term: np.float32(vifs[term]))
+    names, vif = [term_name(term) for term in large], vifs[worst]
+    subject = (
+        f"{quoted(names)} carry nearly the same information as other terms, so their separate "
+        "coefficients are unstable: errors are up to"
+        if len(names) > 1
+        else f"`{names[0]}` carries nearly the same information as other terms, so its "
+        "coefficient is unstable: its error is"
+    )
+    message = (
+        f"{subject} {figure(vif**0.5)} times as large as without the overlap. Predictions within "
+        "the data's range are unharmed."
+    )
+    if case.plain:
+        advice = (
+            "Test them jointly or combine them. Ridge steadies them, but cannot say which matters:"
+        )
+        remedy = case.request.remedy(method="ridge")
+    else:
+        advice = f"Test them jointly, combine them, or leave out `{term_name(worst)}`:"
+        remedy = case.request.remedy(with_terms(case.formula, [], [spelled_term(worst)]))
+    evidence = "VIF " + listed(f"{figure(vifs[term])} for `{term_name(term)}`" for term in large)
+    return Finding(
+        "collinearity",
+        [],
+        names[:MOST_TERMS],
+        message,
+        remedy,
+        advice,
+        evidence,
+        vif,
+        "VIF",
+        [COEFFICIENTS],
+    )
+
+
+def check_instruments(case: Case) -> Finding | None:
+    weak = {
+        key.removeprefix("first_stage_f[")[:-1]: f
+        for key, f in case.estimate.figures.items()
+        if key.startswith("first_stage_f[") and f < WEAK_F
+    }
+    if not weak:
+        return None
+    least = min(weak.values())
+    return Finding(
+        "weak_instruments",
+        [],
+        list(weak)[:MOST_TERMS],
+        f"The instruments say little about {quoted(weak)} (first-stage F {figure(least)}, under "
+        f"{WEAK_F}). The estimate leans toward that of least squares, and its interval cannot be "
+        "trusted.",
+        case.request.remedy(reduced_form(case.formula)),
+        "A test of the instruments in the reduced form is a valid test of no effect, however weak "
+        "they are:",
+        "first-stage F " + listed(f"{figure(f)} for `{name}`" for name, f in weak.items()),
+        least,
+        "first-stage F",
+        [COEFFICIENTS, UNCERTAINTY],
+    )

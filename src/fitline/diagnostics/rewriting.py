@@ -1,0 +1,57 @@
+"""Edits to a formula that leave the rest of it as the user typed it."""
+
+from collections.abc import Sequence
+from itertools import pairwise
+
+from fitline.formula.expressions import Expression
+from fitline.formula.terms import Formula, Term
+from fitline.formula.tokens import Tokens, quote
+
+
+def spelled(variable: Expression) -> str:
+    return quote(variable.value) if variable.operator == "column" else variable.text
+
+
+def spelled_term(term: Term) -> str:
+    return ":".join(map(spelled, term))
+
+
+def power(variable: Expression, exponent: int) -> str:
+    inner = variable.operands[0] if variable.operator == "I" else variable
+    compound = inner.operator in ("chain", "negative", "not", "in", "not in")
+    if exponent == 1:
+        return f"I({spelled(inner)})" if compound else spelled(inner)
+    return f"I(({spelled(inner)})^{exponent})" if compound else f"I({spelled(inner)}^{exponent})"
+
+
+def with_response(formula: Formula, function: str) -> str:
+    tilde = _marks(formula.text, "~")[0]
+    return f"{function}({formula.text[:tilde].strip()}) {formula.text[tilde:]}"
+
+
+def with_terms(formula: Formula, added: Sequence[str], removed: Sequence[str] = ()) -> str:
+    """A removed term is cut out if it stands on its own, and otherwise subtracted."""
+    main = formula.text[: formula.main_end]
+    cuts = [*_marks(main, "~+"), len(main)]
+    parts = [main[start + 1 : end].strip() for start, end in pairwise(cuts)]
+    kept = [part for part in parts if part not in removed]
+    subtracted = [term for term in removed if term not in parts or "." in parts]
+    terms = " - ".join([" + ".join([*kept, *added]) or "1", *subtracted])
+    return f"{main[: cuts[0]]}~ {terms}{formula.text[formula.main_end :]}"
+
+
+def reduced_form(formula: Formula) -> str:
+    """The response on the exogenous terms and the instruments."""
+    text = with_terms(formula, [spelled_term(term) for term in formula.instruments])
+    return text[: _marks(text, "|")[-1]].rstrip()
+
+
+def _marks(text: str, symbols: str) -> list[int]:
+    """Where these symbols stand outside any brackets or quotes."""
+    depth, found = 0, []
+    for token in Tokens(text).items:
+        if token.kind == "symbol":
+            depth += (token.value in "([") - (token.value in ")]")
+            if depth == 0 and token.value in symbols:
+                found.append(token.start)
+    return found

@@ -1,0 +1,199 @@
+"""Each coefficient read out in words. The words compare rows, and never claim a cause."""
+
+from collections.abc import Callable
+from itertools import product
+from typing import NamedTuple
+
+import numpy as np
+
+from fitline.design.coding import CodedTerm, Coding
+from fitline.design.design import INTERCEPT, Design
+from fitline.diagnostics.wording import figure
+from fitline.errors import listed, quoted
+from fitline.estimators.estimate import Estimate
+from fitline.formula.expressions import Expression
+from fitline.formula.functions import BASES
+from fitline.inference.covariance import Covariance
+from fitline.numerics.tails import t_critical
+
+LOG_BASES = {"log": np.e, "log1p": np.e, "log2": 2.0, "log10": 10.0}
+
+
+class Part(NamedTuple):
+    """What one variable contributes to one column."""
+
+    variable: Expression
+    contrast: str  # the comparison that a coefficient describes; empty for a level on its own
+    step: float = 1.0  # the change in the column that the comparison makes
+    level: str = ""  # the rows that the column picks out, for a factor that keeps every level
+
+
+class Reading(NamedTuple):
+    """A coefficient with its interval."""
+
+    values: np.ndarray  # the estimate, then the interval's ends
+    level: float
+
+    def interval(self, show: Callable[[float], str] = lambda value: figure(value, 3)) -> str:
+        if not np.isfinite(self.values).all():
+            return "(its interval is undefined)"
+        low, high = sorted(self.values[1:])
+        return f"({100 * self.level:g}% interval {show(low)} to {show(high)})"
+
+    def plain(self) -> str:
+        return f"{figure(self.values[0], 3)} {self.interval()}"
+
+
+def sentences(estimate: Estimate, covariance: Covariance, level: float) -> dict[str, str]:
+    design = estimate.design
+    margins = t_critical(level, covariance.df) * covariance.std_errors(estimate)
+    readings = {
+        name: Reading(coef + np.array([0, -margin, margin]), level)
+        for name, coef, margin in zip(estimate.names, estimate.solution.coef, margins, strict=True)
+    }
+    speaker, found = Speaker(design), {}
+    with np.errstate(all="ignore"):
+        if INTERCEPT in readings and design.intercept:
+            found[INTERCEPT] = speaker.intercept(readings[INTERCEPT])
+        for term in design.terms:
+            choices = product(*(_parts(design, coding) for coding in term.codings[::-1]))
+            for name, parts in zip(term.column_names(), choices, strict=True):
+                if name in readings:
+                    found[name] = speaker.column(name, term, parts[::-1], readings[name])
+    return found
+
+
+def _parts(design: Design, coding: Coding) -> list[Part]:
+    variable = coding.variable
+    if coding.columns_of is None:
+        return [_numeric_part(design, variable)] * coding.width
+    labels = design.levels[variable.text].labels
+    name = (variable.operands[0] if variable.operator == "C" else variable).text
+    by_column = [labels[at] for at in np.argsort(coding.columns_of)]
+    if coding.width == len(labels):
+        return [Part(variable, "", level=f"`{name}` is `{label}`") for label in by_column]
+    against = "the mean of its levels" if coding.sums_to_zero else f"`{by_column[-1]}`"
+    return [
+        Part(variable, f"`{name}` is `{label}` rather than {against}") for label in by_column[:-1]
+    ]
+
+
+def _numeric_part(design: Design, variable: Expression) -> Part:
+    if base := LOG_BASES.get(variable.operator):
+        return Part(variable, f"{_logged(variable)} is 1% higher", np.log(1.01) / np.log(base))
+    if variable.operator == "scale":
+        return Part(variable, f"`{variable.operands[0].text}` is one standard deviation higher")
+    inner = variable.operands[0] if variable.operator == "center" else variable
+    unit = "one day later" if design.scope.kind_of(inner) == "date" else "1 higher"
+    return Part(variable, f"`{inner.text}` is {unit}")
+
+
+def _logged(call: Expression) -> str:
+    return f"{'1 + ' * (call.operator == 'log1p')}`{call.operands[0].text}`"
+
+
+def _percent(change: float) -> str:
+    return f"{'+' * bool(change > 0)}{figure(100 * change, 3)}%"
+
+
+class Speaker:
+    """Knows the response's scale, and which terms share a variable."""
+
+    def __init__(self, design: Design) -> None:
+        self.design, response = design, design.formula.response
+        self.base = LOG_BASES.get(response.operator)
+        self.response = _logged(response) if self.base else f"`{response.text}`"
+        self.holding: dict[str, list[CodedTerm]] = {}
+        for term in design.terms:
+            for name in {name for variable in term.term for name in variable.columns()}:
+                self.holding.setdefault(name, []).append(term)
+
+    def intercept(self, reading: Reading) -> str:
+        terms, levels = self.design.terms, self.design.levels
+        conditions = [
+            "every numeric term is 0" * any(v.text not in levels for t in terms for v in t.term),
+            *dict.fromkeys(
+                self._at_rest(coding)
+                for term in terms
+                for coding in term.codings
+                if coding.variable.text in levels and len(term.codings) == 1
+            ),
+        ]
+        where = listed(filter(None, conditions))
+        return self._level(f"Where {where}" if where else "Over all rows", reading)
+
+    def column(self, name: str, term: CodedTerm, parts: tuple[Part, ...], reading: Reading) -> str:
+        columns = {column for variable in term.term for column in variable.columns()}
+        relatives = {id(t): t for column in columns for t in self.holding[column]}.values()
+        # Other variables made from the same columns cannot stay fixed while this one moves.
+        twins = [
+            variable.text
+            for other in relatives
+            for variable in other.term
+            if variable not in term.term and columns.intersection(variable.columns())
+        ]
+        if any(variable.operator in BASES for variable in term.term):
+            return (
+                f"`{name}` is one piece of a curve in {quoted(sorted(columns))}. Its coefficient, "
+                f"{reading.plain()}, means nothing alone: compare predictions."
+            )
+        if twins:
+            return (
+                f"`{name}` moves together with {quoted(dict.fromkeys(twins))}, so its coefficient, "
+                f"{reading.plain()}, is no slope on its own: compare predictions."
+            )
+        resting = dict.fromkeys(
+            self._at_rest(coding)
+            for other in relatives
+            if set(term.term) < set(other.term)
+            for coding in other.codings
+            if coding.variable not in term.term
+        )
+        among = [*(part.level for part in parts if part.level), *resting]
+        contrasts = [part for part in parts if part.contrast]
+        others = len(self.design.terms) > len(relatives)
+        if not contrasts:
+            return self._level(
+                f"Where {listed(among + ['every other term is 0'] * others)}", reading
+            )
+        setting = f", among rows where {listed(among)}" if among else ""
+        setting += ", with the other terms equal" * others
+        if effects := [":".join(effect) for effect in self.design.formula.absorbed]:
+            setting += f", within the same {quoted(effects)}"
+        scaled = reading._replace(values=reading.values * np.prod([p.step for p in contrasts]))
+        first, *further = (part.contrast for part in contrasts)
+        if not further:
+            return f"Where {first}, {self.response} is {self._difference(scaled)}{setting}."
+        gap = f"{'ratio' if self.base else 'difference'} in {self.response} seen where {first}"
+        change = self._difference(scaled, average=False)
+        return f"The {gap} is itself {change} where {listed(further)}{setting}."
+
+    def _at_rest(self, coding: Coding) -> str:
+        """The condition under which a variable's columns are zero."""
+        variable = coding.variable
+        if coding.columns_of is None:
+            if variable.operator in ("center", "scale"):
+                return f"`{variable.operands[0].text}` is at its mean"
+            return f"`{variable.text}` is 0"
+        name = (variable.operands[0] if variable.operator == "C" else variable).text
+        if coding.sums_to_zero:
+            return f"`{name}` is averaged over its levels"
+        labels = self.design.levels[variable.text].labels
+        return f"`{name}` is `{labels[int(coding.columns_of.argmax())]}`"
+
+    def _difference(self, reading: Reading, average: bool = True) -> str:
+        direction = "higher" if reading.values[0] >= 0 else "lower"
+        if not self.base:
+            size = f"{figure(abs(reading.values[0]), 3)} {direction}{' on average' * average}"
+            return f"{size} {reading.interval(lambda v: '+' * bool(v > 0) + figure(v, 3))}"
+        changes = reading._replace(values=np.expm1(reading.values * np.log(self.base)))
+        size = f"{'typically ' * average}{figure(abs(100 * changes.values[0]), 3)}% {direction}"
+        return f"{size} {changes.interval(_percent)}"
+
+    def _level(self, opening: str, reading: Reading) -> str:
+        """Undoing a log gives the geometric mean, which is below the mean."""
+        beyond = " beyond the offset" * bool(self.design.formula.offsets)
+        if not self.base:
+            return f"{opening}, {self.response} averages {reading.plain()}{beyond}."
+        unlogged = reading._replace(values=self.base**reading.values)
+        return f"{opening}, the geometric mean of {self.response} is {unlogged.plain()}{beyond}."
