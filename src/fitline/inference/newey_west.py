@@ -49,7 +49,7 @@ def newey_west(estimate: Estimate, options: Options) -> Covariance:
     elif options.lags == "nw94":
         lags = int(min(_bandwidth(scores, persistence), periods - 2))
     else:
-        lags = min(int(4 * (periods / 100) ** (2 / 9)), periods - 2)
+        lags = usual_lags(periods)
     if lags >= periods - prewhiten:
         raise DataError(f"lags is {lags:,}, but there are only {counted(periods, 'period')}.")
 
@@ -76,6 +76,10 @@ def newey_west(estimate: Estimate, options: Options) -> Covariance:
         description,
         notes=scores.notes,
     )
+
+
+def usual_lags(periods: int) -> int:
+    return min(int(4 * (periods / 100) ** (2 / 9)), periods - 2)
 
 
 class _Scores:
