@@ -38,6 +38,8 @@ SAVED = {
     "old mac": CLEAN.replace("\n", "\r"),
     "no last line end": CLEAN.rstrip(),
     "titles": "Survey of y, 2024\nResponse;y\n\n" + EUROPEAN,
+    "long preamble": "# an extract of y, by city\n" * 60 + CLEAN,
+    "semicolon in a name": CLEAN.replace("\n", ",\n").replace(",\n", ",a; b\n", 1),
     "empty rows": "\n" + CLEAN.replace("\n2.25", "\n\n  \n,,\n2.25") + ",,\n\n",
     "trailing separator": CLEAN.replace("\n", ",\n"),
     "header case": CLEAN.replace("y,x", "Y, x "),
@@ -105,6 +107,10 @@ def test_totals_can_be_kept_or_dropped(read, saved):
     path = saved("y,g\n1,Shell\n5,Total\n")
     assert read(path, totals=False)["y"] == [1, 5]
     assert read(path, totals=True)["y"] == [1]
+
+
+def test_a_total_on_an_unended_last_line_is_recognised(read, saved):
+    assert read(saved("y,g\n1,a\n2,b\n3,Total sales"))["y"] == [1, 2]
 
 
 def test_a_row_missing_only_the_used_cells_is_still_a_row(read, saved):

@@ -105,6 +105,7 @@ def test_value_labels(read, tmp_path):
     assert table.columns == {"grade": ["high", "low", None], "age": [30, 99, 40]}
     assert table.table.fields["grade"].order == ("low", "high")
     assert "99 for `refused`" in table.notes
+    assert read(tmp_path / "a.sav", value_labels=False)["grade"] == [2, 1, None]
 
 
 def test_a_missing_extra_is_named(read, saved, monkeypatch):

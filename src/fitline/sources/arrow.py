@@ -32,7 +32,8 @@ def stream_table(data: Any, request: Request) -> Table:
 
 
 def series_from_arrow(array: Any) -> pl.Series:
-    series = pl.from_arrow(array, rechunk=False)
+    with refusing(f"A column of the Arrow type {array.type}"):
+        series = pl.from_arrow(array, rechunk=False)
     assert isinstance(series, pl.Series)
     if levels := ordered_levels(array):
         return series.cast(pl.String).cast(pl.Enum(levels))

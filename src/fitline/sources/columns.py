@@ -115,7 +115,8 @@ def _from_pandas(array: Any, name: str, request: Request) -> Raw:
 def _from_objects(values: list[Any], name: str, request: Request) -> Raw:
     types = set(map(type, values))
     if types == {float}:
-        return typed(np.array(values), Form.NUMBER)
+        numbers = np.array(values)
+        return typed(numbers, Form.NUMBER, int(np.count_nonzero(numbers == numbers)))
     if str in types and types <= {str, type(None)}:
         return _from_strings(values, name, request)
     if not types <= {int, bool}:

@@ -59,12 +59,10 @@ def _whole_records(chunks: Iterable[bytes]) -> Iterator[bytes]:
     held = b""
     for chunk in chunks:
         if held:
-            end = chunk.find(b'"', 0, LONGEST_QUOTE) + 1 and chunk.find(b"\n") + 1
-            quotes = chunk.count(b'"', 0, end)
-            while 0 < end < min(len(chunk), LONGEST_QUOTE) and quotes % 2 == 0:
-                start, end = end, chunk.find(b"\n", end) + 1
-                quotes += chunk.count(b'"', start, end)
-            end = end if quotes % 2 else 0
+            end = _end_of_quote(chunk)
+            if not end and len(chunk) < LONGEST_QUOTE and len(held) < LONGEST_QUOTE:
+                held += chunk
+                continue
             yield held + chunk[:end]
             chunk = chunk[end:]
         held = chunk if has_open_quote(chunk) else b""
@@ -72,6 +70,18 @@ def _whole_records(chunks: Iterable[bytes]) -> Iterator[bytes]:
             yield chunk
     if held:
         yield held
+
+
+def _end_of_quote(chunk: bytes) -> int:
+    """The end of the first line on which a quote from before the chunk is closed, or else 0."""
+    end = quotes = 0
+    for line in io.BytesIO(chunk):
+        end, quotes = end + len(line), quotes + line.count(b'"')
+        if quotes % 2:
+            return end
+        if end > LONGEST_QUOTE:
+            break
+    return 0
 
 
 def has_open_quote(chunk: bytes) -> bool:

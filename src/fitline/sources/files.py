@@ -141,7 +141,7 @@ def _streamed_table(
     if client is not None and surveyed:
         summaries = client.gather(client.map(summarise, slices, pure=False))
     else:
-        summaries = list(map(summarise, slices))
+        summaries = map(summarise, slices)
     plan = make_plan(summaries, request)
     starts = zip(slices, plan.starts, strict=False)
     return plan.table(

@@ -51,8 +51,8 @@ def find_layout(chunk: bytes, origin: Origin, request: Request) -> Layout:
         if candidates[0] not in filled:
             raise DataError(f"Line {options.header_row} of {origin.name} holds no column names.")
     else:
-        named = (index for index in filled[1:] if request.mentioned_in(lines[index]))
-        candidates = [filled[0], *islice(named, SAMPLE_ROWS)]
+        later = {index: lines[index] for index in filled[1:]}
+        candidates = [filled[0], *request.likeliest_headers(later)]
     separators = {index: options.separator or _sniff(lines[index]) for index in candidates}
     rows = {index: next(records(lines[index:], separators[index])) for index in candidates}
     index = request.header_among(rows)
@@ -83,7 +83,7 @@ def find_layout(chunk: bytes, origin: Origin, request: Request) -> Layout:
 def _sniff(line: str) -> str:
     """The separator of a header. Names hold no decimal commas, so they tell better than rows."""
     sniffer = csv.Sniffer()
-    sniffer.preferred = list(SEPARATORS)
+    sniffer.preferred = sorted(SEPARATORS, key=line.count, reverse=True)
     with suppress(csv.Error):
         return sniffer.sniff(line[:SNIFFED], "".join(SEPARATORS)).delimiter
     return "\t"  # there is none: the table has one column

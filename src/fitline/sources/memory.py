@@ -42,7 +42,7 @@ def memory_table(data: Any, request: Request, in_parts: bool = False) -> Table:
     cuts = _cuts(columns, size)
     if not is_small and size * (len(columns) - len(fields) - len(numeric)) > CONVERTED_CELLS:
         slices = [Rows(columns, size, origin, request).cut(*cut) for cut in cuts]
-        plan = make_plan([rows.read().summary for rows in slices], request)
+        plan = make_plan((rows.read().summary for rows in slices), request)
         pairs = zip(slices, plan.starts, strict=False)
         return plan.table(NAME, [LazyPart(rows, plan.readings, at) for rows, at in pairs], confirm)
 

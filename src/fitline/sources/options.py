@@ -24,6 +24,7 @@ class ReadOptions:
     header_row: int | None = None  # the line or sheet row of the column names, counting from 1
     day_first: bool | None = None  # whether 01/02/2024 is in February
     totals: bool | None = None  # whether the last row holds totals, and so is left out
+    value_labels: bool | None = None  # False reads the codes of Stata, SPSS and SAS as numbers
     format: str | None = None
 
     def __post_init__(self) -> None:
@@ -40,8 +41,8 @@ class ReadOptions:
         self._require("decimal", self.decimal in (".", ","), "'.' or ','")
         self._require("encoding", _is_encoding(self.encoding), "an encoding, such as 'cp1252'")
         self._require("header_row", _is_position(self.header_row), "a whole number from 1")
-        self._require("day_first", isinstance(self.day_first, bool), "True or False")
-        self._require("totals", isinstance(self.totals, bool), "True or False")
+        for name in ("day_first", "totals", "value_labels"):
+            self._require(name, isinstance(getattr(self, name), bool), "True or False")
 
     def _require(self, name: str, holds: bool, expected: str) -> None:
         value = getattr(self, name)

@@ -1,6 +1,6 @@
 """Rows as a reader finds them, and the plan that gives every piece of a table the same types."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -77,13 +77,15 @@ def all_missing(size: int) -> np.ndarray:
     return np.full(size, np.nan)
 
 
-def make_plan(summaries: Sequence[Summary], request: Request) -> Plan:
+def make_plan(summaries: Iterable[Summary], request: Request) -> Plan:
+    """Each summary is merged as it comes, so that memory does not grow with their number."""
     surveys: dict[str, Survey] = {}
     rows: dict[str, int] = {}  # so far, in each source
     columns: dict[str, set[str]] = {}
     header: dict[str, None] = {}
     notes: dict[str, None] = {}
     marks: set[Form] = set()
+    separators: set[str | None] = set()
     starts = [0]
     for summary in summaries:
         origin = summary.origin
@@ -96,10 +98,10 @@ def make_plan(summaries: Sequence[Summary], request: Request) -> Plan:
         header.update(dict.fromkeys(origin.header))
         notes.update(dict.fromkeys(origin.notes))
         marks |= origin.marks
+        separators.add(origin.separator)
         starts.append(starts[-1] + summary.size)
     _require_same_columns({source: columns[source] for source in rows if rows[source]})
 
-    separators = {summary.origin.separator for summary in summaries}
     separator = ";" if ";" in separators else next(iter(separators - {None}), None)
     readings = {}
     for name, survey in surveys.items():

@@ -8,6 +8,8 @@ from fitline.errors import DataError
 from fitline.sources.options import ReadOptions
 
 TITLE_ROWS = 200  # how far down a header is looked for
+HEADER_CANDIDATES = 10
+_SEPARATORS = str.maketrans(',;:|"~^', " " * 7)
 
 
 @dataclass(slots=True)
@@ -32,6 +34,8 @@ class Request:
                 )
             if name in wanted or (self.everything and name):
                 chosen[name] = position
+        if self.everything and "" in names[: max(chosen.values(), default=0)]:
+            notes.append(f"Column {names.index('') + 1} of {source} has no name, and is left out.")
         return chosen
 
     def _respelled(self, header: Sequence[str], source: str, notes: list[str]) -> list[str]:
@@ -47,9 +51,12 @@ class Request:
                 notes.append(f"`{name}` is the column `{header[names.index(name)]}` of {source}.")
         return names
 
-    def mentioned_in(self, line: str) -> bool:
-        key = _key(line)
-        return any(_key(name) in key for name in self.wanted)
+    def likeliest_headers(self, lines: Mapping[int, str]) -> list[int]:
+        """The few lines that share most words with the wanted names, whatever separates them."""
+        wanted = _words(" ".join(self.wanted))
+        shared = {index: len(wanted & _words(line)) for index, line in lines.items()}
+        ranked = sorted(filter(shared.get, shared), key=lambda index: -shared[index])
+        return sorted(ranked[:HEADER_CANDIDATES])
 
     def matches(self, row: Sequence[str]) -> int:
         """How many wanted names a row holds."""
@@ -65,6 +72,10 @@ class Request:
             return self.matches(rows[index]), 2 * filled[index] > fullest
 
         return max(rows, key=merit)
+
+
+def _words(text: str) -> set[str]:
+    return set(_key(text).translate(_SEPARATORS).split())
 
 
 def _key(name: str) -> str:

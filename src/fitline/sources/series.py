@@ -100,7 +100,7 @@ def _from_strings(strings: pl.Series, is_label: bool, request: Request) -> Raw:
     start = {read_cell(text, missing).form for text in strings.head(10).drop_nulls()}
     if Form.WORD not in start and (parsed := _parse_plain(strings, is_label, missing)):
         return parsed
-    return survey.text(encode(strings), request.options)
+    return survey.text(encode(strings), request.options, is_label)
 
 
 def _parse_plain(strings: pl.Series, is_label: bool, missing: set[str]) -> Raw | None:

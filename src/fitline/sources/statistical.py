@@ -6,8 +6,9 @@ from typing import Any
 import numpy as np
 
 from fitline.errors import DataError
-from fitline.sources.cells import spell
+from fitline.sources.cells import Form, spell
 from fitline.sources.columns import read_column
+from fitline.sources.options import override
 from fitline.sources.paths import File
 from fitline.sources.pieces import Origin, Piece
 from fitline.sources.request import Request
@@ -38,14 +39,26 @@ def statistical_pieces(file: File, kind: str, request: Request) -> Iterator[Piec
     origin = Origin(file.name, header)
     chosen = request.choose(header, file.name, origin.notes)
     data, about = read(usecols=[header[position] for position in chosen.values() or [0]])
+    value_labels = about.variable_value_labels
+    if kind == "sas" and (catalog := _catalog(file)):
+        formats = pyreadstat.read_sas7bcat(catalog, output_format="dict")[1].value_labels
+        value_labels = {key: formats.get(name) for key, name in about.variable_to_label.items()}
     columns = {}
     for name, position in chosen.items():
         raw = read_column(list(data[header[position]]), name, request)
-        labels = about.variable_value_labels.get(header[position])
-        if labels and isinstance(raw.values, np.ndarray):
+        labels = value_labels.get(header[position])
+        if labels and request.options.value_labels is not False and Form.NUMBER in raw.survey.forms:
             raw = _labelled(raw, labels, name, origin, request)
         columns[name] = raw
     yield Piece.of(origin, len(next(iter(data.values()))), columns)
+
+
+def _catalog(file: File) -> str | None:
+    """SAS keeps value labels in a file of their own."""
+    if file.path is None:
+        return None
+    paths = (file.path.with_suffix(".sas7bcat"), file.path.with_name("formats.sas7bcat"))
+    return next((str(path) for path in paths if path.is_file()), None)
 
 
 def _labelled(
@@ -67,6 +80,9 @@ def _labelled(
     names = [labels[code] for code in codes]
     if len(set(names)) < len(names):
         names = [f"{labels[code]} ({spell(code)})" for code in codes]
-    origin.notes.append(f"`{name}` is read as levels, named by its value labels.")
+    origin.notes.append(
+        f"`{name}` is read as levels, named by its value labels. For its codes, "
+        f"pass {override('value_labels', False)}."
+    )
     positions = np.where(np.isin(values, codes), np.searchsorted(codes, values), -1)
     return categorical(Coded(positions.astype(np.int32), names), ordered=True)

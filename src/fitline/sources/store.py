@@ -6,12 +6,13 @@ import threading
 import weakref
 from collections.abc import Iterable
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import IO, Any
 
 from fitline.errors import DataError
-from fitline.sources.pieces import Piece, all_missing, make_plan
+from fitline.sources.pieces import Piece, Summary, all_missing, make_plan
 from fitline.sources.request import Request
-from fitline.sources.table import Block, Coded, Column, Table
+from fitline.sources.table import Block, Coded, Column, Part, Table
 
 MEMORY_BUDGET = 160 << 20
 LABEL_BYTES = 64  # about what Python spends on a short string
@@ -108,22 +109,24 @@ def stored_table(name: str, pieces: Iterable[Piece], request: Request) -> Table:
 
 
 def _fill(store: Store, name: str, pieces: Iterable[Piece], request: Request) -> Table:
-    summaries, kept, coded = [], [], []
-    for piece in pieces:
-        summaries.append(piece.summary)
+    kept: list[dict[str, Column | Spilled]] = []
+    coded: list[set[str]] = []
+
+    def keep(piece: Piece) -> Summary:
         kept.append({key: store.keep(column) for key, column in piece.columns.items()})
         coded.append({key for key, column in piece.columns.items() if isinstance(column, Coded)})
-    plan = make_plan(summaries, request)
+        return piece.summary
 
-    parts = []
-    for summary, columns, texts, start in zip(summaries, kept, coded, plan.starts, strict=False):
+    plan = make_plan(map(keep, pieces), request)
+    parts: list[Part] = []
+    for columns, texts, (start, end) in zip(kept, coded, pairwise(plan.starts), strict=True):
         for key, reading in plan.readings.items():
             if key not in columns:
-                columns[key] = store.keep(reading.apply(all_missing(summary.size)))
+                columns[key] = store.keep(reading.apply(all_missing(end - start)))
             elif key in texts or reading.changes_numbers:
                 columns[key] = store.keep(reading.apply(_fetched(columns[key])))
-        if summary.size or not (plan.starts[-1] or parts):
-            part = StoredPart(columns, start, summary.size)
+        if end > start or not (plan.starts[-1] or parts):  # an empty table has one empty part
+            part = StoredPart(columns, start, end - start)
             spilled = any(isinstance(column, Spilled) for column in columns.values())
             parts.append(part if spilled else part.load())
     return plan.table(name, parts, confirm=lambda: None)

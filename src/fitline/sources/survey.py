@@ -74,10 +74,15 @@ def categorical(column: Coded, ordered: bool = False) -> Raw:
     return Raw(column, survey)
 
 
-def text(column: Coded, options: ReadOptions) -> Raw:
+def text(column: Coded, options: ReadOptions, is_label: bool = False) -> Raw:
     """A column of text, every label of which occurs in it."""
     survey = Survey(levels=set(column.labels[: MOST_LEVELS + 1]))
     missing = missing_spellings(options)
+    if is_label and len(column.labels) and read_cell(column.labels[-1], missing).form is Form.WORD:
+        # One word makes every label text, so thousands of ids need no closer look.
+        survey.forms[Form.WORD] = Seen(len(column), len(column.labels), column.labels[-1])
+        survey.blanks = missing.intersection(map(str.strip, column.labels)) - {""}
+        return Raw(column, survey)
     forms = []
     for label in column.labels:
         cell = read_cell(label, missing)

@@ -52,7 +52,9 @@ def _detect(block: bytes, origin: Origin) -> str:
     if encoding is None:
         raise _not_text(origin.name)
     if not encoding.lower().startswith("utf-8"):
-        origin.notes.append(f"{origin.name} is read as {encoding} text.")
+        origin.notes.append(
+            f"{origin.name} is read as {encoding} text (see encoding= or --encoding)."
+        )
     return encoding
 
 

@@ -14,8 +14,9 @@ from fitline.sources.options import ReadOptions, override
 from fitline.sources.pieces import Origin
 
 _LABEL = re.compile(
-    r"((grand |sub-?)?totals?|sum|summe|gesamt|totaal|totale|average|合計|合计|итого) ?:?", re.I
+    r"((grand |sub-?)?totals?|sum|summe|gesamt|totaal|totale|合計|合计|итого) ?:?", re.I
 )
+_LOOSE_LABEL = re.compile(r"^\W*(\w+ )?totals?\b", re.I)
 FEWEST_TERMS = 3  # below this a value equals the sum of the others too easily
 SHORT = 2_000  # rows of text that are added up even when no label suggests it
 ROUNDING = 1e-3  # totals are often of values that had more digits than were saved
@@ -34,15 +35,17 @@ def without_totals(
         origin.notes.append(f"The last row of {origin.name} is left out, as totals.")
         return frame.head(-1)
     label = next((cell.strip() for cell in last_row if _LABEL.fullmatch(cell.strip())), None)
-    sums = [column.name for column in frame if _adds_up(column, bool(label))]
-    if label and sums:
+    hint = label or next((cell.strip() for cell in last_row if _LOOSE_LABEL.search(cell)), None)
+    sums = [column.name for column in frame if _adds_up(column, bool(hint))]
+    if hint and sums:
         origin.notes.append(
-            f"The last row of {origin.name} is left out: it says `{label}` and holds the sum of "
+            f"The last row of {origin.name} is left out: it says `{hint}` and holds the sum of "
             f"{quoted(sums)}. To keep it, pass {override('totals', False)}."
         )
         return frame.head(-1)
     has_gap = not all(cell.strip() for cell in last_row)
-    if label or (len(sums) >= 2 and (has_gap or frame.height > 6)):
+    # A sum can match by chance, so without a label it takes three signs.
+    if label or (sums and len(sums) + has_gap + (frame.height > 6) >= 3):
         sign = f"says `{label}`" if label else f"holds the sum of {quoted(sums)}"
         raise DataError(
             f"The last row of {origin.name} {sign}, so it may be a row of totals. Pass "
@@ -66,6 +69,7 @@ def _adds_up(column: pl.Series, labelled: bool) -> bool:
         terms = above[np.isfinite(above) & (above != 0)]
         with np.errstate(all="ignore"):
             matches = isclose(terms.sum(), total, rel_tol=ROUNDING if labelled else 1e-12)
-        if matches and total and (labelled or len(terms) >= FEWEST_TERMS):
+        stands_out = len(terms) >= FEWEST_TERMS and abs(total) > np.abs(terms).max()
+        if matches and total and (stands_out or (labelled and len(terms) > 1)):
             return True
     return False
