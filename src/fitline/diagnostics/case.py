@@ -8,11 +8,11 @@ import numpy as np
 from fitline.design.levels import Grouping
 from fitline.design.time import time_line
 from fitline.engine import Reducer
+from fitline.errors import DataError
 from fitline.estimators.estimate import Estimate
 from fitline.formula.expressions import Expression
 from fitline.formula.functions import BASES
 from fitline.formula.terms import Formula
-from fitline.inference.clusters import cluster_groupings
 from fitline.inference.covariance import Covariance
 from fitline.lazy import lazy
 from fitline.request import Request
@@ -28,14 +28,19 @@ class Case:
     request: Request
     clusters: list[Grouping]  # declared by the user, whatever errors were asked for
     periods: Grouping | None  # None if the rows are in time order, or no time is declared
+    unclear_time: bool  # whether the time column is text whose order cannot be known
 
     @staticmethod
     def of(estimate: Estimate, covariance: Covariance, request: Request) -> "Case":
-        options = request.options
-        stream = estimate.stream.having([options.time] if options.time else [])
-        estimate, clusters = cluster_groupings(estimate.over(stream), options.cluster)
-        periods = time_line(estimate.stream.reader, options.time).periods
-        return Case(estimate, covariance, request, clusters, periods)
+        cluster, time = request.options.cluster, request.options.time
+        estimate = estimate.over(estimate.stream.having([*cluster, *filter(None, [time])]))
+        reader = estimate.stream.reader
+        clusters = [way for name in cluster if len(way := reader.grouping([name])) > 1]
+        try:
+            periods, unclear = time_line(reader, time).periods, False
+        except DataError:  # only errors that need the order refuse it
+            periods, unclear = None, True
+        return Case(estimate, covariance, request, clusters, periods, unclear)
 
     @property
     def formula(self) -> Formula:
@@ -54,6 +59,11 @@ class Case:
     def plain(self) -> bool:
         """Whether it is least squares with nothing absorbed or instrumented."""
         return self.request.method == "ols" and not (self.effects or self.formula.instruments)
+
+    @property
+    def has_constant(self) -> bool:
+        spanned = self.estimate.solution.constant is not None
+        return spanned or self.formula.intercept or bool(self.effects)
 
     @property
     def suits_gls(self) -> bool:
@@ -77,7 +87,8 @@ class Case:
     @lazy
     def numeric(self) -> list[Expression]:
         """The numeric predictors. `x` stands for `I(x^2)` and `poly(x, 3)` too."""
-        levels, found = self.estimate.design.levels, {}
+        levels = self.estimate.design.levels
+        found: dict[frozenset[str], Expression] = {}
         inner = (
             v.operands[0] if v.operator in (*BASES, "center", "scale") else v
             for v in self._exogenous
@@ -97,6 +108,11 @@ class Case:
         scope = self.estimate.design.scope
         step = Reducer(lambda kept: float(np.min(scope.values(expression, kept))), min)
         return self.estimate.stream.reader.fold(step)
+
+    def without_rows(self, numbers: list[int]) -> str:
+        """The remedy that leaves these rows out, on top of the user's own filter."""
+        others, where = f"row() not in {numbers}", self.request.options.where
+        return self.request.remedy(where=f"({where}) & {others}" if where else others)
 
     def with_errors(self, se: str) -> str:
         """The remedy that switches to these errors, dropping options that only HAC takes."""

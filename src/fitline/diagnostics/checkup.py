@@ -9,7 +9,7 @@ import numpy as np
 
 from fitline.diagnostics import findings as status
 from fitline.diagnostics.case import Case
-from fitline.diagnostics.curvature import check_curvature
+from fitline.diagnostics.curvature import bends, check_curvature
 from fitline.diagnostics.dependence import check_autocorrelation, check_clustering, why_no_order
 from fitline.diagnostics.findings import (
     COEFFICIENTS,
@@ -21,6 +21,7 @@ from fitline.diagnostics.findings import (
     Finding,
 )
 from fitline.diagnostics.identification import check_collinearity, check_instruments, inflations
+from fitline.diagnostics.responses import LOGS, transformed
 from fitline.diagnostics.scan import Scan, scan
 from fitline.diagnostics.shape import check_shape
 from fitline.diagnostics.strays import FEWEST_DF, Suspects, still_outlying
@@ -92,20 +93,33 @@ def _residual_checks(case: Case) -> dict[str, Outcome]:
     lone, outliers = (suspects.lone(), suspects.outliers()) if deletable else ([], [])
     strays = sorted({*lone, *outliers})
 
+    def setting_aside(members: list[int]) -> Trial:
+        return Trial.of(case, found, found.extremes[np.array(members, int)])
+
     outcomes: dict[str, Outcome] = dict.fromkeys(PATTERNS, TOO_FEW)
-    trial = Trial.of(case, found, found.extremes[np.array(strays, int)])
+    trial = setting_aside(strays)
     if estimate.df_resid >= PATTERNS_FROM and trial.df >= PATTERNS_FROM / 2:
         outcomes, cured = _pattern_checks(trial, found)
-        heavy_tails = isinstance(outcomes["non_normal"], Finding)
-        if (
-            strays
-            and (cured is not trial or heavy_tails)
-            and not still_outlying(cured, heavy_tails)
-        ):
+        if strays != lone and _pattern_explains(trial, cured, "non_normal" in _kinds(outcomes)):
             strays = lone
+            # The same patterns, measured with the cleared rows back in.
+            restored, _ = _pattern_checks(setting_aside(lone), found)
+            outcomes = restored if _kinds(restored) == _kinds(outcomes) else outcomes
     if not deletable:
         return outcomes | {"influence": Skipped("this method cannot leave out one row at a time")}
     return outcomes | {"influence": suspects.finding(strays) if strays else None}
+
+
+def _kinds(outcomes: dict[str, Outcome]) -> set[str]:
+    return {kind for kind, outcome in outcomes.items() if isinstance(outcome, Finding)}
+
+
+def _pattern_explains(untreated: Trial, cured: Trial, heavy_tails: bool) -> bool:
+    """Whether a pattern found in the other rows makes those set aside unremarkable."""
+    if cured is untreated and not heavy_tails:
+        return False
+    logged = (trial for _, trial in transformed(untreated, LOGS) if trial.rss < untreated.rss)
+    return not (still_outlying(cured, heavy_tails) and all(map(still_outlying, logged)))
 
 
 def _pattern_checks(untreated: Trial, found: Scan) -> tuple[dict[str, Outcome], Trial]:
@@ -122,6 +136,11 @@ def _pattern_checks(untreated: Trial, found: Scan) -> tuple[dict[str, Outcome], 
         outcomes |= dict.fromkeys(("unequal_variance", "non_normal"), unneeded)
     else:
         outcomes["unequal_variance"], trial = check_variance(trial, untreated)
+        if outcomes["unequal_variance"] and isinstance(outcomes["curvature"], Finding):
+            # A few noisy rows can look like a bend, until they are given less weight.
+            weighted = untreated.divided_by(untreated.root / trial.root)
+            if not bends(weighted):
+                outcomes["curvature"], trial = None, weighted
         outcomes["non_normal"] = (
             Skipped("unequal spread hides the shape of the errors")
             if outcomes["unequal_variance"]

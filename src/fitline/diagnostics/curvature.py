@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import suppress
+from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
@@ -9,12 +10,12 @@ import numpy as np
 from fitline.design.transforms import apply_transform, learn_transform
 from fitline.diagnostics.case import ALPHA
 from fitline.diagnostics.findings import COEFFICIENTS, PREDICTIONS, Finding
-from fitline.diagnostics.responses import CAUTION, transformed
+from fitline.diagnostics.responses import CAUTION, LOGS, transformed
 from fitline.diagnostics.rewriting import power, spelled, with_response, with_terms
 from fitline.diagnostics.trial import LEAST_ROOM, Trial
 from fitline.diagnostics.wording import chance, percent
 from fitline.errors import FitlineError, listed, quoted
-from fitline.formula.expressions import parse_expression
+from fitline.formula.expressions import Expression, parse_expression
 from fitline.numerics.tails import f_p
 
 LARGE_SHARE = 0.02  # the partial R² of a bend that matters
@@ -32,9 +33,17 @@ class Bend(NamedTuple):
 class Cure(NamedTuple):
     trial: Trial
     terms: list[str]  # the predictors that it concerns
-    words: str
+    words: str  # what it adds
     added: list[str]
     removed: list[str]
+
+    @property
+    def is_curve(self) -> bool:
+        return len(self.terms) == 1 and self.added != ["1"]
+
+    @property
+    def missed(self) -> str:
+        return f"a curve in `{self.terms[0]}`" if self.is_curve else self.words
 
 
 def check_curvature(trial: Trial) -> tuple[Finding | None, Trial]:
@@ -42,14 +51,15 @@ def check_curvature(trial: Trial) -> tuple[Finding | None, Trial]:
     cured, found = trial, bends(trial)
     if not found:
         return None, trial
-    p, cures, treated = found[0].p, [], set()
+    p, cures, treated = found[0].p, list[Cure](), set[int]()
     while found and len(cures) < MOST_CURES:
         options = [(bend, cure) for bend in found[:3] for cure in _cures(cured, bend.place)]
         if not options:
             break
         bend, cure = min(options, key=lambda option: _cost(option[1].trial))
         cures.append(cure)
-        treated |= {bend.place} - {FITTED}
+        if cure.is_curve:
+            treated.add(bend.place)
         cured = cure.trial
         found = [bend for bend in bends(cured) if bend.place not in treated]
     if not cures:
@@ -63,14 +73,13 @@ def check_curvature(trial: Trial) -> tuple[Finding | None, Trial]:
         [term for cure in cures for term in cure.removed],
     )
     advice = f"Try {listed(cure.words for cure in cures)}:"
-    for function, logged in transformed(trial, ("log", "log1p")):
+    for function, logged in transformed(trial, LOGS):
         if _cost(logged) < _cost(cured) and not bends(logged):
             formula = with_response(case.formula, function)
             advice = f"Try the log of `{case.formula.response.text}`, {CAUTION}:"
     message = (
-        f"The relation with {quoted(terms)} is not the straight one that was fitted: the pattern "
-        f"left in the residuals holds {percent(share)} of the squared error. Predictions are too "
-        "high in some places and too low in others."
+        f"The fit misses {listed(cure.missed for cure in cures)}, worth {percent(share)} of its "
+        "squared error, so it predicts too high in some places and too low in others."
     )
     finding = Finding(
         "curvature",
@@ -97,7 +106,7 @@ def bends(trial: Trial) -> list[Bend]:
     for start in range(0, 0 if trial.exact else len(values), BATCH):
         powers = _new_powers(trial, values[start : start + BATCH])
         counts, gains = powers.any(axis=2).sum(axis=0), ((powers @ trial.e) ** 2).sum(axis=0)
-        tests += np.count_nonzero(counts)
+        tests += int(np.count_nonzero(counts))
         for j in np.flatnonzero(gains >= LARGE_SHARE * trial.rss):
             df = trial.df - counts[j]
             f = gains[j] / counts[j] / (max(trial.rss - gains[j], 1e-15 * trial.rss) / df)
@@ -110,9 +119,10 @@ def bends(trial: Trial) -> list[Bend]:
 def _new_powers(trial: Trial, values: np.ndarray) -> np.ndarray:
     """Each variable's square and cube, made orthonormal to the model; zero if it has them."""
     x = trial.scaled(values)
-    weighted, powers = x * trial.root, []
+    raised, powers = x, list[np.ndarray]()
     for _ in range(1 + (trial.df >= CUBE_FROM)):
-        weighted = weighted * x
+        raised = raised * x
+        weighted = trial.weighted(raised)
         new = trial.unexplained(weighted)[:, : trial.size]
         for lower in powers:
             new -= lower * _dots(lower, new)
@@ -143,39 +153,59 @@ def _cost(trial: Trial) -> float:
 
 def _cures(trial: Trial, place: int) -> Iterator[Cure]:
     if place == FITTED:
-        yield from _interaction(trial)
+        return _interaction(trial)
+    variable, values = trial.case.numeric[place], trial.rows.values[place]
+    makers = [_powers, *([_logarithm, _splines] if trial.case.has_constant else [_intercept])]
+    return chain(*(make(trial, variable, values) for make in makers))
+
+
+def _intercept(trial: Trial, variable: Expression, values: np.ndarray) -> Iterator[Cure]:
+    richer = trial.adding(np.ones((1, len(values))))
+    if richer.df < trial.df - 0.5:
+        yield Cure(richer, [variable.text], "an intercept", ["1"], [])
+
+
+def _powers(trial: Trial, variable: Expression, values: np.ndarray) -> Iterator[Cure]:
+    """A square and a cubic, with whichever lower powers the model lacks."""
+    x, name, added = trial.scaled(values)[None], variable.text, list[str]()
+    for exponent in range(1, 3 + (trial.df >= CUBE_FROM)):
+        richer = trial.adding(x**exponent)
+        if richer.df < trial.df - 0.5:
+            trial, added = richer, [*added, power(variable, exponent)]
+            if exponent > 1:
+                words = f"a {'square' if exponent == 2 else 'cubic'} of `{name}`"
+                yield Cure(trial, [name], words, added, [])
+
+
+def _logarithm(trial: Trial, variable: Expression, values: np.ndarray) -> Iterator[Cure]:
+    """The log in place of a column that stands alone in the formula."""
+    case, name, own = trial.case, variable.text, spelled(variable)
+    alone = _replaceable(trial, variable) == [own] and name in case.estimate.names
+    if not (alone and case.plain and variable.operator == "column" and case.formula.intercept):
         return
-    case, values = trial.case, trial.rows.values[place]
-    variable, x = case.numeric[place], trial.scaled(values)
-    name, columns = variable.text, set(variable.columns())
-    family = [t for t in case.formula.terms if any(set(v.columns()) == columns for v in t)]
-    replaceable = [spelled(t[0]) for t in family] if all(len(t) == 1 for t in family) else []
-
-    richer, added = trial, []
-    for exponent, words in enumerate(["", "a square", "a cubic"][: 2 + (trial.df >= CUBE_FROM)], 1):
-        wider = richer.adding(x[None] ** exponent)
-        if wider.df < richer.df - 0.5:
-            richer, added = wider, [*added, power(variable, exponent)]
-            if words:
-                yield Cure(richer, [name], f"{words} of `{name}`", added, [])
-
-    alone = family == [(variable,)] and name in case.estimate.names
-    if alone and case.plain and values.min() > 0 and (trial.whole or case.least(variable) > 0):
+    if values.min() > 0 and (trial.whole or case.least(variable) > 0):
         logs = trial.scaled(np.log(values))[None]
         swapped = trial.dropping(case.estimate.names.index(name)).adding(logs)
-        if variable.operator == "column" and case.estimate.solution.constant is not None:
-            yield Cure(
-                swapped, [name], f"the log of `{name}`", [f"log({spelled(variable)})"], replaceable
-            )
+        yield Cure(swapped, [name], f"the log of `{name}`", [f"log({own})"], [own])
 
-    fitted = values[: trial.size]
+
+def _splines(trial: Trial, variable: Expression, values: np.ndarray) -> Iterator[Cure]:
+    fitted, name = values[: trial.size], variable.text
+    distinct, removed = len(np.unique(fitted)), _replaceable(trial, variable)
     for df in (4, 8):
-        if trial.df >= 8 * df and len(np.unique(fitted)) > 2 * df:
+        if trial.df >= 8 * df and distinct > 2 * df:
             call = parse_expression(f"ns({spelled(variable)}, df={df})")
             with suppress(FitlineError):  # too many tied values for distinct knots
                 knots = learn_transform(call, lambda step: step(fitted, np.ones(trial.size)))
                 spline = trial.adding(np.array(apply_transform(call, values, knots)))
-                yield Cure(spline, [name], f"a spline of `{name}`", [call.text], replaceable)
+                yield Cure(spline, [name], f"a spline of `{name}`", [call.text], removed)
+
+
+def _replaceable(trial: Trial, variable: Expression) -> list[str]:
+    """The terms made from this variable's columns, unless one of them is an interaction."""
+    columns = set(variable.columns())
+    family = [t for t in trial.case.formula.terms if any(set(v.columns()) == columns for v in t)]
+    return [spelled(term[0]) for term in family] if all(len(t) == 1 for t in family) else []
 
 
 def _interaction(trial: Trial) -> Iterator[Cure]:
@@ -198,4 +228,4 @@ def _interaction(trial: Trial) -> Iterator[Cure]:
         pair = variables[first], variables[second]
         names = [variable.text for variable in pair]
         term = ":".join(power(variable, 1) for variable in pair)
-        yield Cure(richer, names, f"the interaction of {quoted(names)}", [term], [])
+        yield Cure(richer, names, f"an interaction of {quoted(names)}", [term], [])

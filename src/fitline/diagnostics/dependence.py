@@ -4,7 +4,7 @@ import numpy as np
 from scipy import special
 
 from fitline.diagnostics.case import ALPHA, Case
-from fitline.diagnostics.findings import UNCERTAINTY, Finding
+from fitline.diagnostics.findings import KEEP_ERRORS, UNCERTAINTY, Finding
 from fitline.diagnostics.quadratic_forms import ratio_moments
 from fitline.diagnostics.trial import Trial
 from fitline.diagnostics.wording import chance, figure
@@ -22,6 +22,8 @@ def why_no_order(trial: Trial) -> str:
     case = trial.case
     if case.estimate.sample.weight_type == "frequency":
         return "the copies of a row have no order in time"
+    if case.unclear_time:
+        return f"`{case.request.options.time}` does not put the rows in order"
     if case.request.options.errors == "matrix":
         return "the errors' covariance was given"
     if len(trial.neighbours[0]) < FEWEST_PAIRS:
@@ -72,7 +74,7 @@ def check_autocorrelation(trial: Trial) -> Finding | None:
         message += f"The {kind} errors assume that it does not, and are probably too "
         message += "small." if rho > 0 else "large."
     if panels and allowed:
-        advice, remedy = "Keep these errors:", case.with_errors(kind)
+        advice, remedy = KEEP_ERRORS, case.with_errors(kind)
     elif panels and panels[0] in (case.request.options.cluster or [case.groupings[0].name]):
         advice, remedy = f"Cluster the errors by `{panels[0]}`:", case.with_errors("CR3")
     elif not allowed:
@@ -86,7 +88,7 @@ def check_autocorrelation(trial: Trial) -> Finding | None:
         advice = "Modelling the correlation may sharpen the estimates:"
         remedy = case.request.remedy(method="gls", errors="ar1")
     else:
-        advice, remedy = "Keep these errors:", case.with_errors(kind)
+        advice, remedy = KEEP_ERRORS, case.with_errors(kind)
     return Finding(
         "autocorrelation",
         [],
@@ -131,7 +133,7 @@ def check_clustering(case: Case, cluster_sums: tuple[GroupSums, ...]) -> Finding
         names,
         message,
         case.with_errors(kind if allowed else "CR3"),
-        "Keep these errors:" if allowed else "Use clustered errors:",
+        KEEP_ERRORS if allowed else "Use clustered errors:",
         f"analysis of variance of the residuals: {chance(p)}",
         effect,
         "design effect",

@@ -24,6 +24,8 @@ TOO_FEW_ROWS = "too_few_rows"
 NOT_APPLICABLE = "not_applicable"
 UNTESTABLE = "untestable"
 
+KEEP_ERRORS = "Keep these errors:"  # the advice when the remedy is the fit as it stands
+
 
 @dataclass(frozen=True)
 class Shift:

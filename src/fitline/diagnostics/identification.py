@@ -30,7 +30,7 @@ def inflations(case: Case) -> dict[Term, float]:
     for _, own, names in places:
         for name in names:
             holding.setdefault(name, []).extend(own)
-    found, seen = {}, set()
+    found, seen = {}, set[str]()
     for term, own, names in sorted(places, key=lambda p: (len(p[0]), p[0][0].operator != "column")):
         if not (names <= seen or (len(term) > 1 and names & seen)):
             relatives = sorted({j for name in names for j in holding[name]})
@@ -41,7 +41,7 @@ def inflations(case: Case) -> dict[Term, float]:
 
 
 def check_collinearity(case: Case, vifs: dict[Term, float]) -> Finding | None:
-    """With nearly as many columns as rows, unrelated predictors overlap too. That is passed over."""
+    """Overlap that chance would give, with nearly as many columns as rows, is passed over."""
     estimate = case.estimate
     others = max(len(estimate.solution.coef) - 1 - estimate.design.intercept, 1)
     large = [

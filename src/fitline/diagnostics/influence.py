@@ -38,7 +38,7 @@ def influence_blocks(estimate: Estimate) -> Iterator[pl.DataFrame]:
         left_out = e / room
         s = np.sqrt(np.maximum(df - e * left_out, 0) / (df - 1 if df > 1 else np.nan))
         scaled = left_out / s
-        dfbetas = Matrix(block.z).combine(directions, root=scaled) if names else []
+        dfbetas = Matrix(block.z).combine(directions, root=scaled) if names else block.z
         return {
             "row": block.numbers,
             "fitted": block.fitted,

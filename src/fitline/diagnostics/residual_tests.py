@@ -93,7 +93,7 @@ def _in_time_order(estimate: Estimate, time: str | None) -> tuple[Estimate, str]
         return estimate, ""
     if len(periods) < estimate.sample.rows:
         return estimate, f"several rows share a value of `{time}`"
-    return estimate.over(replace(stream, reader=stream.reader.sorted_by(time))), ""
+    return estimate.over(replace(stream, reader=stream.reader.gathered(periods))), ""
 
 
 def _explained(products: np.ndarray, given: int) -> tuple[float, float, int]:

@@ -1,12 +1,12 @@
 """Transforms of the response, tried on the sample before they are offered as a remedy."""
 
 from collections.abc import Iterator
-from dataclasses import replace
 
 import numpy as np
 
 from fitline.diagnostics.trial import Trial
 
+LOGS = ("log", "log1p")
 CAUTION = "which then asks about ratios, not differences"
 
 
@@ -28,5 +28,4 @@ def transformed(trial: Trial, functions: tuple[str, ...]) -> Iterator[tuple[str,
     for function in filter(allowed.get, functions):
         slopes = {"log": 1 / y, "log1p": 1 / (1 + y), "sqrt": 0.5 / np.sqrt(y[y > 0])}[function]
         unit = np.exp(np.log(slopes).mean()) * case.estimate.sigma
-        values = getattr(np, function)(y) / unit
-        yield function, replace(trial, target=values * trial.root)
+        yield function, trial.explaining(getattr(np, function)(y) / unit)

@@ -30,14 +30,19 @@ def with_response(formula: Formula, function: str) -> str:
 
 
 def with_terms(formula: Formula, added: Sequence[str], removed: Sequence[str] = ()) -> str:
-    """A removed term is cut out if it stands on its own, and otherwise subtracted."""
+    """Added terms take the place of removed ones.
+
+    A removed term is cut out if it stands on its own, and otherwise subtracted.
+    """
     main = formula.text[: formula.main_end]
     cuts = [*_marks(main, "~+"), len(main)]
     parts = [main[start + 1 : end].strip() for start, end in pairwise(cuts)]
-    kept = [part for part in parts if part not in removed]
+    added = [term for term in added if term not in parts]
+    place = next((at for at, part in enumerate(parts) if part in removed), len(parts))
+    kept = [*parts[:place], *added, *(part for part in parts[place:] if part not in removed)]
     subtracted = [term for term in removed if term not in parts or "." in parts]
-    terms = " - ".join([" + ".join([*kept, *added]) or "1", *subtracted])
-    return f"{main[: cuts[0]]}~ {terms}{formula.text[formula.main_end :]}"
+    terms = " - ".join([" + ".join(kept) or "1", *subtracted])
+    return f"{main[: cuts[0]].rstrip()} ~ {terms}{formula.text[formula.main_end :]}"
 
 
 def reduced_form(formula: Formula) -> str:

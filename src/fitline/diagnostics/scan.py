@@ -14,7 +14,7 @@ from fitline.design.screen import Kept
 from fitline.diagnostics.case import Case
 from fitline.engine import Reducer
 from fitline.engine.states import GroupSums
-from fitline.estimators.estimate import FULL_LEVERAGE, Residuals
+from fitline.estimators.estimate import FULL_LEVERAGE, Estimate, Residuals
 from fitline.numerics.matrix import Matrix
 
 SAMPLE_ROWS = 10_000
@@ -56,6 +56,7 @@ class Picked:
 class Scan(NamedTuple):
     sample: Picked
     whole: bool  # whether the sample holds every observation
+    by_level: bool  # whether it holds whole levels of the first absorbed effect, not runs of rows
     extremes: Picked
     cluster_sums: tuple[GroupSums, ...]  # the count and the sum of e, by each cluster variable
 
@@ -64,12 +65,14 @@ def scan(case: Case) -> Scan:
     estimate, pick = case.estimate, _picker(case)
     k = len(estimate.solution.coef)
     rate = min((SAMPLE_ROWS if k <= WIDE else 3 * max(k, 1000)) / estimate.sample.n, 1.0)
-    periods, clusters = None if case.tied else case.periods, case.clusters
+    by_level = rate < 1 and _has_small_levels(estimate, rate)
+    keys = case.effects[0] if by_level else None if case.tied else case.periods
+    run, clusters = 1 if by_level else RUN, case.clusters
 
     def step(block: Residuals) -> tuple[list[Picked], Picked, tuple[GroupSums, ...]]:
         kept, leverage = block.rows.kept, block.leverage
-        order = block.numbers if periods is None else group_codes(periods, kept)
-        sampled = _sampled(order, block.counts, rate)
+        order = block.numbers if keys is None else group_codes(keys, kept)
+        sampled = _sampled(order // run, block.counts, rate)
         if block.counts is None:
             extreme = _extreme(block.e, leverage)
         else:  # a row that was seen several times is no stray
@@ -89,19 +92,28 @@ def scan(case: Case) -> Scan:
         return left[0] + right[0], both[_extreme(both.e, both.leverage)], sums
 
     parts, extremes, sums = estimate.fold(Reducer(step, merge))
-    return Scan(Picked.joined(parts or [extremes]), rate == 1, extremes, sums)
+    return Scan(Picked.joined(parts or [extremes]), rate == 1, by_level, extremes, sums)
 
 
-def _sampled(order: np.ndarray, counts: np.ndarray | None, rate: float) -> np.ndarray:
-    """The places of the sampled rows. A row of frequency c appears c · rate times on average."""
+def _has_small_levels(estimate: Estimate, rate: float) -> bool:
+    """Whether no level of the first absorbed effect would fill a twentieth of the sample."""
+    if not estimate.absorbed or estimate.sample.weight_type == "frequency":
+        return False
+    weights = estimate.absorbed.effects[0].weights
+    return bool(20 * weights.max() <= rate * weights.sum())
+
+
+def _sampled(keys: np.ndarray, counts: np.ndarray | None, rate: float) -> np.ndarray:
+    """The places of the sampled rows. Rows with the same key are taken or left together.
+
+    A row of frequency c appears c · rate times on average.
+    """
     if rate == 1 and counts is None:
-        return np.arange(len(order))
-    draws = order.astype(np.uint64)
-    draws //= RUN
-    draws *= _GOLDEN
+        return np.arange(len(keys))
+    draws = keys.astype(np.uint64) * _GOLDEN
     if counts is None:
         return np.flatnonzero(draws < np.uint64(rate * 2.0**64))
-    return np.repeat(np.arange(len(order)), (counts * rate + (draws >> 40) / 2**24).astype(int))
+    return np.repeat(np.arange(len(keys)), (counts * rate + (draws >> 40) / 2**24).astype(int))
 
 
 def _extreme(e: np.ndarray, leverage: np.ndarray) -> np.ndarray:

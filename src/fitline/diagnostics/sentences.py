@@ -92,10 +92,6 @@ def _logged(call: Expression) -> str:
     return f"{'1 + ' * (call.operator == 'log1p')}`{call.operands[0].text}`"
 
 
-def _percent(change: float) -> str:
-    return f"{'+' * bool(change > 0)}{figure(100 * change, 3)}%"
-
-
 class Speaker:
     """Knows the response's scale, and which terms share a variable."""
 
@@ -162,11 +158,12 @@ class Speaker:
             setting += f", within the same {quoted(effects)}"
         scaled = reading._replace(values=reading.values * np.prod([p.step for p in contrasts]))
         first, *further = (part.contrast for part in contrasts)
+        size, interval = self._difference(scaled)
         if not further:
-            return f"Where {first}, {self.response} is {self._difference(scaled)}{setting}."
+            size = f"typically {size}" if self.base else f"{size} on average"
+            return f"Where {first}, {self.response} is {size} {interval}{setting}."
         gap = f"{'ratio' if self.base else 'difference'} in {self.response} seen where {first}"
-        change = self._difference(scaled, average=False)
-        return f"The {gap} is itself {change} where {listed(further)}{setting}."
+        return f"The {gap} is itself {size} where {listed(further)} {interval}{setting}."
 
     def _at_rest(self, coding: Coding) -> str:
         """The condition under which a variable's columns are zero."""
@@ -181,14 +178,16 @@ class Speaker:
         labels = self.design.levels[variable.text].labels
         return f"`{name}` is `{labels[int(coding.columns_of.argmax())]}`"
 
-    def _difference(self, reading: Reading, average: bool = True) -> str:
-        direction = "higher" if reading.values[0] >= 0 else "lower"
-        if not self.base:
-            size = f"{figure(abs(reading.values[0]), 3)} {direction}{' on average' * average}"
-            return f"{size} {reading.interval(lambda v: '+' * bool(v > 0) + figure(v, 3))}"
-        changes = reading._replace(values=np.expm1(reading.values * np.log(self.base)))
-        size = f"{'typically ' * average}{figure(abs(100 * changes.values[0]), 3)}% {direction}"
-        return f"{size} {changes.interval(_percent)}"
+    def _difference(self, reading: Reading) -> tuple[str, str]:
+        """Such as "3 lower" or, for a logged response, "20% higher"; and its interval."""
+        unit = "%" if self.base else ""
+        if self.base:
+            reading = reading._replace(values=100 * np.expm1(reading.values * np.log(self.base)))
+        change = reading.values[0]
+        return (
+            f"{figure(abs(change), 3)}{unit} {'higher' if change >= 0 else 'lower'}",
+            reading.interval(lambda value: f"{'+' if value > 0 else ''}{figure(value, 3)}{unit}"),
+        )
 
     def _level(self, opening: str, reading: Reading) -> str:
         """Undoing a log gives the geometric mean, which is below the mean."""

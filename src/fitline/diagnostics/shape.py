@@ -1,17 +1,22 @@
 """Looks for residuals that are skewed or heavy-tailed."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
+
+import numpy as np
 
 from fitline.diagnostics.case import ALPHA
 from fitline.diagnostics.curvature import bends
 from fitline.diagnostics.findings import UNCERTAINTY, Finding
-from fitline.diagnostics.responses import CAUTION, transformed
+from fitline.diagnostics.responses import CAUTION, LOGS, transformed
 from fitline.diagnostics.rewriting import with_response
 from fitline.diagnostics.shapiro import FEWEST_VALUES, MOST_VALUES, shapiro_wilk
 from fitline.diagnostics.trial import Trial
-from fitline.diagnostics.wording import chance, figure
+from fitline.diagnostics.wording import chance, check_rows, figure, named_rows
+from fitline.numerics.tails import t_p
 
 LARGE_SKEW, LARGE_KURTOSIS = 1.0, 2.0
+MOST_WILD = 3
 MANY_DF = 100  # from here a coefficient averages enough errors to be near normal itself
 
 
@@ -21,10 +26,12 @@ class Shape(NamedTuple):
     evidence: str
 
 
-def odd_shape(trial: Trial) -> Shape | None:
-    if trial.exact or len(trial.standardised) < FEWEST_VALUES:
+def odd_shape(trial: Trial, ignored: Sequence[int] = ()) -> Shape | None:
+    """`ignored` are places among the standardised residuals."""
+    if trial.exact or len(trial.standardised) < FEWEST_VALUES + len(ignored):
         return None
-    centred = trial.standardised - trial.standardised.mean()
+    centred = np.delete(trial.standardised, ignored)
+    centred -= centred.mean()
     squares = centred * centred
     skew = float((squares * centred).mean() / squares.mean() ** 1.5)
     kurtosis = float((squares * squares).mean() / squares.mean() ** 2 - 3)
@@ -52,18 +59,10 @@ def check_shape(trial: Trial, untreated: Trial) -> Finding | None:
         if allowed
         else "With so few rows, p-values and intervals are only rough, prediction intervals most."
     )
-    advice = "No simple transform of the response cures it, so rely on robust errors:"
-    remedy, response = case.with_robust_errors(), case.formula.response.text
-    for function, other in transformed(untreated, ("log", "log1p", "sqrt")):
-        if other.rss < untreated.rss and not odd_shape(other) and not bends(other):
-            remedy = case.request.remedy(with_response(case.formula, function))
-            advice = f"Try the log of `{response}`, {CAUTION}:"
-            if function == "sqrt":
-                advice = f"Try the square root of `{response}`, which changes what a slope means:"
-            break
+    advice, remedy, rows = _remedy(trial, untreated)
     return Finding(
         "non_normal",
-        [],
+        rows,
         [],
         message,
         remedy,
@@ -74,3 +73,22 @@ def check_shape(trial: Trial, untreated: Trial) -> Finding | None:
         [UNCERTAINTY],
         allowed,
     )
+
+
+def _remedy(trial: Trial, untreated: Trial) -> tuple[str, str, list[int]]:
+    """The advice, what to run, and the rows that are to blame if they are few."""
+    case, response = trial.case, trial.case.formula.response.text
+    for function, other in transformed(untreated, (*LOGS, "sqrt")):
+        if other.rss < untreated.rss and not odd_shape(other) and not bends(other):
+            advice = f"Try the log of `{response}`, {CAUTION}:"
+            if function == "sqrt":
+                advice = f"Try the square root of `{response}`, which changes what a slope means:"
+            return advice, case.request.remedy(with_response(case.formula, function)), []
+    sizes = np.abs(trial.standardised)
+    wild = np.flatnonzero(len(sizes) * t_p(sizes, trial.df) < ALPHA).tolist()
+    if trial.whole and 0 < len(wild) <= MOST_WILD and not odd_shape(trial, wild):
+        rows = sorted(set(trial.rows.numbers[trial.informative[wild]].tolist()))
+        advice = f"It comes from {named_rows(rows)}. {check_rows(rows)}"
+        return advice, case.without_rows(rows), rows
+    advice = "No simple transform of the response cures it, so rely on robust errors:"
+    return advice, case.with_robust_errors(), []

@@ -6,13 +6,18 @@ from typing import NamedTuple
 import numpy as np
 from scipy import special
 
-from fitline.design.screen import name_rows
 from fitline.diagnostics.case import ALPHA, Case
 from fitline.diagnostics.findings import COEFFICIENTS, PREDICTIONS, UNCERTAINTY, Finding, Shift
 from fitline.diagnostics.scan import Picked
 from fitline.diagnostics.trial import Trial
-from fitline.diagnostics.wording import chance, figure, figures_apart, percent
-from fitline.engine.states import RowSet
+from fitline.diagnostics.wording import (
+    chance,
+    check_rows,
+    figure,
+    figures_apart,
+    named_rows,
+    percent,
+)
 from fitline.estimators.estimate import FULL_LEVERAGE
 from fitline.lazy import lazy
 from fitline.numerics.tails import f_p, t_p
@@ -22,6 +27,7 @@ LARGE_COOK = 0.5
 LARGE_SHARE = 0.2  # of the residual sum of squares, in one row
 LONE_ROOM = 0.01  # 1 - h, below which a row decides a slope alone
 MOST_FAR, MOST_STRAYS = 5, 10
+MOST_SHIFTS = 3
 FEWEST_DF = 3  # for one row to be judged against the others
 
 
@@ -50,6 +56,13 @@ class Suspects:
             hat += (codes == codes[:, None]) * np.sqrt(np.outer(share, share))
         repeats = max(len(rows.shares) - 1, 0) / self.case.estimate.sample.weight_total
         return np.eye(len(rows)) - hat + repeats * np.outer(rows.root, rows.root)
+
+    @lazy
+    def _rounding(self) -> float:
+        """The largest miss, in units of σ, that rounding the response to few decimals explains."""
+        y = self.rows.response
+        steps = (10.0**-d for d in range(7) if (np.abs(y.round(d) - y) <= 1e-12 * np.abs(y)).all())
+        return 0.75 * next(steps, 0.0) / self.case.estimate.sigma
 
     def without(self, members: list[int]) -> Deletion | None:
         """None if the other rows cannot estimate the model."""
@@ -128,6 +141,7 @@ class Suspects:
         material = (cooks >= LARGE_COOK) | (gains >= LARGE_SHARE * (deletion.rss + gains))
         material |= (joint >= LARGE_COOK) & (cooks >= joint / len(members) ** 2 / 2)
         clear = t_p(np.sqrt(gains * deletion.df / deletion.rss), deletion.df) < ALPHA
+        clear &= np.abs(deletion.misses) / self.rows.root[members] > self._rounding
         failing = np.flatnonzero(~(material & clear))
         return int(failing[gains[failing].argmin()]) if len(failing) else None
 
@@ -156,68 +170,64 @@ class Suspects:
         return far[(room < LONE_ROOM / slopes) & (by_chance < ALPHA / 10)].tolist()
 
     def finding(self, members: list[int]) -> Finding:
-        estimate, request = self.case.estimate, self.case.request
-        numbers = sorted(self.rows.numbers[members].tolist())
-        one = len(numbers) == 1
-        subject = name_rows(RowSet.of(np.array(numbers))).capitalize()
-        leverage = float(self.rows.leverage[members].max())
-        harms, shifts = [PREDICTIONS, COEFFICIENTS, UNCERTAINTY], []
+        estimate, numbers = self.case.estimate, sorted(self.rows.numbers[members].tolist())
+        subject, s = named_rows(numbers).capitalize(), "s" * (len(numbers) == 1)
+        them, leverages = "it" if s else "them", self.rows.leverage[members]
+        shifts = []
         if (deletion := self.without(members)) is None or deletion.df < 1:
-            farthest = members[int(self.rows.leverage[members].argmax())]
-            terms = [estimate.names[j] for j in self._most_moved(self.rows.z[:, farthest])[:1]]
+            moved = self._most_moved(self.rows.z[:, members[leverages.argmax()]])
+            terms = [estimate.names[j] for j in moved[:1]]
             message = (
-                f"{subject} {'steers' if one else 'steer'} the fit: the `{terms[0]}` coefficient "
-                f"rests on {'this row' if one else 'these rows'} alone, and no other can confirm "
-                "it."
+                f"{subject} steer{s} the fit: the `{terms[0]}` coefficient rests on {them} alone, "
+                "and no other row can confirm it."
             )
-            evidence, size, measure = f"leverage {leverage:.3g}", leverage, "leverage"
+            size, measure = float(leverages.max()), "leverage"
+            evidence = f"leverage {size:.3g}"
         else:
-            move = self.rows.z[:, members] @ deletion.misses
-            coef, changes = estimate.solution.coef, estimate.solution.loadings @ move
-            shifts = [
-                Shift(
-                    estimate.names[j], float(coef[j]), float(coef[j] - estimate.sigma * changes[j])
-                )
-                for j in self._most_moved(move)[:3]
-            ]
-            terms, p = [shift.term for shift in shifts], self.joint_p(deletion)
+            shifts, p = self._shifts(members, deletion), self.joint_p(deletion)
+            terms = [shift.term for shift in shifts]
             size, measure = self.cook(members, deletion), "Cook's distance"
-            share = 1 - deletion.rss / estimate.df_resid
-            if size >= LARGE_COOK:
-                message = f"{subject} {'steers' if one else 'steer'} the fit"
-            elif p < ALPHA:
-                message = f"{subject} {'lies' if one else 'lie'} far from the fit, with "
-                message += f"{percent(share)} of all the squared error"
+            share = percent(1 - deletion.rss / estimate.df_resid)
+            if p >= ALPHA:
+                message = f"{subject} lie{s} so far out that {'it' if s else 'they'} set{s} a slope"
+            elif size >= LARGE_COOK:
+                message = f"{subject} steer{s} the fit"
             else:
-                message = f"{subject} {'lies' if one else 'lie'} far enough out to decide a slope"
-            message += self._comparison(shifts, "it" if one else "them")
+                message = f"{subject} lie{s} far from the fit, with {share} of its squared error"
+            message += self._comparison(shifts[0], them) if shifts else "."
             evidence = (
-                f"Cook's distance {figure(size)}, leverage {leverage:.3g}, {percent(share)} of the "
+                f"Cook's distance {figure(size)}, leverage {leverages.max():.3g}, {share} of the "
                 f"squared error; against the other rows' fit, {chance(p)}"
             )
-        others, where = f"row() not in {numbers}", request.options.where
         return Finding(
             "influence",
             numbers,
             terms,
             message,
-            request.remedy(where=f"({where}) & {others}" if where else others),
-            f"Check {'that row' if one else 'those rows'} for mistakes, and compare the fit "
-            f"without {'it' if one else 'them'}:",
+            self.case.without_rows(numbers),
+            check_rows(numbers),
             evidence,
             size,
             measure,
-            harms,
+            [PREDICTIONS, COEFFICIENTS, UNCERTAINTY],
             shifts=shifts,
         )
 
-    def _comparison(self, shifts: list[Shift], them: str) -> str:
-        if not shifts:
-            return "."
-        without, within = figures_apart(shifts[0].without_rows, shifts[0].with_rows)
+    def _shifts(self, members: list[int], deletion: Deletion) -> list[Shift]:
+        """b - b₍S₎ = σ loadings Z_Sᵀ d, for the coefficients that move most."""
+        estimate, move = self.case.estimate, self.rows.z[:, members] @ deletion.misses
+        coef = estimate.solution.coef
+        without = coef - estimate.sigma * (estimate.solution.loadings @ move)
+        return [
+            Shift(estimate.names[j], float(coef[j]), float(without[j]))
+            for j in self._most_moved(move)[:MOST_SHIFTS]
+        ]
+
+    def _comparison(self, shift: Shift, them: str) -> str:
+        without, within = figures_apart(shift.without_rows, shift.with_rows)
         about = "about " * (len(self.case.effects) > 1)
         return (
-            f": without {them} the `{shifts[0].term}` coefficient is {about}{without} instead of "
+            f": without {them} the `{shift.term}` coefficient is {about}{without} instead of "
             f"{within}."
         )
 
@@ -230,7 +240,7 @@ class Suspects:
         return [j for j in slopes if sizes[j] >= sizes[slopes[0]] / 2] or order
 
 
-def still_outlying(cured: Trial, heavy_tails: bool) -> bool:
+def still_outlying(cured: Trial, heavy_tails: bool = False) -> bool:
     """Whether the rows set aside still stand out, once the pattern in the rest is allowed for."""
     worst, n = cured.surprises().max(), cured.case.estimate.sample.n
     return bool(n * (np.exp(-worst) if heavy_tails else t_p(worst, cured.df)) < ALPHA / 5)

@@ -23,10 +23,12 @@ class Trial:
     case: Case
     rows: Picked
     size: int
-    whole: bool
+    whole: bool  # these two are as in Scan
+    by_level: bool
     columns: np.ndarray  # weighted, one per array row
     target: np.ndarray  # the weighted response, less any combination of the columns
     root: np.ndarray
+    base: "Trial | None" = None  # one with the same leading columns, whose work can be reused
 
     @staticmethod
     def of(case: Case, found: Scan, aside: Picked) -> "Trial":
@@ -34,15 +36,34 @@ class Trial:
         if len(aside):
             others = np.flatnonzero(~np.isin(rows.numbers, aside.numbers))
             rows = Picked.joined([rows[others], aside])
-        return Trial(case, rows, len(rows) - len(aside), found.whole, rows.z, rows.e, rows.root)
+        size = len(rows) - len(aside)
+        trial = Trial(case, rows, size, found.whole, found.by_level, rows.z, rows.e, rows.root)
+        if len(aside) and len(trial.z) < len(rows.z):
+            # A wild value such as 1e15 squeezes its column's other values out of z.
+            terms = [variable.text in case.estimate.names for variable in case.numeric]
+            return trial.adding(trial.scaled(rows.values[terms]))
+        return trial
+
+    def weighted(self, columns: np.ndarray) -> np.ndarray:
+        """Treated as the fit treated its own columns: weighted, or filtered for AR(1) errors."""
+        if self.case.request.options.errors == "ar1":
+            rho, follows = self.case.estimate.figures["rho"], np.diff(self.rows.times) < RUN
+            # A row whose predecessor was not sampled stands in for it.
+            before = np.where(follows | self.whole, columns[:, :-1], columns[:, 1:])
+            first = np.sqrt(1 - rho**2) * columns[:, :1]
+            columns = np.hstack([first, columns[:, 1:] - rho * before])
+        return columns * self.root
 
     def adding(self, columns: np.ndarray) -> "Trial":
         """With more columns, given unweighted."""
-        weighted = columns * self.root
+        weighted = self.weighted(columns)
         sizes = np.linalg.norm(weighted[:, : self.size], axis=1, keepdims=True)
-        return replace(
-            self, columns=np.vstack([self.columns, weighted / np.maximum(sizes, 1e-300)])
-        )
+        columns = np.vstack([self.columns, weighted / np.maximum(sizes, 1e-300)])
+        return replace(self, columns=columns, base=self)
+
+    def explaining(self, response: np.ndarray) -> "Trial":
+        """With another response, given unweighted."""
+        return replace(self, target=response * self.root, base=self)
 
     def dropping(self, position: int) -> "Trial":
         """Without the column of one of the fit's coefficients."""
@@ -52,25 +73,29 @@ class Trial:
         unique, columns = own @ self.columns[: len(own)], self.columns.copy()
         columns[: len(own)] -= np.outer(own, unique)
         effect = own @ estimate.solution.effects / estimate.sigma
-        return replace(self, columns=columns, target=self.target + effect * unique)
+        return replace(self, columns=columns, target=self.target + effect * unique, base=None)
 
     def divided_by(self, spread: np.ndarray) -> "Trial":
         """Weighted for errors of this relative size."""
-        return replace(
-            self,
-            columns=self.columns / spread,
-            target=self.target / spread,
-            root=self.root / spread,
-        )
+        columns, target, root = (part / spread for part in (self.columns, self.target, self.root))
+        return replace(self, columns=columns, target=target, root=root, base=None)
+
+    @lazy
+    def _effects(self) -> list[np.ndarray]:
+        """The level of each row, in each absorbed effect that the sample can estimate."""
+        return [
+            np.unique(self.rows.groups[j], return_inverse=True)[1]
+            for j, effect in enumerate(self.case.effects)
+            if self.whole or (self.by_level and j == 0) or 20 * len(effect) <= self.size
+        ]
 
     def _within(self, columns: np.ndarray) -> np.ndarray:
-        """Less the absorbed effects. A part of the rows cannot estimate them, so it leaves them."""
-        effects = self.rows.groups[: len(self.rows.shares)]
-        if not (self.whole and len(effects)):
+        """Less those effects."""
+        if not (effects := self._effects):
             return columns
         fitted = np.where(np.arange(len(self.root)) < self.size, self.root, 0)
         columns = columns.copy()
-        for codes in list(effects) * (1 if len(effects) == 1 else SWEEPS):
+        for codes in effects * (1 if len(effects) == 1 else SWEEPS):
             share = self.root / np.maximum(np.bincount(codes, fitted**2), 1e-300)[codes]
             for column in columns:
                 column -= np.bincount(codes, column * fitted)[codes] * share
@@ -78,14 +103,19 @@ class Trial:
 
     @lazy
     def _basis(self) -> np.ndarray:
-        """Orthonormal over the fitted rows. A second round finds directions that the first blurs."""
-        basis = self._within(self.columns)
+        if self.base is None:
+            return self._orthonormal(self._within(self.columns))
+        added = self.base.unexplained(self.columns[len(self.base.columns) :])
+        return np.vstack([self.base._basis, self._orthonormal(added)])
+
+    def _orthonormal(self, basis: np.ndarray) -> np.ndarray:
+        """Over the fitted rows. The second round tells faint directions from rounding error."""
         for floor in (0.0, 1e-6):
             products = basis[:, : self.size] @ basis[:, : self.size].T
             if np.abs(products - np.eye(len(basis))).max(initial=0) < 1e-10:
                 break
             sizes, axes = np.linalg.eigh(products)
-            sizes = np.maximum(sizes, 1e-14 * sizes[-1])
+            sizes = np.maximum(sizes, 1e-14 * max(sizes[-1], 1))
             basis = (axes / np.sqrt(sizes))[:, sizes > floor].T @ basis
         return basis
 
@@ -146,7 +176,7 @@ class Trial:
 
     def scaled(self, values: np.ndarray) -> np.ndarray:
         """Each array row brought within ±1 in the fitted rows; centred if the model allows."""
-        if self.case.estimate.solution.constant is not None or self.case.effects:
+        if self.case.has_constant:
             values = values - values[..., : self.size].mean(axis=-1, keepdims=True)
         reach = np.abs(values[..., : self.size]).max(axis=-1, keepdims=True)
         return values / np.where(reach > 0, reach, 1)
@@ -163,7 +193,7 @@ class Trial:
         units = self.rows.groups[0, : self.size] if case.tied else np.zeros(self.size, int)
         order = np.lexsort((times, units))
         steps = np.diff(times[order])
-        adjacent = (steps == 1) if case.tied else (steps < RUN) | self.whole
+        adjacent = (steps == 1) if case.tied or self.by_level else (steps < RUN) | self.whole
         adjacent &= np.diff(units[order]) == 0
         return order[:-1][adjacent], order[1:][adjacent]
 

@@ -7,8 +7,8 @@ import numpy as np
 
 from fitline.diagnostics.case import ALPHA
 from fitline.diagnostics.curvature import bends
-from fitline.diagnostics.findings import UNCERTAINTY, Finding
-from fitline.diagnostics.responses import CAUTION, transformed
+from fitline.diagnostics.findings import KEEP_ERRORS, UNCERTAINTY, Finding
+from fitline.diagnostics.responses import CAUTION, LOGS, transformed
 from fitline.diagnostics.rewriting import with_response
 from fitline.diagnostics.shapiro import normal_scores
 from fitline.diagnostics.trial import Trial
@@ -72,14 +72,14 @@ def _remedy(trial: Trial, allowed: bool) -> tuple[str, str]:
     case = trial.case
     if not allowed:
         return "Use errors that allow for it:", case.with_robust_errors()
-    for function, logged in transformed(trial, ("log", "log1p")):
+    for function, logged in transformed(trial, LOGS):
         if logged.rss < trial.rss and not widest_fan(logged) and not bends(logged):
             advice = f"The log of `{case.formula.response.text}`, {CAUTION}, evens the spread:"
             return advice, case.request.remedy(with_response(case.formula, function))
     if case.suits_gls:
         remedy = case.request.remedy(method="gls", errors="heteroscedastic")
         return "Weighting the rows by their spread may sharpen the estimates:", remedy
-    return "Keep these errors:", case.with_robust_errors()
+    return KEEP_ERRORS, case.with_robust_errors()
 
 
 def widest_fan(trial: Trial) -> Fan | None:

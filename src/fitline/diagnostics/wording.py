@@ -1,6 +1,9 @@
-"""Numbers as they read best inside a sentence."""
+"""Numbers and rows as they read best inside a sentence."""
 
 import math
+
+from fitline.design.screen import name_rows
+from fitline.engine.states import RowSet
 
 
 def figure(value: float, digits: int = 2) -> str:
@@ -23,3 +26,12 @@ def percent(share: float) -> str:
 
 def chance(p: float) -> str:
     return "p < 1e-12" if p < 1e-12 else f"p = {min(p, 1):.1g}"
+
+
+def named_rows(numbers: list[int]) -> str:
+    return name_rows(RowSet(len(numbers), tuple(numbers)))
+
+
+def check_rows(numbers: list[int]) -> str:
+    those, them = ("that row", "it") if len(numbers) == 1 else ("those rows", "them")
+    return f"Check {those} for mistakes, and compare the fit without {them}:"

@@ -3,27 +3,33 @@
 from html import escape
 from typing import Any
 
+from fitline.diagnostics.findings import KEEP_ERRORS, UNTESTABLE
 from fitline.render.text import paragraph, printable
 
 UNTESTED = "Residuals cannot show whether something left out biases the coefficients."
 
 
-def _findings(summary: dict[str, Any]) -> list[dict[str, Any]]:
-    """Those that need action come first."""
-    return sorted(summary["findings"], key=lambda finding: finding["allowed_for"])
+def _entries(summary: dict[str, Any]) -> list[tuple[str, str]]:
+    """The words of each finding and what to run, if anything. Those that need action come first."""
+    return [
+        (finding["message"], "")
+        if finding["advice"] == KEEP_ERRORS
+        else (f"{finding['message']} {finding['advice']}", finding["remedy"])
+        for finding in sorted(summary["findings"], key=lambda finding: finding["allowed_for"])
+    ]
 
 
 def _caveat(summary: dict[str, Any]) -> str:
-    return UNTESTED if any(check["status"] == "untestable" for check in summary["checks"]) else ""
+    return UNTESTED * any(check["status"] == UNTESTABLE for check in summary["checks"])
 
 
 def checkup_text(summary: dict[str, Any]) -> str:
     if not summary["verdict"]:
         return ""
     lines = [paragraph(f"Check-up: {summary['verdict']}")]
-    for finding in _findings(summary):
-        lines.append(paragraph(f"{finding['message']} {finding['advice']}", "- "))
-        lines.append(f"    {printable(finding['remedy'])}")  # on one line, to be copied
+    for words, remedy in _entries(summary):
+        # The remedy stays on one line, to be copied.
+        lines += [paragraph(words, "- "), remedy and f"    {printable(remedy)}"]
     return "\n".join(filter(None, [*lines, _caveat(summary)]))
 
 
@@ -31,11 +37,10 @@ def checkup_html(summary: dict[str, Any]) -> str:
     if not summary["verdict"]:
         return ""
     items = "".join(
-        f"<li>{escape(finding['message'])} {escape(finding['advice'])}"
-        f"<pre><code>{escape(finding['remedy'])}</code></pre></li>"
-        for finding in _findings(summary)
+        f"<li>{escape(words)}{remedy and f'<pre><code>{escape(remedy)}</code></pre>'}</li>"
+        for words, remedy in _entries(summary)
     )
     return (
         f"<p><strong>Check-up:</strong> {escape(summary['verdict'])}</p>"
-        f"{f'<ul>{items}</ul>' if items else ''}<p>{_caveat(summary)}</p>"
+        f"{items and f'<ul>{items}</ul>'}<p>{_caveat(summary)}</p>"
     )
