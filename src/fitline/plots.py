@@ -39,8 +39,11 @@ def scale_location(fit: Fit, ax: Axes | None = None) -> Axes:
 
 def leverage(fit: Fit, ax: Axes | None = None) -> Axes:
     """Standardised residuals against leverage, with the contours of Cook's distance 0.5 and 1."""
-    if _with_rows(fit).design.formula.instruments:
-        raise FitlineError("A fit with instruments has no plot of leverage and Cook's distance.")
+    if not figures.has_leverage(_with_rows(fit)):
+        raise FitlineError(
+            "Cook's distance is not available with instruments, several absorbed effects or "
+            "correlated errors."
+        )
     return _draw(_row_chart(fit, "leverage"), ax)
 
 

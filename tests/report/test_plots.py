@@ -12,6 +12,7 @@ from scipy.special import ndtri
 
 import fitline as fl
 from fitline import plots
+from fitline.diagnostics.case import Case
 from fitline.diagnostics.panels import gather_panels, group_scores
 from fitline.engine import Engine
 
@@ -156,7 +157,9 @@ def test_group_scores_are_scaled_mean_residuals():
     theirs = smf.ols("y ~ x", frame.to_pandas()).fit()
     sums = np.bincount(frame["g"], theirs.resid)
     expected = np.sort(sums / np.sqrt(10 * theirs.scale))
-    np.testing.assert_allclose(group_scores(fl.ols("y ~ x", frame).estimate, "g"), expected)
+    fit = fl.ols("y ~ x", frame, cluster="g")
+    case = Case.of(fit.estimate, fit.errors.chosen, fit.request)
+    np.testing.assert_allclose(group_scores(case, "g"), expected)
 
 
 AWKWARD = {

@@ -10,6 +10,9 @@ from click.testing import CliRunner
 
 import fitline as fl
 from fitline.cli import main
+from fitline.model.explanation import Explanation
+from fitline.model.figures import evidence
+from fitline.render.figures.style import data_uri
 
 pytestmark = pytest.mark.filterwarnings("error")
 
@@ -119,3 +122,54 @@ def test_a_failed_report_leaves_the_old_one(tmp_path):
     with pytest.raises(fl.FitlineError, match="changed"):
         fit.report(tmp_path / "report.html")
     assert [(p.name, p.read_text()) for p in tmp_path.iterdir()] == [("report.html", "old")]
+
+
+def test_names_in_sentences_are_set_as_code(six):
+    assert "<code>size</code>" in six.html
+    assert "<code>" not in six.text
+
+
+def planted(kind):
+    random = np.random.default_rng(1)
+    x, z, error = random.normal(size=(3, 400))
+    group = random.integers(0, 20, 400)
+    errors = {
+        "curvature": error + x**2,
+        "unequal_variance": error * np.exp(0.7 * x),
+        "autocorrelation": np.convolve(error, [1, 0.8, 0.6, 0.4], "same"),
+        "clustering": error + random.normal(size=20)[group],
+        "non_normal": random.exponential(size=400),
+    }
+    z = x + 0.1 * z if kind == "collinearity" else z
+    data = {"x": x, "z": z, "g": group, "y": x + z + errors.get(kind, error)}
+    return fl.ols("y ~ x + z", data, cluster="g" if kind == "clustering" else None)
+
+
+@pytest.mark.parametrize(
+    ("kind", "shows"),
+    [
+        ("curvature", r"Residuals against a predictor: .* against x,"),
+        ("unequal_variance", "Spread against a predictor|Scale and location"),
+        ("autocorrelation", "Residuals in order, first 200"),
+        ("clustering", "The mean residual of each group of g"),
+        ("non_normal", "Normal quantiles"),
+        ("collinearity", "Variance inflation: x"),
+    ],
+)
+def test_each_kind_of_finding_has_the_plot_that_shows_it(kind, shows):
+    fit = planted(kind)
+    (finding,) = [finding for finding in fit.check().findings if finding.kind == kind]
+    _, chart = evidence(fit, finding)
+    assert re.match(shows, chart.description)
+    assert data_uri(chart.figure()).startswith("data:image/svg+xml")
+
+
+def test_a_page_that_would_be_too_large_is_made_smaller(tmp_path, monkeypatch):
+    fit = fl.ols("price ~ size", SIX)
+    monkeypatch.setattr(Explanation, "to_html", lambda self: "<p>sums</p>" * 200_000)
+    assert len(page_of(fit, tmp_path).html.encode()) < 2_000_000
+
+
+def test_a_lasso_has_a_report(tmp_path):
+    page = page_of(planted("collinearity").refit(method="lasso"), tmp_path)
+    assert {"Coefficient paths", "Error on held-out rows"} <= page.lettering()

@@ -10,7 +10,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from fitline.design.design import Design
-from fitline.design.reader import group_codes
+from fitline.diagnostics.case import Case
 from fitline.diagnostics.findings import Finding
 from fitline.diagnostics.panels_bins import (
     FEWEST_SMOOTHED,
@@ -32,13 +32,13 @@ from fitline.diagnostics.panels_rows import (
     opening,
     taken,
 )
+from fitline.diagnostics.scan import scan
 from fitline.engine import Reducer, add
-from fitline.engine.states import GroupSums, Range
+from fitline.engine.states import Range
 from fitline.estimators.estimate import FULL_LEVERAGE, Estimate, Residuals
 from fitline.formula.expressions import Expression, column
 from fitline.formula.functions import BASES
 from fitline.inference.statistics import typical_weight
-from fitline.numerics.matrix import Matrix
 from fitline.numerics.triangular import lengths
 
 MOST_POINTS = 2000  # beyond, rows are binned
@@ -46,6 +46,7 @@ MOST_LABELS, USUAL_LABELS = 6, 3
 MOST_ADDED = 6
 MOST_GROUPS = 300
 _SMOOTHED = ("residual", "spread")
+_SHOWN_BY = {"curvature": "residual", "unequal_variance": "spread"}
 
 
 @dataclass(frozen=True)
@@ -64,7 +65,7 @@ class Scatter:
 
 @dataclass(frozen=True)
 class Panels:
-    """Scatters by name, such as "residuals", "against TERM" and "added TERM"."""
+    """Scatters by name, such as "residuals", "spread against TERM" and "added TERM"."""
 
     scatters: dict[str, Scatter]
     flagged: tuple[int, ...]  # the rows that findings name
@@ -172,10 +173,10 @@ def _plan(
         variables = {"predictor": predictor, "column": column(predictor.columns()[0])}
         pairs["data"] = ("predictor", "response")
     for finding in findings:
-        if finding.kind in ("curvature", "unequal_variance"):
+        if measure := _SHOWN_BY.get(finding.kind):
             for term in [term for term in finding.terms if term in numeric][:1]:
                 variables[f"value {term}"] = numeric[term]
-                pairs[f"against {term}"] = (f"value {term}", "residual")
+                pairs[f"{measure} against {term}"] = (f"value {term}", measure)
     places = {term: estimate.names.index(term) for term in added}
     in_words = time is not None and reader.table.fields[time].kind == "text"
     measures = RowMeasures(
@@ -278,22 +279,13 @@ def cooks_contour(leverage: np.ndarray, distance: float, n_parameters: int) -> n
     return np.sqrt(distance * n_parameters * (1 - leverage) / leverage)
 
 
-def group_scores(estimate: Estimate, cluster: str) -> np.ndarray:
+def group_scores(case: Case, cluster: str) -> np.ndarray:
     """Each group's Σe/√n, in rising order: standard normal if rows are independent.
 
     Of many groups, it gives evenly spaced ranks.
     """
-    estimate = estimate.over(estimate.stream.having([cluster]))
-    grouping = estimate.stream.reader.grouping([cluster])
-
-    def step(block: Residuals) -> GroupSums:
-        codes = group_codes(grouping, block.rows.kept)
-        return GroupSums.of(
-            Matrix([np.ones(block.size), block.e]), codes, len(grouping), block.counts
-        )
-
-    sizes, sums = estimate.fold(Reducer(step)).dense().T
+    place = [grouping.name for grouping in case.clusters].index(cluster)
+    sizes, sums = scan(case).cluster_sums[place].dense().T
     scores = np.sort(sums[sizes > 0] / np.sqrt(sizes[sizes > 0]))
-    return scores[
-        np.linspace(0, len(scores) - 1, min(len(scores), MOST_GROUPS)).round().astype(int)
-    ]
+    ranks = np.linspace(0, len(scores) - 1, min(len(scores), MOST_GROUPS))
+    return scores[ranks.round().astype(int)]

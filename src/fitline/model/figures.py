@@ -10,7 +10,9 @@ import polars as pl
 from matplotlib.figure import Figure
 
 from fitline.design.screen import Kept
+from fitline.diagnostics.case import Case
 from fitline.diagnostics.findings import Finding
+from fitline.diagnostics.identification import inflations
 from fitline.diagnostics.panels import (
     Panels,
     gather_panels,
@@ -21,6 +23,7 @@ from fitline.diagnostics.panels import (
 from fitline.engine.states import Range
 from fitline.errors import FitlineError, did_you_mean
 from fitline.formula.expressions import Expression
+from fitline.formula.terms import term_name
 from fitline.model.base import Model
 from fitline.model.fit import Fit
 from fitline.model.penalised import PenalisedFit
@@ -35,6 +38,7 @@ NO_ROWS = (
 )
 NO_RESIDUALS = "The fit passes through every row, so there are no residuals to plot."
 _LINE_POINTS = 100
+_FOR_FINDINGS = ("residual against ", "spread against ", "opening")
 
 # Drawing a fit's panels one by one reads its rows only once.
 _gathered: WeakKeyDictionary[Model, dict[str, Chart]] = WeakKeyDictionary()
@@ -51,7 +55,7 @@ def charts(model: Model) -> dict[str, Chart]:
         for name, make in (("path", path_chart), ("validation", validation_chart)):
             with suppress(FitlineError):  # alpha was given, or the path was too wide to save
                 found[name] = make(model)
-    usual = {name: c for name, c in found.items() if not name.startswith(("against ", "opening"))}
+    usual = {name: c for name, c in found.items() if not name.startswith(_FOR_FINDINGS)}
     return usual | {"coefficients": coefficient_chart(model)}
 
 
@@ -60,6 +64,12 @@ def lacking(model: Model) -> str:
     if not isinstance(model, Fit):
         return ""
     return NO_ROWS if not _has_rows(model) else "" if model.estimate.sigma > 0 else NO_RESIDUALS
+
+
+def has_leverage(fit: Fit) -> bool:
+    """Whether a row's leverage says how the fit would move without it."""
+    formula, correlated = fit.design.formula, fit.request.options.errors in ("ar1", "matrix")
+    return not (formula.instruments or len(formula.absorbed) > 1 or correlated)
 
 
 def _has_rows(model: Model) -> bool:
@@ -126,13 +136,16 @@ def _row_charts(fit: Fit, added: Sequence[str]) -> dict[str, Chart]:
         if "quantiles" in panels.scatters:
             found["quantiles"] = maker.quantiles()
         found["scale_location"] = maker.scale_location()
-        if not formula.instruments:  # Cook's distance assumes least squares
+        if has_leverage(fit):
             found["leverage"] = maker.leverage(estimate.n_parameters)
         for name in panels.scatters:
+            measure, _, term = name.partition(" against ")
             if name in ("order", "opening"):
                 found[name] = maker.order(*_order_axis(fit), name)
-            elif name.startswith("against "):
-                found[name] = maker.against(name.removeprefix("against "))
+            elif measure == "residual":
+                found[name] = maker.residual_against(term)
+            elif measure == "spread":
+                found[name] = maker.spread_against(term)
     return found | {f"added {t}": maker.added_variable(t, fit.coef[t]) for t in added}
 
 
@@ -175,22 +188,23 @@ def evidence(model: Model, finding: Finding) -> tuple[str, Chart | None]:
     """The chart that best shows a finding, with its name."""
     if not isinstance(model, Fit):
         return "", None
+    if finding.kind == "weak_instruments":
+        return "coefficients", coefficient_chart(model)
+    fitted = model.estimate, model.errors.chosen, model.request
     if finding.kind == "collinearity":
-        table = model.vif()
-        return "vif", coefficients.inflation(table["term"].to_list(), table["vif"].to_list())
-    found = row_charts(model) if _has_rows(model) else {}
-    if finding.kind == "clustering" and found:
-        clusters = model.request.options.cluster
-        cluster = next((term for term in finding.terms if term in clusters), clusters[0])
-        return "groups", residuals.groups(cluster, group_scores(model.estimate, cluster))
-    against = [f"against {term}" for term in finding.terms]
+        factors = inflations(Case(*fitted, clusters=[], periods=None))  # these need no rows
+        return "vif", coefficients.inflation({term_name(t): vif for t, vif in factors.items()})
+    if not _has_rows(model):
+        return "", None
+    if finding.kind == "clustering":
+        cluster = finding.terms[0]
+        return "groups", residuals.groups(cluster, group_scores(Case.of(*fitted), cluster))
+    found, terms = row_charts(model), finding.terms
     best = {
         "influence": ["data", "leverage", "residuals"],
-        "curvature": [*against, "residuals"],
-        "unequal_variance": [*against, "scale_location"],
+        "curvature": [*(f"residual against {term}" for term in terms), "residuals"],
+        "unequal_variance": [*(f"spread against {term}" for term in terms), "scale_location"],
         "autocorrelation": ["opening", "order"],
         "non_normal": ["quantiles"],
     }
-    if finding.kind == "weak_instruments":
-        return "coefficients", coefficient_chart(model)
     return next(((n, found[n]) for n in best.get(finding.kind, []) if n in found), ("", None))

@@ -1,7 +1,7 @@
 """The report: one HTML page with its pictures inside, no script, and nothing to fetch."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from importlib import metadata, resources
 
@@ -10,11 +10,12 @@ from markupsafe import Markup, escape
 
 from fitline.diagnostics import findings
 from fitline.render import summary
+from fitline.render.checkup import UNTESTED
 from fitline.render.figures.style import PANEL, Chart, data_uri
 from fitline.render.text import number, printable
 
 MOST_SENTENCES = 40
-LONGEST_ARITHMETIC = 400_000  # bytes; with the pictures, the page stays under 2 MB
+LARGEST_PAGE = 2_000_000  # bytes
 
 _PROTECTED = {
     findings.PREDICTIONS: "Predictions",
@@ -44,7 +45,16 @@ class Report:
 
 
 def report_html(report: Report) -> str:
-    found, arithmetic = report.summary, report.arithmetic or ""
+    """A page that would be too large gets coarser pictures, and loses the arithmetic."""
+    page = _page(report, dpi=160)
+    if len(page.encode()) < LARGEST_PAGE:
+        return page
+    return _page(replace(report, arithmetic=None), dpi=80)
+
+
+def _page(report: Report, dpi: int) -> str:
+    found = report.summary
+    shown = zip(found["findings"], report.evidence, strict=True)
     groups = {
         title: [check for check in found["checks"] if protected in check["protects"]]
         for protected, title in _PROTECTED.items()
@@ -57,15 +67,16 @@ def report_html(report: Report) -> str:
         sentences=list(report.sentences.values())[:MOST_SENTENCES],
         measures=[measure for line in summary.fit_lines(found) for measure in line],
         instruments=summary.instrument_rows(found),
-        findings=list(zip(found["findings"], report.evidence, strict=True)),
+        findings=sorted(shown, key=lambda pair: pair[0]["allowed_for"]),
         assumptions={title: checks for title, checks in groups.items() if checks},
-        arithmetic=Markup(arithmetic) if len(arithmetic.encode()) <= LONGEST_ARITHMETIC else "",
+        arithmetic=Markup(report.arithmetic or ""),
+        dpi=dpi,
     )
 
 
 def _prose(text: str) -> Markup:
     """Escaped text, with the names between backticks set as code."""
-    return Markup(re.sub(r"`([^`]+)`", r"<code>\1</code>", escape(printable(text))))
+    return Markup(re.sub(r"`([^`]+)`", r"<code>\1</code>", str(escape(printable(text)))))
 
 
 @cache
@@ -81,6 +92,7 @@ def _template() -> Template:
     folder = resources.files("fitline.render")
     constants = {
         "stylesheet": Markup(folder.joinpath("report.css").read_text("utf-8")),
+        "untested": UNTESTED,
         "statuses": _STATUSES,
         "panel_width": PANEL[0],
         "version": metadata.version("fitline"),

@@ -1,11 +1,12 @@
 """The charts that show terms: coefficients with their intervals, and variance inflation."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
 
+from fitline.diagnostics.identification import LARGE_VIF
 from fitline.errors import listed
 from fitline.render.figures.style import (
     BLUE,
@@ -21,7 +22,6 @@ from fitline.render.text import number
 
 MOST_TERMS = 20
 _UNLIKE = 100  # sizes further apart than this cannot share an axis
-_HIGH_VIF = 10
 
 
 def coefficients(terms: Sequence[dict[str, Any]], intercept: bool, kind: str | None) -> Chart:
@@ -63,10 +63,8 @@ def coefficients(terms: Sequence[dict[str, Any]], intercept: bool, kind: str | N
     return Chart(draw, f"{title}: {listed(readings) or 'none'}.", caption, _height(len(shown)))
 
 
-def inflation(terms: Sequence[str], factors: Sequence[float]) -> Chart:
-    known = [
-        (t, f) for t, f in zip(terms, factors, strict=True) if f is not None and 0 < f < np.inf
-    ]
+def inflation(factors: Mapping[str, float]) -> Chart:
+    known = [(term, factor) for term, factor in factors.items() if 0 < factor < np.inf]
     shown = [known[j] for j in _leading([factor for _, factor in known])]
     title = "Variance inflation" + _share(len(shown), len(known))
 
@@ -74,17 +72,18 @@ def inflation(terms: Sequence[str], factors: Sequence[float]) -> Chart:
         dress(ax, title, "variance inflation factor")
         ax.set_xscale("log")
         ax.xaxis.set_major_formatter("{x:g}")
+        ax.locator_params(axis="x", numticks=5)
         ax.tick_params(axis="x", which="minor", labelbottom=False, length=0)
         for place, (_, factor) in enumerate(shown):
-            colour, marker = (VERMILION, "D") if factor >= _HIGH_VIF else (BLUE, "o")
+            colour, marker = (VERMILION, "D") if factor >= LARGE_VIF else (BLUE, "o")
             ax.plot([1, factor], [place, place], color=colour, marker=marker, markevery=[1])
-        ax.axvline(_HIGH_VIF, **GUIDE)
+        ax.axvline(LARGE_VIF, **GUIDE)
         _name_rows(ax, [name for name, _ in shown], [number(f, 3) for _, f in shown])
 
     return Chart(
         draw,
         f"{title}: {listed(f'{name} {number(factor, 3)}' for name, factor in shown)}.",
-        f"Past the dashed line at {_HIGH_VIF}, the other terms nearly reproduce this one.",
+        f"Past the dashed line at {LARGE_VIF}, the other terms nearly reproduce this one.",
         _height(len(shown)),
     )
 

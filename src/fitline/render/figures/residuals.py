@@ -8,6 +8,7 @@ from matplotlib.axes import Axes
 from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
 
 from fitline.diagnostics.panels import Panels, Scatter, cooks_contour
+from fitline.diagnostics.panels_rows import OPENING_ROWS
 from fitline.engine.states import Range
 from fitline.errors import counted, listed
 from fitline.render.figures.scatter import (
@@ -31,7 +32,7 @@ from fitline.render.figures.style import (
 )
 from fitline.render.text import number
 
-_MOST_JOINED = 200  # rows that a line in time order can still be followed through
+_SPREAD = "√|standardised residual|"
 _CALENDAR_DAYS = 600_000  # either side of 1970; Matplotlib's dates end soon after
 
 
@@ -80,15 +81,19 @@ class RowCharts:
         title = "Residuals against fitted values"
         return self._chart("residuals", title, self.fitted, self.residual, caption, guide)
 
-    def against(self, term: str) -> Chart:
-        caption = f"The residuals should form a level band of even width along {term}."
+    def residual_against(self, term: str) -> Chart:
+        caption = "The smoother would be level if the formula had the right shape."
         title = "Residuals against a predictor"
-        return self._chart(f"against {term}", title, term, self.residual, caption, guide)
+        return self._chart(f"residual against {term}", title, term, self.residual, caption, guide)
+
+    def spread_against(self, term: str) -> Chart:
+        caption = "The smoother would be level if the spread were equal."
+        title = "Spread against a predictor"
+        return self._chart(f"spread against {term}", title, term, _SPREAD, caption)
 
     def scale_location(self) -> Chart:
         caption = "A level smoother means that the spread is the same along the fit."
-        y = "√|standardised residual|"
-        return self._chart("scale_location", "Scale and location", self.fitted, y, caption)
+        return self._chart("scale_location", "Scale and location", self.fitted, _SPREAD, caption)
 
     def quantiles(self) -> Chart:
         def extras(ax: Axes) -> None:
@@ -143,7 +148,7 @@ class RowCharts:
             guide(ax)
             if (
                 scatter.density is None
-                and len(np.unique(scatter.x)) == len(scatter.x) <= _MOST_JOINED
+                and len(np.unique(scatter.x)) == len(scatter.x) <= OPENING_ROWS
             ):
                 path = np.argsort(scatter.x)
                 ax.plot(scatter.x[path], scatter.y[path], color=BLUE, linewidth=0.7, alpha=0.5)
@@ -170,7 +175,7 @@ class RowCharts:
             f"Added variable: {term}",
             f"{term} | others",
             f"{self.response} | others",
-            f"Both axes have the other terms taken out, so the slope is the coefficient of {term}.",
+            "With the other terms taken out, the slope is the coefficient.",
             extras,
             f"The line has slope {number(slope, 4)}.",
         )

@@ -121,9 +121,10 @@ def image_bytes(figure: Figure, kind: str, dpi: int = 160) -> bytes:
     return file.getvalue()
 
 
-def data_uri(figure: Figure) -> str:
+def data_uri(figure: Figure, dpi: int = 160) -> str:
     """The `src` of an <img> that holds the figure. Draw many points with rasterized=True."""
-    return "data:image/svg+xml;base64," + base64.b64encode(image_bytes(figure, "svg")).decode()
+    svg = image_bytes(figure, "svg", dpi)
+    return "data:image/svg+xml;base64," + base64.b64encode(svg).decode()
 
 
 def key(ax: Axes) -> None:
