@@ -31,9 +31,8 @@ def test_ar1_matches_r(case):
     ours = fit.stats.to_dict() | {"n_used": fit.stats.n}
     if "rho" not in given:
         for name, model in [("original", fit.refit(method="ols")), ("transformed", fit)]:
-            ours[f"durbin_watson_{name}"] = model.diagnostics().filter(test="durbin_watson")[
-                "statistic"
-            ][0]
+            errors = np.concatenate(list(model.estimate.map(lambda block: block.e)))
+            ours[f"durbin_watson_{name}"] = sm.stats.durbin_watson(errors)
     assert_matches(ours, expected["fit"]["value"])
 
 

@@ -78,6 +78,10 @@ def ols_arrays(X: Any, y: Any, *, intercept: bool = True, **options: Any) -> Fit
 
     `weights`, `cluster` and `time` are arrays here, with one value for each row.
     """
+    if hasattr(X, "tocsr"):
+        from fitline.model.sparse import fit_sparse
+
+        return fit_sparse(X, y, intercept, options)
     return fit("ols", *as_table(X, y, intercept, options))
 
 
@@ -163,5 +167,7 @@ def compare(*fits: Model, names: Sequence[str] | None = None, nested: bool = Fal
 def load(path: str | PathLike[str]) -> Any:
     """A model written by `fit.save`."""
     from fitline.model.penalised import PenalisedFit
+    from fitline.model.sparse import SparseFit
 
-    return saving.load(path, {model.kind: model for model in (Fit, GroupedFit, PenalisedFit)})
+    models: list[Any] = [Fit, GroupedFit, PenalisedFit, SparseFit]
+    return saving.load(path, {model.kind: model for model in models})

@@ -160,6 +160,8 @@ def _check_kinds(
 ) -> None:
     numeric = [("The response", formula.response), *(("The offset", v) for v in formula.offsets)]
     numeric += [("The weight", weights)] if weights else []
+    for variable in formula.variables:
+        scope.kind_of(variable)
     for role, variable in numeric:
         if scope.kind_of(variable) == "text":
             raise DataError(f"{role} `{variable.text}` is text, and it must be a number.")

@@ -84,8 +84,6 @@ class Residuals:
         return self._combine(self.recipes)
 
     def _combine(self, recipes: np.ndarray | Extended) -> np.ndarray:
-        if isinstance(recipes, Extended):
-            return self.rows.matrix.extended_combine(recipes, self.shift, self.root)
         return self.rows.matrix.combine(recipes, self.shift, self.root)
 
     @property
@@ -139,6 +137,7 @@ class FittedRows:
     stream: Stream
     recipes: np.ndarray | Extended  # give Z and the residual from the stream's matrix
     shift: np.ndarray
+    row_error: float  # the relative rounding error to expect in them
 
 
 @dataclass(frozen=True)
@@ -241,7 +240,8 @@ class Estimate:
     def _confirm(self, rows: int, squares: float) -> None:
         """The rows are still those fitted if they give the same residual sum of squares."""
         expected = self.df_resid if self.sigma > 0 else squares
-        if rows != self.sample.rows or not abs(squares - expected) <= 1e-8 * expected:
+        tolerance = 1e-8 + 100 * self._rows.row_error
+        if rows != self.sample.rows or not abs(squares - expected) <= tolerance * expected:
             raise changed_error(self.stream.reader.table)
 
 

@@ -19,7 +19,7 @@ from fitline.engine.states import GroupSums
 from fitline.errors import DataError, quoted
 from fitline.estimators.cells import Cells, read_cells
 from fitline.estimators.effects import Effect, Effects
-from fitline.estimators.reduction import cross_products
+from fitline.estimators.moments import cross_products
 from fitline.numerics.absorbing import solve_effects
 from fitline.numerics.matrix import Matrix
 from fitline.numerics.triangular import EPSILON
@@ -40,12 +40,8 @@ def absorb(stream: Stream, keep_singletons: bool) -> Absorbed:
         stream, groupings, cells = _drop_singletons(stream, groupings, cells)
 
     moments = cross_products(stream)
-    stream, shift, products = moments.stream, moments.shift, moments.products
-    scale = np.ones(len(shift)) if moments.scale is None else moments.scale
-    sizes = np.sqrt(products.diagonal()) / scale
-    spreads = (
-        np.sqrt(np.maximum(products.diagonal() - products[0] ** 2 / products[0, 0], 0)) / scale
-    )
+    stream, shift, scale = moments.stream, moments.shift, moments.units
+    sizes = np.sqrt(moments.products.diagonal()) / scale
 
     def step(rows: Rows) -> tuple[GroupSums, ...]:
         columns = Matrix(rows.matrix.columns()[1:])
@@ -61,7 +57,7 @@ def absorb(stream: Stream, keep_singletons: bool) -> Absorbed:
     parts = [np.ascontiguousarray((part / scale[1:]).T) for part in solved]
     parts[0] += shift[1:, None]
     totals = [np.bincount(codes, cells.weights) for codes in cells.codes]
-    effects = Effects(tuple(map(Effect, groupings, totals, parts)), float(spreads[-1]))
+    effects = Effects(tuple(map(Effect, groupings, totals, parts)), float(moments.spreads()[-1]))
     noise = 4 * EPSILON * np.hypot(sizes, shift * np.sqrt(moments.weight_total))
     noise += SOLVER_NOISE * sizes * (len(groupings) > 1)
     return Absorbed(

@@ -75,7 +75,9 @@ def two_stage(stream: Stream, options: Options, noise: Vector = None) -> Estimat
     solution = replace(solution, dependencies=inverse.T[left_out])
 
     recipes = np.vstack([(inverse[:, first_stage] @ directions).T, misfit])
-    source = FittedRows(replace(moments.stream, steps=stream.steps), recipes, shift)
+    source = FittedRows(
+        replace(moments.stream, steps=stream.steps), recipes, shift, reduction.row_error
+    )
     estimate = finish(
         "Two-stage least squares", design, solution, moments, reduction.noise[back], options, source
     )

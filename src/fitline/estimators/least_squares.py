@@ -9,7 +9,8 @@ from fitline.design.design import Design
 from fitline.design.stream import Stream
 from fitline.errors import DataError, quoted
 from fitline.estimators.estimate import Estimate, FittedRows, Sample, Solution
-from fitline.estimators.reduction import Moments, Reduction, reduce_rows
+from fitline.estimators.moments import Moments
+from fitline.estimators.reduction import Reduction, reduce_rows
 from fitline.numerics.extended import Extended, rounded
 from fitline.numerics.matrix import Vector
 from fitline.numerics.triangular import Triangle, lengths
@@ -29,7 +30,9 @@ def estimate_from(reduction: Reduction, options: Options, title: str) -> Estimat
     solution, recipes = solve(triangle, moments.shift, _constant(reduction), reduction.precision)
     if isinstance(recipes, Extended) and reduction.row_error > ROW_TOLERANCE:
         stream = replace(stream, exact=True)
-    source = FittedRows(stream, recipes if stream.exact else rounded(recipes), moments.shift)
+    source = FittedRows(
+        stream, recipes if stream.exact else rounded(recipes), moments.shift, reduction.row_error
+    )
     return finish(title, design, solution, reduction.moments, reduction.noise, options, source)
 
 
@@ -46,7 +49,7 @@ def solve(
     recipes = triangle.inverse.T[np.append(columns, width - 1)]
     recipes[-1] = recipes[-1] / recipes[-1, -1]
     unshifted = rounded(recipes).copy()
-    unshifted[:, 0] = rounded(recipes[:, 0] - (recipes @ shift[:, None])[:, 0])
+    unshifted[:, 0] = rounded(recipes[:, 0] - ((recipes * shift) @ np.ones((width, 1)))[:, 0])
 
     r = triangle.r[columns]
     residual_length, effects = float(triangle.r[-1, -1]), r[:, -1]
@@ -79,8 +82,7 @@ def _constant(reduction: Reduction) -> Vector:
     moments, kept = reduction.moments, reduction.triangle.independent[:-1]
     if kept[0]:
         return np.eye(1, int(kept.sum()))[0]
-    scale = np.ones(len(moments.shift)) if moments.scale is None else moments.scale
-    sums = moments.products[0] / np.sqrt(moments.products[0, 0]) / scale
+    sums = moments.products[0] / np.sqrt(moments.products[0, 0]) / moments.units
     direction = (sums @ rounded(reduction.triangle.inverse))[:-1][kept]
     return direction / lengths(direction) if direction @ direction > 1 - 1e-12 else None
 

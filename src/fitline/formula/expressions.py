@@ -89,6 +89,8 @@ def _read_membership(tokens: Tokens, left: Expression, start: int) -> Expression
     tokens.expect("in")
     members = _read_setting(tokens)
     value = members if isinstance(members, tuple) else (members,)
+    if isinstance(members, dict):
+        tokens.fail('`in` takes a list, as in g in ["a", "b"].')
     if left.operator in ("in", "not in"):
         tokens.fail("Join comparisons with &.")
     return Expression("not in" if negated else "in", value, (left,), tokens.since(start))

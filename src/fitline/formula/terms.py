@@ -161,7 +161,7 @@ class _Parser:
             if operator == "*":
                 terms = left.terms | right.terms | self.cross(left, right).terms
             else:  # a / b is a + a:b
-                whole = _Sum(dict.fromkeys([frozenset[int]().union(*left.terms)]))
+                whole = _Sum(dict.fromkeys([frozenset[int]().union(*left.terms)]), left.intercept)
                 terms = left.terms | self.cross(whole, right).terms
             left = _Sum(terms)
         return left

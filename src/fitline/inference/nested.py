@@ -47,6 +47,10 @@ def _require_comparable(small: Estimate, large: Estimate) -> None:
         )
     if a.weight_type != b.weight_type or not isclose(a.weight_total, b.weight_total, rel_tol=1e-10):
         raise FitlineError("The two fits have different weights, so an F test cannot compare them.")
+    if small.log_variance is large.log_variance is None and _totals_differ(small, large):
+        raise FitlineError(
+            "The two fits used different rows: their responses do not hold the same values."
+        )
     if a.weight_type == "sampling" or any(
         e.design.formula.instruments or e.log_variance is not None for e in (small, large)
     ):
@@ -54,6 +58,16 @@ def _require_comparable(small: Estimate, large: Estimate) -> None:
             "This F test holds only for least squares with precision or frequency weights. Use "
             "fit.test instead."
         )
+
+
+def _totals_differ(small: Estimate, large: Estimate) -> bool:
+    """Whether two total sums of squares that ought to be the same are not."""
+    kinds = {
+        (e.design.formula.offsets, e.absorbed is None and e.solution.constant is None)
+        for e in (small, large)
+    }
+    one, other = ((e.absorbed or e.solution).total_length for e in (small, large))
+    return len(kinds) == 1 and not isclose(one, other, rel_tol=1e-8)
 
 
 def _contains(large: Estimate, small: Estimate) -> bool:
@@ -67,12 +81,6 @@ def _contains(large: Estimate, small: Estimate) -> bool:
     ):
         return False
     same_target = small.design.formula.offsets == large.design.formula.offsets
-    totals = [(e.absorbed or e.solution).total_length for e in (small, large)]
-    centred = [e.absorbed is not None or e.solution.constant is not None for e in (small, large)]
-    if same_target and centred[0] == centred[1] and not isclose(totals[0], totals[1], rel_tol=1e-8):
-        raise FitlineError(
-            "The two fits used different rows: their responses do not hold the same values."
-        )
     spans = [{frozenset(term.term) for term in e.design.terms} for e in (small, large)]
     if spans[0] <= spans[1] and same_target:
         return True

@@ -1,6 +1,7 @@
 """Newey-West errors, robust to unequal variance and to correlation between nearby periods."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -10,7 +11,7 @@ from fitline.design.time import time_line
 from fitline.engine import Reducer
 from fitline.engine.states import GroupSums, Windows
 from fitline.errors import DataError, FitlineError, counted
-from fitline.estimators.estimate import Estimate, Residuals
+from fitline.estimators.estimate import FULL_LEVERAGE, Estimate, Residuals
 from fitline.inference.covariance import Covariance
 from fitline.numerics.matrix import Matrix, Vector
 from fitline.request import Options
@@ -21,77 +22,86 @@ PERIODS_PER_TERM = 10  # the default prewhitens only when it has this many
 Total = Callable[[np.ndarray], Any]
 
 
+def usual_lags(periods: int) -> int:
+    """The rule of thumb, 4 (T/100)^(2/9)."""
+    return min(int(4 * (periods / 100) ** (2 / 9)), periods - 2)
+
+
 def newey_west(estimate: Estimate, options: Options) -> Covariance:
     """M = Σ_j (1 - |j|/(L+1)) Σ_t s_t s_{t-j}ᵀ, for scores s = z e.
 
-    That equals Σ_t S_t S_tᵀ / (L+1), with S_t the sum of L+1 scores in a row, so more lags cost
-    no more. Prewhitening takes it of u_t = s_t - A s_{t-1}, and then undoes that filter.
+    Given `lags`, it is just that. Left to choose, it adds what covered best in simulation:
+    leave-one-out residuals, prewhitening (M is taken of u_t = s_t - A s_{t-1}, and that filter is
+    then undone), and the 1.5 T/(L+1) degrees of freedom that the Bartlett window leaves.
     """
     if estimate.sample.weight_type == "frequency":
         raise FitlineError(
             "Newey-West errors cannot use frequency weights: the copies of a row have no order in "
             "time."
         )
-    scores, automatic = _Scores(estimate, options.time), options.lags is None
+    automatic = options.lags is None
+    corrected = automatic and options.adjust is None
+    scores = _Scores(estimate, options.time, leave_one_out=corrected)
     k, periods = len(estimate.solution.coef), scores.periods
-    prewhiten = (
-        automatic and periods >= PERIODS_PER_TERM * k
-        if options.prewhiten is None
-        else options.prewhiten
-    )
-    adjust = automatic if options.adjust is None else options.adjust
     if periods < 3:
         raise DataError(f"Newey-West errors need at least 3 periods, and there are {periods}.")
+    prewhiten = options.prewhiten
+    if prewhiten is None:
+        prewhiten = automatic and periods >= PERIODS_PER_TERM * k
     persistence = _persistence(scores, capped=automatic) if prewhiten else None
 
-    if isinstance(options.lags, int):
-        lags = options.lags
-    elif options.lags == "nw94":
+    lags = options.lags if isinstance(options.lags, int) else usual_lags(periods)
+    if options.lags == "nw94":
         lags = int(min(_bandwidth(scores, persistence), periods - 2))
-    else:
-        lags = usual_lags(periods)
     if lags >= periods - prewhiten:
         raise DataError(f"lags is {lags:,}, but there are only {counted(periods, 'period')}.")
 
-    def moving_products(series: np.ndarray) -> np.ndarray:
-        sums = np.cumsum(series, axis=1)
-        moving = sums[:, lags:].copy()
-        moving[:, 1:] -= sums[:, : -lags - 1]
-        return Matrix(moving).cross_products()
-
-    meat = scores.padded_total(lags, moving_products, persistence) / (lags + 1)
+    meat = scores.padded_total(lags, partial(_moving_products, lags), persistence) / (lags + 1)
     if persistence is not None:
         recolour = np.linalg.inv(np.eye(k) - persistence)
         meat = recolour @ meat @ recolour.T
-    if adjust:
-        meat *= estimate.sample.n / estimate.df_resid
+    df, correction = estimate.df_resid, "with no small-sample correction"
+    if periods < estimate.sample.n:
+        df = min(df, periods - 1)
+    if corrected:
+        df, correction = min(df, int(1.5 * periods / (lags + 1))), "from leave-one-out residuals"
+    elif options.adjust:
+        meat, correction = meat * estimate.sample.n / estimate.df_resid, "scaled by n/(n-k)"
     description = (
-        f"Newey-West with {counted(lags, 'lag')}{' after prewhitening' * prewhiten}, "
-        f"{'scaled by n/(n-k)' if adjust else 'with no small-sample correction'}"
+        f"Newey-West with {counted(lags, 'lag')}{' after prewhitening' * prewhiten}, {correction}"
     )
-    return Covariance(
-        "HAC",
-        meat,
-        min(estimate.df_resid, periods - 1) if scores.tied else estimate.df_resid,
-        description,
-        notes=scores.notes,
-    )
+    return Covariance("HAC", meat, df, description, notes=scores.notes)
 
 
-def usual_lags(periods: int) -> int:
-    return min(int(4 * (periods / 100) ** (2 / 9)), periods - 2)
+def _moving_products(lags: int, series: np.ndarray) -> np.ndarray:
+    """Σ S_t S_tᵀ, with S_t the sum of L+1 scores in a row.
+
+    This is L+1 times the Bartlett-weighted sum, and its cost does not grow with the lags.
+    """
+    sums = np.cumsum(series, axis=1)
+    moving = np.empty((len(series), series.shape[1] - lags))
+    moving[:, 0] = sums[:, lags]
+    np.subtract(sums[:, lags + 1 :], sums[:, : -lags - 1], out=moving[:, 1:])
+    return Matrix(moving).cross_products()
+
+
+def _residuals(block: Residuals, leave_one_out: bool) -> np.ndarray:
+    if not leave_one_out:
+        return block.e
+    return np.where(block.leverage < FULL_LEVERAGE, block.e / (1 - block.leverage), 0)
 
 
 class _Scores:
     """The series of scores: streamed if the rows are in time order, else summed by period."""
 
-    def __init__(self, estimate: Estimate, time: str | None) -> None:
+    def __init__(self, estimate: Estimate, time: str | None, leave_one_out: bool) -> None:
         self.estimate = estimate = estimate.over(estimate.stream.having([time] if time else []))
+        self.residuals = residuals = partial(_residuals, leave_one_out=leave_one_out)
         line = time_line(estimate.stream.reader, time)
         self.periods = estimate.sample.n if line.periods is None else len(line.periods)
-        self.tied, self.notes = self.periods < estimate.sample.n, line.notes
+        self.notes = line.notes
         self.gathered: Vector = None
-        if self.tied:
+        if self.periods < estimate.sample.n:
             self.notes += (
                 f"Rows that share a value of `{time}` count as one period ({self.periods:,} in "
                 "all).",
@@ -99,17 +109,17 @@ class _Scores:
         if (periods := line.periods) is not None:
 
             def step(block: Residuals) -> GroupSums:
-                return GroupSums.of(
-                    Matrix(block.z), group_codes(periods, block.rows.kept), len(periods), block.e
-                )
+                codes = group_codes(periods, block.rows.kept)
+                return GroupSums.of(Matrix(block.z), codes, len(periods), residuals(block))
 
             self.gathered = np.ascontiguousarray(estimate.fold(Reducer(step)).dense().T)
 
     def windows(self, lags: int, total_of: Total) -> Windows:
         if self.gathered is not None:
             return Windows.of(self.gathered, lags, total_of)
+        residuals = self.residuals
         return self.estimate.fold(
-            Reducer(lambda block: Windows.of(block.z * block.e, lags, total_of))
+            Reducer(lambda block: Windows.of(block.z * residuals(block), lags, total_of))
         )
 
     def padded_total(self, lags: int, total_of: Total, persistence: Vector) -> Any:

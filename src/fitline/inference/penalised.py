@@ -52,7 +52,8 @@ def measure(estimate: PenalisedEstimate) -> Measures:
         ranges = column_ranges(Matrix(rows.matrix.pieces[:-1]))
         return Misses.of(e, rows.response, weights), ranges, left_out, rows.kept.checksum()
 
-    misses, ranges, left_out, checksum = solved.stream.fold(Reducer(step)) or (None,) * 4
+    state = solved.stream.reader.some(*solved.stream.census(Reducer(step)))
+    misses, ranges, left_out, checksum = state
     # The rows are still those fitted if they give the same residual sum of squares.
     expected = (problem.sizes[-1] > 0) - g @ (problem.loss.correlations + problem.loss.descent(g))
     slack = 1e-9 * problem.cancellation * (1 + np.abs(g).sum()) ** 2

@@ -8,7 +8,7 @@ import numpy as np
 from fitline.engine import Reducer
 from fitline.errors import did_you_mean
 from fitline.estimators.estimate import Estimate, Residuals
-from fitline.estimators.reduction import cross_products
+from fitline.estimators.moments import cross_products
 from fitline.inference.covariance import Covariance
 from fitline.inference.wald import f_of_effects
 from fitline.numerics.matrix import Vector
@@ -177,8 +177,7 @@ def standardising_factors(estimate: Estimate) -> np.ndarray:
     ):
         spreads = np.append(lengths(solution.r[1:, :-1]), solution.total_length)
     else:  # the factor does not hold the columns' own spreads
-        products = cross_products(replace(estimate.stream, steps=(), exact=False)).products
-        spreads = np.sqrt(np.maximum(products.diagonal() - products[0] ** 2 / products[0, 0], 0))
+        spreads = cross_products(replace(estimate.stream, steps=(), exact=False)).spreads()
     return (
         spreads[solution.columns] / spreads[-1] if spreads[-1] else np.full(len(solution.coef), NAN)
     )

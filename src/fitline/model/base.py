@@ -144,6 +144,11 @@ class Model(ABC):
         reading = {
             name: value for name, value in reading.items() if name in READING and value is not None
         }
+        if hasattr(new, "tocsr"):
+            from fitline.model.sparse_source import beside
+
+            names = named_columns(np.broadcast_to(0.0, new.shape), self.design, y)
+            return beside(new, names, engine), reading
         return Source(named_columns(new, self.design, y), engine), reading
 
     def refit(

@@ -100,13 +100,7 @@ class Matrix:
         first, *others = (cross_products(tile) for tile in self._extended_tiles(shift, root))
         return sum(others, first)
 
-    def extended_combine(
-        self, recipes: Extended, shift: np.ndarray, root: Vector = None
-    ) -> np.ndarray:
-        """recipes @ Aᵀ, rounded only at the end."""
-        return np.hstack([(recipes @ tile).high for tile in self._extended_tiles(shift, root)])
-
-    def _extended_tiles(self, shift: np.ndarray, root: Vector) -> Iterator[Extended]:
+    def _extended_tiles(self, shift: Vector, root: Vector) -> Iterator[Extended]:
         """Aᵀ with no rounding in the shift or the weighting, a cacheful of rows at a time."""
         whole = Extended(self.stack())
         for j, column in enumerate(self.columns()):
@@ -114,7 +108,7 @@ class Matrix:
                 whole.low[j] = column.low
         for start in range(0, self.size, EXACT_TERMS):
             rows = slice(start, start + EXACT_TERMS)
-            tile = whole[:, rows] - shift[:, None]
+            tile = whole[:, rows] if shift is None else whole[:, rows] - shift[:, None]
             yield tile if root is None else tile * root[rows]
 
     def cross_products(self, shift: Vector = None, root: Vector = None) -> np.ndarray:
@@ -129,8 +123,15 @@ class Matrix:
         stacked = self.stack(shift, root)
         return stacked @ stacked.T
 
-    def combine(self, recipes: np.ndarray, shift: Vector = None, root: Vector = None) -> np.ndarray:
-        """recipes @ Aᵀ: each row of `recipes` makes one new column."""
+    def combine(
+        self, recipes: np.ndarray | Extended, shift: Vector = None, root: Vector = None
+    ) -> np.ndarray:
+        """recipes @ Aᵀ: each row of `recipes` makes one new column.
+
+        With extended recipes, nothing is rounded until the end.
+        """
+        if isinstance(recipes, Extended):
+            return np.hstack([(recipes @ tile).high for tile in self._extended_tiles(shift, root)])
         if self.sparse:
             return self._sparse_combine(recipes, shift, root)
         width = len(self.pieces)

@@ -1,0 +1,299 @@
+"""The work that is timed: each case makes its data, and gives our call and the peers'.
+
+Every call returns the last slope and its standard error, so that the answers can be compared.
+"""
+
+import functools
+import shutil
+import subprocess
+import tempfile
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+
+import fitline as fl
+
+
+@dataclass
+class Case:
+    name: str
+    target: float  # the fastest peer's time over ours
+    ours: Callable
+    peers: dict = field(default_factory=dict)
+    data: pl.DataFrame | None = None
+    agreement: float = 1e-7
+
+
+@dataclass
+class InR:
+    """A peer that R times itself. `call` must give a fitted model."""
+
+    call: str
+    data: pl.DataFrame
+    term: str
+
+    def measure(self, repeats):
+        if not shutil.which("Rscript"):
+            return None
+        with tempfile.TemporaryDirectory() as folder:
+            self.data.write_csv(path := Path(folder, "data.csv"))
+            script = f"""
+                library(fixest); setFixest_nthreads(parallel::detectCores()); setFixest_notes(FALSE)
+                d <- data.table::fread("{path.as_posix()}", stringsAsFactors = TRUE)
+                times <- numeric({repeats})
+                for (i in 1:{repeats}) times[i] <- system.time({{
+                    fit <- {self.call}; table <- coeftable(fit) }})[["elapsed"]]
+                cat(format(c(min(times), table["{self.term}", 1:2]), digits = 15))"""
+            done = subprocess.run(["Rscript", "-e", script], capture_output=True, text=True)
+        if done.returncode:
+            return None
+        seconds, *answer = map(float, done.stdout.split()[-3:])
+        return seconds, tuple(answer)
+
+
+def table(n, k, correlation=0.0, offset=0.0, seed=0):
+    """Synthetic rows: k normal predictors and a response with unit noise."""
+    rng = np.random.default_rng(seed)
+    common = correlation**0.5 * rng.normal(size=n)
+    columns = {
+        f"x{j + 1}": common + (1 - correlation) ** 0.5 * rng.normal(size=n) + offset
+        for j in range(k)
+    }
+    y = sum(column * rng.normal() for column in columns.values()) + rng.normal(size=n)
+    return pl.DataFrame({"y": y, **columns})
+
+
+def predictors(data):
+    return [name for name in data.columns if name.startswith("x")]
+
+
+def formula_of(data, extra=""):
+    return f"y ~ {' + '.join(predictors(data))}{extra}"
+
+
+def answer(fit, term):
+    row = fit.table().filter(term=term).row(0)
+    return row[1], row[2]
+
+
+def ours(data, extra="", term=None, **options):
+    formula, position = (
+        formula_of(data, extra),
+        len(predictors(data)) - ("|" in extra and "~" not in extra),
+    )
+
+    def call():
+        row = fl.ols(formula, data, **options).table().row(-1 if term else position)
+        return row[1], row[2]
+
+    return call
+
+
+def polars_ds(data, kind="se"):
+    import polars_ds as pds
+
+    def call():
+        report = pds.lin_reg_report(*predictors(data), target="y", add_bias=True, std_err=kind)
+        row = data.select(report).to_series().struct.unnest().row(-2)
+        return row[1], row[2]
+
+    return call
+
+
+def statsmodels(data, extra="", weights=None, **fit_options):
+    import statsmodels.formula.api as smf
+
+    frame, term = functools.cache(data.to_pandas), predictors(data)[-1]
+
+    def call():
+        formula = formula_of(data, extra)
+        model = (
+            smf.wls(formula, frame(), weights=frame()[weights])
+            if weights
+            else smf.ols(formula, frame())
+        )
+        fit = model.fit(**fit_options)
+        return fit.params[term], fit.bse[term], fit.pvalues, fit.conf_int()
+
+    return call
+
+
+def pyfixest(data, extra, vcov, term=None):
+    import pyfixest as pf
+
+    frame = functools.cache(data.to_pandas)
+
+    def call():
+        tidy = pf.feols(formula_of(data, extra), frame(), vcov=vcov).tidy()
+        return tuple(tidy.loc[term or predictors(data)[-1]].iloc[:2])
+
+    return call
+
+
+def fixest(data, extra="", vcov='"iid"', term=None):
+    return InR(
+        f"feols({formula_of(data, extra)}, d, vcov = {vcov})", data, term or predictors(data)[-1]
+    )
+
+
+def labour_market(local_moves, n=1_000_000, workers=100_000, firms=5_000):
+    rng = np.random.default_rng(1)
+    worker, firm = rng.integers(workers, size=n), rng.integers(firms, size=n)
+    if local_moves:
+        moves = rng.integers(-3, 4, n) * (rng.random(workers) < 0.1)[worker]
+        firm = (rng.integers(firms, size=workers)[worker] + moves).clip(0, firms - 1)
+    effects = rng.normal(size=workers)[worker] + rng.normal(size=firms)[firm]
+    return table(n, 3).with_columns(
+        pl.col("y") + effects, pl.col("x1") + effects / 2, worker=worker, firm=firm
+    )
+
+
+def plain(n, k, target, kind="classical", **shape):
+    data = table(n, k, **shape)
+    peers = {"polars-ds": polars_ds(data, "se" if kind == "classical" else "hc3")}
+    about = ", correlated with offsets" if shape else ""
+    agreement = 1e-3 if shape else 1e-7  # polars-ds does not shift, and keeps few digits there
+    return Case(f"{n:,} × {k}, {kind}{about}", target, ours(data, se=kind), peers, data, agreement)
+
+
+def tiny(**shape):
+    data = table(100, 3, **shape)
+    peers = {"statsmodels": statsmodels(data)}
+    return Case(
+        f"100 × 3 with a formula{', correlated with offsets' * bool(shape)}",
+        10,
+        ours(data, se="classical"),
+        peers,
+    )
+
+
+def with_factor(kind="classical"):
+    labels = pl.Series([f"level {j}" for j in range(50)]).gather(
+        np.random.default_rng(1).integers(50, size=10**6)
+    )
+    data = table(10**6, 10).with_columns(g=labels)
+    peers = {"fixest": fixest(data, " + g"), "pyfixest": pyfixest(data, " + g", "iid")}
+    return Case(
+        "1,000,000 × 10 and a factor of 50 levels", 10, ours(data, " + g", se=kind), peers, data
+    )
+
+
+def clustered():
+    data = table(10**6, 10).with_columns(g=np.random.default_rng(1).integers(5000, size=10**6))
+    groups = {"groups": data["g"].to_numpy()}
+    peers = {
+        "fixest": fixest(data, vcov="~g"),
+        "statsmodels": statsmodels(data, cov_type="cluster", cov_kwds=groups),
+    }
+    return Case("1,000,000 × 10, 5,000 clusters, CR1", 4, ours(data, cluster="g"), peers, data)
+
+
+def newey_west():
+    data = table(10**6, 10)
+    peers = {"statsmodels": statsmodels(data, cov_type="HAC", cov_kwds={"maxlags": 30})}
+    return Case(
+        "1,000,000 × 10, Newey-West, 30 lags", 10, ours(data, se="HAC", lags=30), peers, data
+    )
+
+
+def influence():
+    data = table(10**6, 10)
+
+    def call():
+        fit = fl.ols(formula_of(data), data, se="classical")
+        return *answer(fit, "x10"), fit.influence()
+
+    peer = InR(f"{{m <- lm({formula_of(data)}, d); influence.measures(m); m}}", data, "x10")
+    return Case(
+        "1,000,000 × 10, fit and influence table", 8, call, {"R influence.measures": peer}, data
+    )
+
+
+def absorbed(local_moves):
+    data, extra = labour_market(local_moves), " | worker + firm"
+    about = "weakly linked" if local_moves else "matched at random"
+    name = f"1,000,000 × 3, 100,000 workers and 5,000 firms {about}, clustered"
+    # fixest stops iterating at a tolerance of 1e-6.
+    return Case(
+        name,
+        4 if local_moves else 2,
+        ours(data, extra, cluster="worker"),
+        {"fixest": fixest(data, extra, "~worker")},
+        data,
+        1e-4,
+    )
+
+
+def instrumented():
+    noise = np.random.default_rng(1).normal(size=(2, 10**6))
+    data, extra = (
+        table(10**6, 4).with_columns(z=noise[0], price=pl.col("y") / 4 + noise.sum(axis=0)),
+        " | price ~ z",
+    )
+    peers = {
+        "pyfixest": pyfixest(data, extra, "HC1", "price"),
+        "fixest": fixest(data, extra, '"HC1"', "fit_price"),
+    }
+    return Case(
+        "1,000,000 rows, 4 controls, 1 instrument, HC1",
+        10,
+        ours(data, extra, "price", se="HC1"),
+        peers,
+        data,
+    )
+
+
+def by_group():
+    import polars_ds as pds
+
+    data = table(10**6, 3).with_columns(g=np.random.default_rng(1).integers(10_000, size=10**6))
+
+    def call():
+        return fl.ols_by(formula_of(data), data, by="g", se="classical").table().row(3)[2:4]
+
+    def peer():
+        report = pds.lin_reg_report(*predictors(data), target="y", add_bias=True).alias("report")
+        return data.group_by("g").agg(report).filter(g=0)["report"][0].struct.unnest().row(-2)[1:3]
+
+    return Case("1,000,000 × 3 in 10,000 groups", 5, call, {"polars-ds": peer}, data)
+
+
+def lasso_path():
+    from sklearn.linear_model import LassoCV
+
+    data = table(200_000, 100)
+    X, y = data.drop("y").to_numpy(), data["y"].to_numpy()
+
+    def call():
+        return (fl.lasso(formula_of(data), data, standardize=False).coef["x100"],)
+
+    # The folds differ, so the two choose slightly different penalties.
+    peers = {"scikit-learn": lambda: (LassoCV(cv=10).fit(X, y).coef_[-1],)}
+    return Case("200,000 × 100, lasso path, 10-fold cross-validation", 10, call, peers, data, 0.02)
+
+
+HARD = {"correlation": 0.9, "offset": 1000.0}
+CASES = {
+    "1": lambda: plain(10**6, 10, 4),
+    "1b": lambda: plain(10**6, 10, 4, **HARD),
+    "2": lambda: plain(5 * 10**6, 20, 4),
+    "2b": lambda: plain(3 * 10**6, 15, 4, **HARD),
+    "3": lambda: plain(10**6, 10, 4, "HC3"),
+    "3b": lambda: plain(10**6, 10, 4, "HC3", **HARD),
+    "4": lambda: plain(10**5, 500, 2),
+    "4b": lambda: plain(10**5, 300, 2, **HARD),
+    "5": tiny,
+    "5b": lambda: tiny(**HARD),
+    "6": with_factor,
+    "7": clustered,
+    "8": newey_west,
+    "9": influence,
+    "10": lambda: absorbed(local_moves=False),
+    "11": lambda: absorbed(local_moves=True),
+    "12": instrumented,
+    "13": by_group,
+    "14": lasso_path,
+}
