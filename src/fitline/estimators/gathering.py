@@ -6,6 +6,7 @@ Tall data is summed into cross-products. Data with more columns than rows is hel
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -16,17 +17,19 @@ from fitline.design.stream import Rows, Stream
 from fitline.engine import Reducer
 from fitline.errors import DataError
 from fitline.estimators.cross_validation import Folds
-from fitline.estimators.reduction import (
+from fitline.estimators.moments import (
     Moments,
-    _leading_means,
-    _scaled,
-    _within_range,
     cross_products,
+    leading_means,
+    scaled,
+    within_range,
 )
 from fitline.estimators.standardised import Held, Products, Sums
 from fitline.numerics.matrix import Matrix, Vector
 
 MOST_HELD = 100_000_000  # values; a fit holds about four copies
+WIDEST_VALIDATED = 1_500  # columns; wider factors are cross-validated sooner by iteration
+MOST_ENTRIES = 200  # in a row of a design that is kept sparse
 MOST_SUMMED = 12_000_000  # values in one block's state; further folds take further passes
 
 
@@ -41,12 +44,14 @@ def gather(stream: Stream, folds: Folds | None) -> Gathered:
     design, rows = stream.design, stream.reader.table.n_rows
     if rows < design.width and rows * design.width <= MOST_HELD:
         return hold(stream, folds)
+    if design.width - 2 > (WIDEST_VALIDATED if folds else MAX_COLUMNS):
+        entries = stream.preview(lambda rows: len(rows.matrix.pieces))[0] or len(design.terms)
+        if entries <= MOST_ENTRIES:
+            from fitline.estimators.iterative import summed_sparsely
+
+            return summed_sparsely(stream, folds)
     if design.width - 2 <= MAX_COLUMNS:
         return _summed(stream, folds)
-    if stream.preview(lambda rows: len(rows.matrix.pieces))[0] in (None, *range(1000)):
-        from fitline.estimators.iterative import summed_sparsely
-
-        return summed_sparsely(stream, folds)
     raise DataError(
         f"The model has {design.width - 2:,} columns and {rows:,} rows. Beyond {MAX_COLUMNS:,} "
         f"columns, the limit is {MOST_HELD:,} values and fewer rows than columns."
@@ -56,7 +61,7 @@ def gather(stream: Stream, folds: Folds | None) -> Gathered:
 
 def shift_of(stream: Stream) -> tuple[np.ndarray, bool]:
     """The means of the first rows, if there is an intercept; and whether any was missing."""
-    means, dropped = stream.preview(_leading_means)
+    means, dropped = stream.preview(leading_means)
     shifted = stream.design.intercept and means is not None
     return means if shifted else np.zeros(stream.design.width), bool(dropped.missing)
 
@@ -104,7 +109,7 @@ def _summed(stream: Stream, folds: Folds | None) -> Gathered:
         hopeful = stream if gaps or stream.only_block is not None else stream.unchecked()
         first, counted = _by_fold(hopeful, shift, None, folds, batches[0])
     if first is not None and np.isfinite(first).all():
-        moments = _within_range(counted._replace(products=first.sum(axis=0)))
+        moments = within_range(counted._replace(products=first.sum(axis=0)))
     else:
         first, moments = None, cross_products(stream, stream.design.intercept)
 
@@ -132,7 +137,7 @@ def _by_fold(
     def step(rows: Rows) -> np.ndarray:
         codes = folds.of(rows.kept) - batch.start
         codes[(codes < 0) | (codes > len(batch))] = len(batch)
-        matrix, centre = _scaled(rows.matrix, shift, scale)
+        matrix, centre = scaled(rows.matrix, shift, scale)
         return _products_by_code(matrix, codes, len(batch) + 1, centre, rows.root)
 
     return counted_pass(stream, shift, step)
@@ -141,6 +146,24 @@ def _by_fold(
 def _products_by_code(
     matrix: Matrix, codes: np.ndarray, groups: int, shift: np.ndarray, root: Vector
 ) -> np.ndarray:
-    from fitline.numerics.groups import group_cross_products
+    """Sorts the rows by their codes while copying them, so that each group is one slice.
 
-    return group_cross_products(matrix, codes, groups, shift, root)
+    With few groups and many columns this takes half the time of `group_cross_products`.
+    """
+    order = np.argsort(codes.astype(np.uint16), kind="stable")
+    ends = np.bincount(codes, minlength=groups).cumsum().tolist()
+    spans = [slice(*span) for span in pairwise([0, *ends])]
+    root = None if root is None else root[order]
+    if matrix.sparse:
+        parts = ((matrix[order[span]], None if root is None else root[span]) for span in spans)
+        return np.array([part.cross_products(shift, roots) for part, roots in parts])
+    columns = np.empty((len(shift), matrix.size))
+    for piece, column in zip(matrix.pieces, columns, strict=True):
+        np.asarray(piece, float).take(order, out=column, mode="clip")
+    columns -= shift[:, None]
+    if root is not None:
+        columns *= root
+    products = np.empty((groups, len(shift), len(shift)))
+    for span, product in zip(spans, products, strict=True):
+        np.matmul(columns[:, span], columns[:, span].T, out=product)
+    return products

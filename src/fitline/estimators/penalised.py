@@ -1,18 +1,21 @@
 """A penalised fit to a stream of rows, at the cheapest precision that keeps its digits."""
 
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field, replace
 
 import numpy as np
 
 from fitline.design.design import Design
 from fitline.design.stream import Stream
+from fitline.engine.threads import single_blas
 from fitline.errors import FitlineError, quoted
 from fitline.estimators.cross_validation import Folds, Validation, choose_folds, cross_validate
 from fitline.estimators.estimate import Sample, Solution
 from fitline.estimators.gathering import Gathered, gather, hold
 from fitline.estimators.least_squares import sample_of, solve
+from fitline.estimators.moments import Moments
 from fitline.estimators.penalties import Penalty
-from fitline.estimators.reduction import Moments, reduce_rows
+from fitline.estimators.reduction import reduce_rows
 from fitline.estimators.standardised import Standardised, from_factor
 from fitline.numerics.quadratic import Explicit
 from fitline.request import Options
@@ -57,6 +60,11 @@ def coefficients(misfits: np.ndarray, shift: np.ndarray) -> np.ndarray:
     return coef
 
 
+def small_steps(problem: Standardised) -> AbstractContextManager[None]:
+    """Holds BLAS to one thread where its many small calls would only wait for the others."""
+    return single_blas.held() if 20 < len(problem.sizes) < 500 else nullcontext()
+
+
 def penalised(stream: Stream, penalty: Penalty, options: Options) -> PenalisedEstimate:
     design, alpha, validation = stream.design, options.alpha, None
     folds = choose_folds(stream.reader, options) if alpha is None else None
@@ -66,9 +74,10 @@ def penalised(stream: Stream, penalty: Penalty, options: Options) -> PenalisedEs
     notes = moments.dropped.notes(options.where)
     if alpha is None:
         alphas = penalty.grid(problem, moments.rows < design.width)
-        validation = cross_validate(
-            gathered.splits(), penalty, alphas, moments.shift, design.intercept, problem.unit
-        )
+        with small_steps(problem):
+            validation = cross_validate(
+                gathered.splits(), penalty, alphas, moments.shift, design.intercept, problem.unit
+            )
         alpha = float(alphas[validation.choice(options.rule)])
         notes += _validation_notes(validation, folds, options.rule)
     if (g := penalty.attempt(problem, alpha)) is None:
@@ -106,7 +115,7 @@ def _carefully(
     stream, intercept = moments.stream, moments.stream.design.intercept
     if moments.rows >= stream.design.model_width:
         problem, solution = _factored(moments, intercept)
-        if not alpha:
+        if not (alpha or penalty.positive):
             return problem, _shortest(solution, problem, penalty)
         return problem, penalty.minimise(problem, alpha).g
     if not isinstance(problem.loss, Explicit):
@@ -135,8 +144,8 @@ def _shortest(solution: Solution, problem: Standardised, penalty: Penalty) -> np
     """Of the least-squares solutions, the one that ridge tends to as alpha falls to 0."""
     sizes, costs = problem.sizes[:-1], penalty.costs(problem)
     g = -solution.misfit[1:-1] * sizes / problem.unit
-    free = solution.dependencies[:, 1:-1] * sizes
-    free = free[free.any(axis=1)]
+    dependent = np.setdiff1d(np.arange(len(g)), solution.columns - 1)
+    free = solution.dependencies[sizes[dependent] > 0, 1:-1] * sizes
     if len(free):
         free /= np.abs(free * costs).max(axis=1, keepdims=True)
         g -= np.linalg.lstsq((free * costs).T, g * costs)[0] @ free

@@ -13,7 +13,7 @@ from fitline.errors import DataError
 from fitline.estimators.standardised import Standardised
 from fitline.numerics.active_set import ActiveSet
 from fitline.numerics.conjugate import Implicit, conjugate_gradients
-from fitline.numerics.quadratic import Explicit, Face, NotConverged, solve_triangle
+from fitline.numerics.quadratic import Explicit, Face, Gram, NotConverged, solve_triangle
 from fitline.numerics.triangular import EPSILON
 
 PATH_LENGTH = 100
@@ -30,6 +30,7 @@ class Minimum(NamedTuple):
 class Penalty:
     l1_ratio: float | None  # None for ridge, whose loss is a sum and not a mean
     standardize: bool
+    positive: bool = False  # whether negative slopes are forbidden; not for paths
 
     def costs(self, problem: Standardised) -> np.ndarray:
         """s_j b_j = costs_j g_j, in sizes of y."""
@@ -77,10 +78,10 @@ class Penalty:
         """With alpha = 0 and dependent columns, the solution with the least Σ (s_j b_j)²."""
         loss, (l1, l2) = problem.loss, self.rates(problem)
         rounding = EPSILON * problem.cancellation
-        if self.l1_ratio and alpha:
-            solver = ActiveSet(loss)
+        if (self.l1_ratio and alpha) or self.positive:
+            solver = ActiveSet(loss, self.positive)
             # Where columns may outnumber rows, a short path keeps the support small on the way.
-            if isinstance(loss, Explicit | Implicit) and (top := self.alpha_max(problem)) > alpha:
+            if not isinstance(loss, Gram) and 0 < alpha < (top := self.alpha_max(problem)) < np.inf:
                 for larger in np.geomspace(top, alpha, min(int(np.log2(top / alpha)), 20) + 2)[
                     1:-1
                 ]:
@@ -95,7 +96,12 @@ class Penalty:
             if face.relation is None:
                 g[support] = face.minimum(np.zeros(len(support)))
                 return Minimum(g, rounding * face.condition())
-        return Minimum(self._spectral(problem, np.array([alpha]))[0], np.inf)
+        (g,), values = self._spectral(problem, np.array([alpha]))
+        # Unless the rows are all independent, a component may have been lost in the rounding.
+        whole = isinstance(loss, Explicit) and len(values) + problem.means.any() == len(loss.target)
+        return Minimum(
+            g, rounding * values.max() / values.min() if whole and len(values) else np.inf
+        )
 
     def attempt(self, problem: Standardised, alpha: float) -> np.ndarray | None:
         """The minimum, unless it needs more digits than cross-products keep."""
@@ -113,23 +119,25 @@ class Penalty:
         """One row of standardised coefficients for each of the falling alphas."""
         loss, (l1, l2) = problem.loss, self.rates(problem)
         if self.l1_ratio:
-            solver = ActiveSet(loss)
-            return np.array([solver.minimise(alpha * l1, alpha * l2) for alpha in alphas])
+            return ActiveSet(loss).path(alphas, l1, l2)
         if not isinstance(loss, Implicit):
-            return self._spectral(problem, alphas)
+            return self._spectral(problem, alphas)[0]
         path, g = [], None
         for alpha in alphas:
             g = conjugate_gradients(loss, alpha * l2, self.costs(problem), g, PATH_TOLERANCE)
             path.append(g)
         return np.array(path)
 
-    def _spectral(self, problem: Standardised, alphas: np.ndarray) -> np.ndarray:
-        """Ridge divides each principal component's correlation by its eigenvalue plus alpha."""
+    def _spectral(self, problem: Standardised, alphas: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Ridge divides each principal component's correlation by its eigenvalue plus alpha.
+
+        Gives the coefficients at each alpha, and the eigenvalues.
+        """
         values, vectors = self._components(problem, problem.sizes[:-1] > 0)
         shrunk = (
             problem.loss.correlations @ vectors / (values + alphas[:, None] * self._l2(problem))
         )
-        return shrunk @ vectors.T
+        return shrunk @ vectors.T, values
 
     def _components(self, problem: Standardised, used: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Those of the `used` columns in the units that the penalty sees, as directions of g."""

@@ -9,7 +9,7 @@ from typing import Protocol
 import numpy as np
 
 from fitline.errors import DataError
-from fitline.estimators.reduction import LARGEST_SQUARE, SMALLEST_SQUARE
+from fitline.estimators.moments import LARGEST_SQUARE, SMALLEST_SQUARE
 from fitline.numerics.matrix import Vector
 from fitline.numerics.quadratic import Explicit, Gram, Quadratic
 from fitline.numerics.triangular import EPSILON, lengths

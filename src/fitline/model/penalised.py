@@ -15,7 +15,7 @@ from fitline.diagnostics.findings import Checkup
 from fitline.engine.states import Range
 from fitline.errors import FitlineError
 from fitline.estimators.estimate import Sample
-from fitline.estimators.penalised import PenalisedEstimate, coefficients, penalised
+from fitline.estimators.penalised import PenalisedEstimate, coefficients, penalised, small_steps
 from fitline.estimators.penalties import Penalty
 from fitline.formula.terms import parse_formula
 from fitline.inference.coefficients import NUMBERS
@@ -81,7 +81,7 @@ class WithoutInference:
         frame = pl.DataFrame(
             [
                 pl.Series("term", list(coef), pl.String),
-                pl.Series("estimate", [*coef.values()], float),
+                pl.Series("estimate", [*coef.values()], pl.Float64),
             ]
         )
         return frame.with_columns(pl.lit(None, pl.Float64).alias(name) for name in NUMBERS[1:])
@@ -179,7 +179,8 @@ class PenalisedFit(WithoutInference, Model):
                 alphas = estimate.validation.alphas
             else:
                 alphas = estimate.penalty.grid(problem, self.sample.rows < self.design.width)
-            misfits = problem.misfits(estimate.penalty.path(problem, alphas))
+            with small_steps(problem):
+                misfits = problem.misfits(estimate.penalty.path(problem, alphas))
             values = coefficients(misfits, estimate.shift)[:, self._columns]
             self.computed.path = np.column_stack([alphas, values])
         names = [
@@ -199,7 +200,9 @@ class PenalisedFit(WithoutInference, Model):
 
     def check(self) -> Checkup:
         if self.computed.checkup is None:
-            self.computed.checkup = Checkup([])
+            from fitline.diagnostics.penalised import check_penalised
+
+            self.computed.checkup = check_penalised(self.estimate, self.request)
         return self.computed.checkup
 
     def _described(self) -> dict[str, Any]:

@@ -14,10 +14,13 @@ FEWEST_ENTERING = 10  # at a time; a larger support may double
 
 
 class ActiveSet:
-    """Holds its last solution, from which it starts on the next penalty."""
+    """Holds its last solution, from which it starts on the next penalty.
 
-    def __init__(self, loss: Quadratic) -> None:
-        self.loss = loss
+    `positive` forbids negative coefficients in `minimise`.
+    """
+
+    def __init__(self, loss: Quadratic, positive: bool = False) -> None:
+        self.loss, self.positive = loss, positive
         self.g = np.zeros(len(loss.correlations))
         self.descent = loss.correlations
         self.support = np.empty(0, np.intp)
@@ -25,7 +28,7 @@ class ActiveSet:
 
     def minimise(self, l1: np.ndarray, l2: np.ndarray) -> np.ndarray:
         for attempt in range(200 + len(l1)):
-            excess = np.abs(self.descent) - l1
+            excess = (self.descent if self.positive else np.abs(self.descent)) - l1
             excess[self.support] = 0
             tolerance = self.loss.noise * (1 + np.abs(self.g).sum())
             entering = (excess > tolerance).nonzero()[0]
@@ -36,7 +39,7 @@ class ActiveSet:
                 break
             if len(entering) > 1:
                 # Rounded, so that of two copies of a column the earlier always enters.
-                urgency = (excess[entering] / l1[entering]).astype(np.float32)
+                urgency = excess[entering].astype(np.float32)
                 entering = entering[np.argsort(-urgency, kind="stable")]
             self._descend(entering[: max(FEWEST_ENTERING, len(self.support))], l1, l2)
             self.descent = self.loss.descent(self.g)
@@ -45,11 +48,36 @@ class ActiveSet:
             "are almost copies of each other. Leave some out, or use a larger alpha."
         )
 
+    def path(self, alphas: np.ndarray, l1: np.ndarray, l2: np.ndarray) -> np.ndarray:
+        """One row of coefficients for each of the falling alphas, which multiply l1 and l2."""
+        if l2.any():
+            return np.array([self.minimise(alpha * l1, alpha * l2) for alpha in alphas])
+        path, done = np.empty((len(alphas), len(l1))), 0
+        while done < len(alphas):
+            # Until its support changes, the lasso moves in a straight line towards least squares.
+            pull, shares = alphas[done] * l1, alphas[done:] / alphas[done]
+            g, descent = self.minimise(pull, l2), self.descent
+            end = self._spread(self.support, self.face.minimum(np.zeros(len(self.support))))
+            last = self.loss.descent(end)
+            # Each column has a margin before it would enter or leave, and may overshoot it.
+            margin = np.where(g, np.abs(g), np.abs(pull - descent * np.sign(last)))
+            overshoot = np.where(g, -end * np.sign(g), np.abs(last) - self.loss.noise).clip(0)
+            change = (overshoot / (overshoot + margin + 1e-300)).max(initial=0.0)
+            count = int((shares >= change).sum())
+            path[done : done + count] = g + (1 - shares[:count, None]) * (end - g)
+            done += count
+            if count < len(shares):  # the same line gives a good first guess at the next alpha
+                guess = end + shares[count] * (g - end)
+                self.g = guess * (guess * g > 0)
+                self.support = self.support[self.g[self.support] != 0]
+                self.descent = (last + shares[count] * (descent - last)) * (g == 0)
+        return path
+
     def _descend(self, entering: np.ndarray, l1: np.ndarray, l2: np.ndarray) -> None:
         """Moves to the minimum over the support and `entering`, less those that must leave."""
         support = np.concatenate([self.support, entering])
         values = self.g[support]
-        signs = np.sign(np.concatenate([self.g[self.support], self.descent[entering]]))
+        signs = np.sign(np.where(values, values, self.descent[support]))
         while True:
             face, pull = self.loss.face(support, l2[support]), l1[support] * signs
             if face.relation is None:
@@ -58,8 +86,8 @@ class ActiveSet:
                 if not wrong.any():
                     self.g, self.support, self.face = self._spread(support, target), support, face
                     return
-                if (leaving := wrong & (values == 0)).any():
-                    pass
+                if not values[wrong].all():
+                    leaving = wrong & (values == 0)
                 elif wrong.sum() > 2 and self._lower(support, target * ~wrong, values, l1, l2):
                     values, leaving = target, wrong
                 else:

@@ -8,7 +8,7 @@ import numpy as np
 from fitline.errors import DataError
 from fitline.numerics.quadratic import NotConverged, Quadratic
 
-TOLERANCE = 1e-12  # of the gradient's length, relative to its length at zero
+TOLERANCE = 1e-12  # of the gradient's length, relative to its length at zero plus that of g
 UNSCALED_STEPS = 500
 MOST_STEPS = 20_000
 LARGEST_SUPPORT = 5_000  # columns; their cross-products take 200 MB
@@ -51,14 +51,18 @@ def conjugate_gradients(
     shortest in those units, so they come first. Steps scaled by the diagonal converge sooner.
     """
     g = np.zeros(len(ridge)) if start is None else start.copy()
-    goal = tolerance * np.linalg.norm(loss.correlations)
+    first = np.linalg.norm(loss.correlations)
     rounds = [] if ridge.any() else [((costs.min(initial=1.0) / costs) ** 2, UNSCALED_STEPS)]
     rounds += [(1 / (1 + ridge), MOST_STEPS // 2)] * 2
     residual = loss.correlations.copy() if start is None else loss.descent(g) - ridge * g
+
+    def solved(slack: float) -> bool:
+        return bool(np.linalg.norm(residual) <= slack * tolerance * (first + np.linalg.norm(g)))
+
     for scaling, steps in rounds:
         direction, before = np.zeros(len(g)), 1.0
         for _ in range(steps):
-            if not np.linalg.norm(residual) > goal:
+            if solved(1):
                 break
             scaled = scaling * residual
             direction = scaled + (now := residual @ scaled) / before * direction
@@ -69,10 +73,10 @@ def conjugate_gradients(
             residual -= now / curvature * change
             before = now
         residual = loss.descent(g) - ridge * g
-        if np.linalg.norm(residual) <= 2 * goal:
+        if solved(2):
             return g
     raise NotConverged(
         f"The iterative solver did not converge: within {MOST_STEPS:,} steps the gradient fell to "
-        f"{np.linalg.norm(residual) / goal * tolerance:.0e} of its first size, and it must reach "
+        f"{np.linalg.norm(residual) / first:.0e} of its first size, and it must reach "
         f"{tolerance:.0e}. Some columns are nearly dependent. Use ridge with a larger alpha."
     )

@@ -9,6 +9,7 @@ over a few columns, the support. So one solver serves F held in any form.
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -21,6 +22,7 @@ class NotConverged(DataError):
     """A solver could not meet its optimality conditions."""
 
 
+@cache
 def lapack() -> Any:
     from scipy.linalg import lapack
 
@@ -162,7 +164,9 @@ class Explicit(Quadratic):
         if not self.careful:
             return super().face(support, ridge)
         rows = np.column_stack([self.columns[support].T, self.target])
-        whole = np.linalg.qr(np.vstack([rows, np.eye(size, size + 1) * roots[:, None]]), mode="r")
+        whole: Any = np.linalg.qr(
+            np.vstack([rows, np.eye(size, size + 1) * roots[:, None]]), mode="r"
+        )
         rank = _leading(np.abs(whole.diagonal()[:size]) > 100 * self.noise)
         r = whole[:rank, :rank]
         relation = solve_triangle(r, whole[:rank, rank]) if rank < size else None
