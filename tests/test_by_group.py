@@ -52,7 +52,14 @@ def test_each_group_equals_its_own_fit(formula, options):
 def test_a_degenerate_group_spoils_no_other(monkeypatch):
     data = shops()
     flat = data.head(5).with_columns(shop=pl.lit("flat"), x=pl.lit(0.1))
-    both = pl.concat([flat, data, data.head(1).with_columns(shop=pl.lit("tiny"))])
+    both = pl.concat(
+        [
+            flat,
+            data,
+            data.head(1).with_columns(shop=pl.lit("tiny")),
+            flat.with_columns(shop=pl.lit("void"), x=np.nan),
+        ]
+    )
     for batch_rows in (1000, 8):  # from memory, and streamed
         monkeypatch.setattr(grouped, "BATCH_ROWS", batch_rows)
         fits = fl.ols_by("y ~ x", both, by="shop")
@@ -66,8 +73,9 @@ def test_a_degenerate_group_spoils_no_other(monkeypatch):
             None,
         ]
         assert table.filter(shop="tiny")["estimate"].null_count() == 2
-        assert "Group `flat`" in fits.notes[0]
-        assert "1 row cannot determine 2 coefficients" in fits.notes[1]
+        assert "Group `flat`" in fits.notes[1]
+        assert "1 row cannot determine 2 coefficients" in fits.notes[2]
+        assert "`void`: Not fitted" in fits.notes[3]
 
 
 def test_groups_of_several_columns_predict_and_save(tmp_path):

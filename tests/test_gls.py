@@ -55,9 +55,10 @@ def test_a_known_covariance_matches_statsmodels():
     assert fit.stats.n_dropped == 1
 
 
-def test_ar1_equals_its_covariance_matrix_in_any_row_order():
+def test_ar1_equals_its_covariance_matrix_in_any_row_order(tmp_path):
     data, correlation = series()
-    known = fl.gls("y ~ x", data, errors=correlation)
+    np.savetxt(tmp_path / "omega.csv", correlation, delimiter=",")
+    known = fl.gls("y ~ x", data, errors=str(tmp_path / "omega.csv"))
     fit = fl.gls(
         "y ~ x",
         data.sample(fraction=1, shuffle=True, seed=1),

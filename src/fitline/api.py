@@ -96,7 +96,8 @@ def gls(formula: str, data: Any, *, errors: Any, rho: float | None = None, **opt
     """Generalised least squares: minimise eᵀΩ⁻¹e, where Ω is the covariance of the errors.
 
     `errors` is "ar1" (with `rho` if it is known; `iterate=False` stops after two steps, and
-    `time` orders the rows), "heteroscedastic", or Ω itself, known up to a factor.
+    `time` orders the rows), "heteroscedastic", or Ω itself, known up to a factor: an array, or
+    a .csv file of numbers alone.
     """
     return fit("gls", formula, data, {"errors": errors, "rho": rho, **options})
 
@@ -159,7 +160,7 @@ def compare(*fits: Model, names: Sequence[str] | None = None, nested: bool = Fal
     notes = [caution] if len(samples) > 1 else []
     for before, after in pairwise(fits if nested else ()):
         if not (isinstance(before, Fit) and isinstance(after, Fit)):
-            raise FitlineError("An F test cannot compare penalised fits.")
+            raise FitlineError("An F test compares least-squares fits, with no penalty or groups.")
         notes.append(str(before.test_nested(after)))
     return Comparison(names, summaries, notes)
 

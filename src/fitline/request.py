@@ -6,6 +6,8 @@ from dataclasses import dataclass, field, fields, replace
 from numbers import Integral, Real
 from typing import Any
 
+import numpy as np
+
 from fitline.errors import FitlineError, did_you_mean, one_of
 
 METHODS = ("ols", "gls", "ridge", "lasso", "elastic_net")
@@ -156,6 +158,8 @@ def _checked(name: str, value: Any) -> Any:
         "errors": ("ar1", "heteroscedastic", "matrix"),
         "rule": ("min", "1se"),
     }
+    if name == "errors" and value.lower().endswith(".csv"):  # a file that holds the matrix
+        return value
     if name in choices:
         return one_of(name, value, choices[name])
     if name in ("cluster", "by"):
@@ -163,7 +167,7 @@ def _checked(name: str, value: Any) -> Any:
         return tuple(dict.fromkeys(_column_name(name, item) for item in names))
     if name in ("weights", "time", "where"):
         return _column_name(name, value)
-    if name == "lags" and value in ("auto", "nw94"):
+    if name == "lags" and isinstance(value, str) and value in ("auto", "nw94"):
         return None if value == "auto" else value
     if name in ("lags", "folds", "seed"):
         least = 2 if name == "folds" else 0
@@ -178,7 +182,7 @@ def _checked(name: str, value: Any) -> Any:
     elif name == "l1_ratio":
         _require(name, value, _is(value, Real) and 0 <= value <= 1, "from 0 to 1")
     else:
-        _require(name, value, value in (True, False), "True or False")
+        _require(name, value, isinstance(value, bool | np.bool_), "True or False")
         return bool(value)
     return float(value)
 

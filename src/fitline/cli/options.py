@@ -11,7 +11,7 @@ from fitline.errors import FitlineError
 from fitline.request import ERROR_KINDS
 
 
-def _group(*options: Callable[[Any], Any]) -> Callable[[Any], Any]:
+def option_group(*options: Callable[[Any], Any]) -> Callable[[Any], Any]:
     def decorate(command: Any) -> Any:
         for option in reversed(options):
             command = option(command)
@@ -28,7 +28,7 @@ def _number_or_name(text: str) -> int | str:
     return int(text) if text.removeprefix("-").isdecimal() else text
 
 
-reading_options = _group(
+reading_options = option_group(
     click.option(
         "--sheet",
         type=_number_or_name,
@@ -61,7 +61,7 @@ reading_options = _group(
     ),
 )
 
-model_options = _group(
+model_options = option_group(
     click.option("--se", metavar="KIND", help=f"Standard errors: {', '.join(ERROR_KINDS)}."),
     click.option("--weights", metavar="COLUMN", help="A column of weights, or an expression."),
     click.option(
@@ -96,7 +96,11 @@ model_options = _group(
     click.option(
         "--method", metavar="NAME", help="ols (the default), gls, ridge, lasso or elastic_net."
     ),
-    click.option("--errors", metavar="MODEL", help="For gls: ar1 or heteroscedastic."),
+    click.option(
+        "--errors",
+        metavar="MODEL",
+        help="For gls: ar1, heteroscedastic, or a .csv file of their covariance.",
+    ),
     click.option("--rho", type=float, help="For AR(1) errors: their correlation, if known."),
     _switch(
         "iterate", "For AR(1) errors: iterate to convergence (the default), or take two steps."

@@ -119,7 +119,8 @@ class Reader:
     def some(self, state: Any, dropped: Dropped) -> Any:
         """The state from a census, which must have found some rows."""
         if state is None:
-            reasons = " ".join(dropped.notes(self.screen.where and self.screen.where.text))
+            where = self.screen.where
+            reasons = " ".join(dropped.notes(where.text if where else None))
             raise DataError(f"No rows of {self.table.name} are left to fit. {reasons}")
         return state
 

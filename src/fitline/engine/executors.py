@@ -35,7 +35,7 @@ class Engine:
     def __post_init__(self) -> None:
         for name in ("threads", "block_rows"):
             value = getattr(self, name)
-            if value is not None and not (isinstance(value, int) and value >= 1):
+            if value is not None and not (isinstance(value, int | np.integer) and value >= 1):
                 raise FitlineError(f"{name} must be a whole number of at least 1, not {value!r}.")
         if self.client is not None and not hasattr(self.client, "submit"):
             raise FitlineError(f"client must be a Dask client, not {self.client!r}.")

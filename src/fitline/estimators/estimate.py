@@ -164,7 +164,7 @@ class Estimate:
 
     @property
     def df_resid(self) -> int:
-        return self.sample.n - self.n_parameters
+        return max(self.sample.n - self.n_parameters, 0)
 
     @property
     def sigma(self) -> float:

@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -33,9 +34,11 @@ def generalised(stream: Stream, options: Options, covariance: Any) -> Estimate:
         )
     if options.errors != "ar1" and (options.rho is not None or not options.iterate):
         raise FitlineError('rho and iterate apply only to errors="ar1".')
-    if options.errors == "matrix":
-        return _known_covariance(stream, options, covariance)
-    return (_autoregressive if options.errors == "ar1" else _heteroscedastic)(stream, options)
+    if options.errors == "ar1":
+        return _autoregressive(stream, options)
+    if options.errors == "heteroscedastic":
+        return _heteroscedastic(stream, options)
+    return _known_covariance(stream, options, covariance)
 
 
 def _fit_mixed(
@@ -65,9 +68,16 @@ def _known_covariance(stream: Stream, options: Options, covariance: Any) -> Esti
     reader = replace(stream.reader.gathered(), engine=Engine(block_rows=table.n_rows))
     used = reader.fold(Reducer(lambda kept: kept.numbers - 1))
     try:
+        if options.errors != "matrix":
+            covariance = np.loadtxt(
+                Path(str(options.errors)).read_text("utf-8-sig").splitlines(), delimiter=","
+            )
         matrix = np.asarray(covariance, float)
-    except (TypeError, ValueError):
-        raise DataError("The covariance of the errors must be a square array of numbers.") from None
+    except (TypeError, ValueError, OSError) as problem:
+        raise DataError(
+            "The covariance of the errors must be a square table of numbers, with no header: "
+            f"{problem}"
+        ) from None
     if matrix.shape not in [(table.n_rows,) * 2, (len(used),) * 2]:
         raise DataError(
             f"The covariance matrix has shape {matrix.shape}, but there are {table.n_rows:,} rows."
@@ -225,7 +235,9 @@ def _heteroscedastic(stream: Stream, options: Options) -> Estimate:
     )
     log_variance = recipe.copy()
     log_variance[0] += recipe @ (estimate.solution.shift - shift)
-    figures = {"error_parameters": len(slopes) - (start.solution.constant is not None)}
+    figures: dict[str, float] = {
+        "error_parameters": len(slopes) - (start.solution.constant is not None)
+    }
     note = (
         "Each row is weighted by one over its variance, fitted as exp of a linear function of the "
         "terms."

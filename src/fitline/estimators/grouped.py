@@ -83,8 +83,9 @@ def group_means(
         sums = rows.matrix.group_sums(codes, len(grouping), root=rows.weights)
         return np.bincount(codes, minlength=len(grouping)), sums, rows.kept.checksum()
 
-    (rows, sums, checksum), dropped = stream.census(Reducer(step))
-    means = np.ascontiguousarray(sums.T / sums[:, 0])
+    state, dropped = stream.census(Reducer(step))
+    rows, sums, checksum = stream.reader.some(state, dropped)
+    means = np.ascontiguousarray(sums.T / np.where(rows > 0, sums[:, 0], 1))
     means[0] = 0
     return rows, sums[:, 0], means, checksum, dropped
 

@@ -27,7 +27,10 @@ def least_squares(stream: Stream, options: Options, noise: Vector = None) -> Est
 def estimate_from(reduction: Reduction, options: Options, title: str) -> Estimate:
     moments, triangle = reduction.moments, reduction.triangle
     stream, design = moments.stream, moments.stream.design
-    solution, recipes = solve(triangle, moments.shift, _constant(reduction), reduction.precision)
+    with np.errstate(all="ignore"):  # a coefficient that overflows is refused below
+        solution, recipes = solve(
+            triangle, moments.shift, _constant(reduction), reduction.precision
+        )
     if isinstance(recipes, Extended) and reduction.row_error > ROW_TOLERANCE:
         stream = replace(stream, exact=True)
     source = FittedRows(

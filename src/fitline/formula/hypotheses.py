@@ -18,16 +18,22 @@ def parse_hypothesis(text: str, names: Sequence[str]) -> list[np.ndarray]:
         )
     tokens = Tokens(_with_names_quoted(text, names))
     positions = {name: position for position, name in enumerate(names)}
-    sides = [read_expression(tokens, SUM)]
-    while tokens.accept("=", "=="):
-        sides.append(read_expression(tokens, SUM))
+    equations = _read_equations(tokens, positions)
+    while tokens.accept(","):
+        equations += _read_equations(tokens, positions)
     tokens.expect_end()
-    with np.errstate(all="ignore"):
-        first, *others = (_linear(side, positions) for side in sides)
-        equations = [first - other for other in others] or [first]
     if not all(equation[:-1].any() and np.isfinite(equation).all() for equation in equations):
         raise FormulaError(f"`{text}` says nothing that can be tested about the coefficients.")
     return equations
+
+
+def _read_equations(tokens: Tokens, positions: dict[str, int]) -> list[np.ndarray]:
+    sides = [read_expression(tokens, SUM)]
+    while tokens.accept("=", "=="):
+        sides.append(read_expression(tokens, SUM))
+    with np.errstate(all="ignore"):
+        first, *others = (_linear(side, positions) for side in sides)
+        return [first - other for other in others] or [first]
 
 
 def _with_names_quoted(text: str, names: Sequence[str]) -> str:

@@ -55,7 +55,9 @@ class _Sum:
 def parse_formula(text: str, dot: Sequence[str] = ()) -> Formula:
     """`dot` lists the columns that a `.` stands for."""
     if not isinstance(text, str):
-        raise FormulaError(f'The formula comes first, as text such as "y ~ x", not a {type(text)}.')
+        raise FormulaError(
+            f'The formula comes first, as text such as "y ~ x", not a {type(text).__name__}.'
+        )
     return _parse(text, tuple(dot))
 
 
@@ -131,6 +133,8 @@ class _Parser:
             token = self.tokens.next
             variable = read_atom(self.tokens)
             variable = variable.operands[0] if variable.operator == "C" else variable
+            if variable.text == "0" and not effects:  # fixest's way to say there are none
+                break
             if variable.operator != "column":
                 self.tokens.fail("An absorbed effect must be a column's name.", token)
             if joint in "|+":

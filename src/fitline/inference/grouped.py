@@ -8,10 +8,10 @@ import numpy as np
 
 from fitline.design.levels import Grouping
 from fitline.design.reader import Reader, group_codes
-from fitline.design.screen import Kept
+from fitline.design.screen import Kept, Screen
 from fitline.design.stream import Rows, Stream
 from fitline.engine import Engine, Reducer
-from fitline.errors import DataError, counted
+from fitline.errors import DataError
 from fitline.estimators.dispatch import estimate_model
 from fitline.estimators.estimate import FULL_LEVERAGE, Sample
 from fitline.estimators.grouped import GroupFactors, group_factors, group_means
@@ -49,68 +49,62 @@ class GroupResults:
     problems: dict[str, str]  # by the group's label
     kinds: list[str]  # of standard error
 
+    @staticmethod
+    def blank(grouping: Grouping, n: np.ndarray, width: int) -> "GroupResults":
+        shapes = [(), (), (), (width,), (width,), (width + 1,), (width,), (width, width)]
+        df, sigma, r2, coef, se, shift, slopes, vcov = (
+            np.full((len(n), *shape), np.nan) for shape in shapes
+        )
+        return GroupResults(grouping, n, df, sigma, r2, coef, se, shift, slopes, vcov, {}, [])
+
 
 def fit_groups(stream: Stream, request: Request) -> tuple[GroupResults, Sample, list[str]]:
-    options, design = request.options, stream.design
-    grouping, width = stream.reader.grouping(options.by), design.model_width
-    groups = len(grouping)
-    if groups * design.width**2 > MOST_VALUES:
-        raise DataError(
-            f"`{grouping.name}` has {counted(groups, 'group')}: too many for a model of {width:,} "
-            "columns."
-        )
-    if (
-        stream.reader.engine.block_rows is None and groups > 30_000
-    ):  # each block reports every group
-        stream = replace(
-            stream,
-            reader=replace(
-                stream.reader, engine=replace(stream.reader.engine, block_rows=2 * groups)
-            ),
-        )
+    options, formula = request.options, stream.design.formula
+    grouping = _learn_groups(stream, options.by)
+    if stream.reader.engine.block_rows is None and len(grouping) > 30_000:
+        # Each block reports on every group, so it should have more rows than there are groups.
+        engine = replace(stream.reader.engine, block_rows=2 * len(grouping))
+        stream = replace(stream, reader=replace(stream.reader, engine=engine))
     rows, weights, means, checksum, dropped = group_means(stream, grouping)
     weight_type = options.weight_type if options.weights else None
-    n = weights.round().astype(int) if weight_type == "frequency" else rows
+    n = weights.round().astype(int) if weight_type == "frequency" else rows.copy()
+    results = GroupResults.blank(grouping, n, stream.design.model_width)
 
-    def blank(*shape: int) -> np.ndarray:
-        return np.full((groups, *shape), np.nan)
-
-    results = GroupResults(
-        grouping,
-        n,
-        blank(),
-        blank(),
-        blank(),
-        blank(width),
-        blank(width),
-        blank(width + 1),
-        blank(width),
-        blank(width, width),
-        {},
-        [],
+    kind = options.se or ("" if options.cluster else "HC3")
+    for_hac = (options.lags, options.prewhiten, options.adjust) != (None, None, None)
+    special = (
+        for_hac or formula.absorbed or formula.instruments or options.weight_type != "precision"
     )
-    kind = options.se or ("HC3" if not options.cluster and options.lags is None else "")
-    plain = not (design.formula.absorbed or design.formula.instruments) and weight_type in (
-        None,
-        "precision",
-    )
-    solved = np.zeros(groups, bool)
-    if plain and (kind == "classical" or kind in CORRECTIONS):
+    solved = np.zeros(len(grouping), bool)
+    if not special and kind in ("classical", *CORRECTIONS):
         solved = _solve_together(
             results, stream, group_factors(stream, grouping, rows, means), kind
         )
-    labels = grouping.labels() if not solved.all() else []
-    for group, reader in _readers(stream.reader, grouping, np.flatnonzero(~solved), rows):
+    labels = [] if solved.all() else grouping.labels()
+    for group, reader in _readers(
+        stream.reader, grouping, np.flatnonzero(~solved & (rows > 0)), rows
+    ):
         _solve_alone(results, group, labels[group], replace(stream, reader=reader), request)
-    sample = Sample(
-        int(results.n.sum()),
-        int(rows.sum()),
-        dropped.unusable,
-        checksum,
-        weight_type,
-        float(weights.sum()),
-    )
+    for group in np.flatnonzero(rows == 0):
+        results.problems[labels[group]] = "Not fitted. All its rows were dropped."
+
+    counts = int(results.n.sum()), int(rows.sum()), dropped.unusable
+    sample = Sample(*counts, checksum, weight_type, float(weights.sum()))
     return results, sample, dropped.notes(options.where)
+
+
+def _learn_groups(stream: Stream, by: tuple[str, ...]) -> Grouping:
+    """Every group, even one with no usable row, so that none vanishes unreported."""
+    design, screen = stream.design, stream.reader.screen
+    if design.model_width == 1 and not design.intercept:
+        raise DataError("The formula has no term to estimate in each group.")
+    grouping = replace(stream.reader, screen=Screen(screen.scope, by, screen.where)).grouping(by)
+    if len(grouping) * design.width**2 > MOST_VALUES:
+        raise DataError(
+            f"`{grouping.name}` has {len(grouping):,} groups: too many for a model of "
+            f"{design.model_width:,} columns."
+        )
+    return grouping
 
 
 def _solve_together(

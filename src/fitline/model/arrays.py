@@ -25,6 +25,8 @@ def predictor_columns(X: Any) -> dict[str, Any]:
         raise DataError(
             f"X must be a table with one row for each observation, not of shape {array.shape}."
         )
+    if array.dtype == bool:  # numbers, so that the terms are x1, x2 and not x1[T.True]
+        array = array.view(np.uint8)
     columns = [array] if array.ndim == 1 else array.T
     return {f"x{j + 1}": column for j, column in enumerate(columns)}
 
@@ -64,20 +66,23 @@ def as_table(
         data[name] = column
         return name
 
-    formula = (
-        f"{add(RESPONSE, y)} ~ "
-        f"{' + '.join(([] if intercept and terms else [str(int(intercept))]) + terms)}"
-    )
-    named = {
-        name: add(name, options[name])
-        for name in ("weights", "time")
-        if not isinstance(options.get(name), str | None)
-    }
-    if not isinstance(cluster := options.get("cluster"), str | None):
-        several = len(cluster) != rows and all(hasattr(way, "__len__") for way in cluster)
-        ways = cluster if several else np.asarray(cluster).T if np.ndim(cluster) == 2 else [cluster]
-        named["cluster"] = [way if isinstance(way, str) else add("cluster", way) for way in ways]  # type: ignore[assignment]
-    return formula, data, options | named
+    constant = [] if intercept and terms else ["1" if intercept else "0"]
+    formula = f"{add(RESPONSE, y)} ~ {' + '.join(constant + terms)}"
+    named = dict(options)
+    for name in ("weights", "time"):
+        if not isinstance(options.get(name), str | None):
+            named[name] = add(name, options[name])
+    if not isinstance(options.get("cluster"), str | None):
+        ways = _cluster_ways(options["cluster"], rows)
+        named["cluster"] = [way if isinstance(way, str) else add("cluster", way) for way in ways]
+    return formula, data, named
+
+
+def _cluster_ways(cluster: Any, rows: int) -> list[Any]:
+    """One vector for each cluster variable, from a vector, a list of them, or a table."""
+    if isinstance(cluster, list | tuple) and len(cluster) != rows:
+        return list(cluster) if all(hasattr(way, "__len__") for way in cluster) else [cluster]
+    return list(predictor_columns(cluster).values()) if np.ndim(cluster) == 2 else [cluster]
 
 
 def named_columns(new: Any, design: Design, y: Any = None) -> Any:

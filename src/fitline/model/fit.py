@@ -9,6 +9,7 @@ import numpy as np
 import polars as pl
 
 from fitline.design.design import Design
+from fitline.design.prepare import Source
 from fitline.design.screen import Kept
 from fitline.diagnostics.findings import Checkup
 from fitline.errors import FitlineError
@@ -21,6 +22,7 @@ from fitline.inference.coefficients import coefficient_columns, coefficient_fram
 from fitline.inference.instrument_tests import (
     InstrumentTest,
     anderson_rubin,
+    first_stage_strengths,
     first_stages,
     instrument_tests,
 )
@@ -33,6 +35,7 @@ from fitline.lazy import lazy
 from fitline.model.base import Model
 from fitline.model.prediction import Predict
 from fitline.numerics.tails import checked_level
+from fitline.request import Request
 
 
 @dataclass
@@ -131,6 +134,10 @@ class Fit(Model):
 
     def test_nested(self, other: "Fit") -> FTest:
         """The classical F test between this model and one nested in it, or that it is nested in."""
+        if not isinstance(other, Fit):
+            raise FitlineError(
+                "An F test compares two least-squares fits, with no penalty or groups."
+            )
         return nested_test(self.estimate, other.estimate)
 
     def anova(self, type: int = 2) -> pl.DataFrame:
@@ -278,3 +285,10 @@ class Fit(Model):
     def detached(self) -> Self:
         self.verify()
         return replace(self, source=None, estimate=self._rowless)
+
+
+def fit_of(request: Request, estimate: Estimate, source: Source | None) -> Fit:
+    """The Fit of an estimate, with the errors that the request asks for."""
+    if estimate.joint_factor is not None:
+        estimate = replace(estimate, figures=first_stage_strengths(estimate))
+    return Fit(request, estimate, standard_errors(estimate, request.options), source=source)

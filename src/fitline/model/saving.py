@@ -22,6 +22,8 @@ def save(path: str | PathLike[str], kind: str, model: Any) -> None:
 
 def load(path: str | PathLike[str], kinds: dict[str, Any]) -> Any:
     """`kinds` gives the class of each kind of model."""
+    if not isinstance(path, str | PathLike):
+        raise FitlineError(f"load takes the path of a saved model, not {path!r}.")
     document = _read(Path(path))
     if not isinstance(document, dict) or document.get("format") != FORMAT:
         raise FitlineError(

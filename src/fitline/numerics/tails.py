@@ -9,7 +9,7 @@ from scipy import special
 from fitline.errors import FitlineError
 
 
-def t_p(t: Any, df: float) -> Any:
+def t_p(t: Any, df: Any) -> Any:
     """Two-sided."""
     return 2 * special.stdtr(df, -np.abs(t))
 

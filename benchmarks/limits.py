@@ -1,0 +1,227 @@
+"""Whole processes, cold calls, memory and growth. Name some sections to run only those.
+
+The section `huge` writes about 12 GB of temporary files.
+"""
+
+import json
+import os
+import pickle
+import sys
+import tempfile
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+from cases import formula_of, table
+from timing import allocated, best_time, header, milliseconds, row, run_process
+
+import fitline as fl
+from fitline.numerics import tuning
+
+FORMULA = formula_of(table(1, 10))
+STATSMODELS = """
+import sys, pandas, statsmodels.formula.api as smf
+print(smf.ols(sys.argv[2], pandas.read_csv(sys.argv[1])).fit(cov_type="HC3").summary())"""
+POLARS_DS = """
+import sys, polars, polars_ds
+data = polars.read_csv(sys.argv[1])
+report = polars_ds.lin_reg_report(*data.columns[1:], target="y", add_bias=True, std_err="hc3")
+print(data.select(report).to_series().struct.unnest())"""
+FIRST_CALLS = """
+import json, time
+from cases import formula_of, table
+{setup}
+data = table(10**6, 10)
+frame, formula, times = data.to_pandas(), formula_of(data), []
+for _ in range(3):
+    start = time.perf_counter()
+    {call}
+    times.append(time.perf_counter() - start)
+print(json.dumps(times))"""
+
+
+def python(code, *arguments, repeats=3):
+    code = f"import sys; sys.path.insert(0, {str(Path(__file__).parent)!r})\n{code}"
+    return run_process([sys.executable, "-c", code, *map(str, arguments)], repeats)
+
+
+def command(*arguments, repeats=3):
+    return run_process([sys.executable, "-m", "fitline", *map(str, arguments)], repeats)
+
+
+def cost(run):
+    return f"{milliseconds(run[0])} ms, {run[1]:.0f} MB"
+
+
+def processes(folder):
+    table(500, 10).write_csv(small := folder / "small.csv")
+    table(1_200_000, 10).write_csv(large := folder / "large.csv")
+    ours, theirs = command("fit", small, FORMULA, repeats=7), python(STATSMODELS, small, FORMULA)
+    row(
+        "15. Small CSV to table and check-up",
+        cost(ours),
+        f"pandas + statsmodels {cost(theirs)}",
+        f"{theirs[0] / ours[0]:.1f}×",
+        "2×",
+    )
+    ours, theirs = (
+        command("fit", large, FORMULA, "--no-check", repeats=5),
+        python(POLARS_DS, large, repeats=5),
+    )
+    ratios = f"{theirs[0] / ours[0]:.2f}×, {ours[1] / theirs[1]:.0%} of the memory"
+    row(
+        f"16. {large.stat().st_size / 1e6:.0f} MB CSV to HC3 table",
+        cost(ours),
+        f"Polars + polars-ds {cost(theirs)}",
+        ratios,
+        "1×, 50%",
+    )
+
+
+def cold(folder):
+    def calls(setup, call):
+        return json.loads(python(FIRST_CALLS.format(setup=setup, call=call), repeats=1)[2])
+
+    tuning.load()  # leaves the compiled kernels on disk
+    ours = calls("import fitline", "fitline.ols(formula, frame).table()")
+    theirs = calls("import statsmodels.formula.api as smf", "smf.ols(formula, frame).fit().bse")
+    times = [", ".join(map(milliseconds, side)) + " ms" for side in (ours, theirs)]
+    row(
+        "First three calls in a process, 1,000,000 × 10",
+        times[0],
+        f"statsmodels {times[1]}",
+        f"{theirs[0] / ours[0]:.1f}× on the first",
+        "1×",
+    )
+    os.environ["NUMBA_CACHE_DIR"] = str(folder / "empty")
+    seconds = python("import fitline.numerics.kernels", repeats=1)[0]
+    del os.environ["NUMBA_CACHE_DIR"]
+    row("Compiling the kernels, once per install", f"{seconds:.1f} s", "", "", "10 s")
+
+
+def growth(folder):
+    tuning.load()
+    small, large = table(10**6, 10), table(10**7, 10)
+    fit, ten_times = (
+        best_time(lambda data=data: fl.ols(FORMULA, data).table())[0] for data in (small, large)
+    )
+    checked = best_time(lambda: fl.ols(FORMULA, small).check())[0] - fit
+    row(
+        "Check-up at 1,000,000 × 10",
+        f"{milliseconds(checked)} ms",
+        "",
+        f"{checked / fit:.1f} default fits",
+        "3",
+    )
+    row(
+        "Ten times the rows",
+        f"{milliseconds(ten_times)} ms",
+        "",
+        f"{ten_times / fit:.1f} times the time",
+        "12",
+    )
+    row(
+        "Allocated by a fit and check-up of 10,000,000 × 10",
+        f"{allocated(lambda: str(fl.ols(FORMULA, large))):.0f} MB",
+        "",
+        "",
+        "100 MB",
+    )
+
+
+def huge(folder):
+    block = table(10**6, 10)
+    for millions in (10, 100):
+        path = folder / "rows.parquet"
+        pl.concat([block.lazy()] * millions).sink_parquet(path, compression="lz4")
+        row(
+            f"{millions} million × 10 Parquet, HC3 and check-up",
+            cost(command("fit", path, FORMULA, repeats=1)),
+            "",
+            "",
+            "700 MB",
+        )
+        path.unlink()
+    pl.concat([block.lazy()] * 14).sink_csv(path := folder / "rows.csv")
+    row(
+        f"{path.stat().st_size / 1e9:.1f} GB CSV, HC3 and check-up",
+        cost(command("fit", path, FORMULA, repeats=1)),
+        "",
+        "",
+        "700 MB",
+    )
+    path.unlink()
+    wide = table(200_000, 50)
+    pl.concat([wide.lazy()] * 25).sink_parquet(path := folder / "wide.parquet", compression="lz4")
+    row(
+        "5 million × 50 Parquet, HC3 and check-up",
+        cost(command("fit", path, formula_of(wide), repeats=1)),
+        "",
+        "",
+        "700 MB",
+    )
+
+
+def sparse_ridge(folder):
+    from scipy import sparse
+    from sklearn.linear_model import Ridge
+
+    from fitline import sklearn
+
+    rng, n, k = np.random.default_rng(0), 10**6, 10**5
+    X = sparse.csr_array(
+        (
+            rng.normal(size=20 * n),
+            rng.integers(k, size=20 * n, dtype=np.int32),
+            np.arange(0, 20 * n + 1, 20, dtype=np.int32),
+        ),
+        (n, k),
+    )
+    y = X @ rng.normal(size=k) + rng.normal(size=n)
+    ours, fitted = best_time(lambda: sklearn.Ridge().fit(X, y), fewest=1)
+    theirs, peer = best_time(lambda: Ridge(tol=1e-10).fit(X, y), fewest=1)
+    np.testing.assert_allclose(fitted.coef_, peer.coef_, atol=1e-7)
+    memory = allocated(lambda: sklearn.Ridge().fit(X, y)) + 12 * X.nnz / 1e6
+    row(
+        "Sparse ridge, 1,000,000 × 100,000",
+        f"{milliseconds(ours)} ms, {memory:.0f} MB with X",
+        f"scikit-learn {milliseconds(theirs)} ms",
+        f"{theirs / ours:.1f}×",
+        "1×, 2 GB",
+    )
+
+
+def simulations(folder):
+    from fitline import simulate
+
+    for name in ("gauss_markov", "coverage", "collinearity", "noise_columns"):
+        seconds = best_time(
+            lambda name=name: getattr(simulate, name)(replications=10_000), fewest=1
+        )[0]
+        row(f"simulate.{name}, 10,000 replications", f"{milliseconds(seconds)} ms", "", "", "2 s")
+
+
+def states(folder):
+    """What one task sends back, which on a cluster is all that travels."""
+    from fitline.engine import executors
+
+    sizes, fold = [], executors._fold_part
+    table(10**6, 10).write_parquet(path := folder / "part.parquet")
+    executors._fold_part = lambda *task: (
+        sizes.append(len(pickle.dumps(state := fold(*task)))) or state
+    )
+    fl.ols(FORMULA, path)
+    executors._fold_part = fold
+    row("Largest state of a default fit with 10 predictors", f"{max(sizes):,} bytes", "", "", "")
+
+
+SECTIONS = {
+    section.__name__: section
+    for section in (processes, cold, growth, sparse_ridge, simulations, states, huge)
+}
+
+if __name__ == "__main__":
+    header("Work", "fitline", "Peer", "Result", "Target")
+    for name in sys.argv[1:] or SECTIONS:
+        with tempfile.TemporaryDirectory() as folder:
+            SECTIONS[name](Path(folder))

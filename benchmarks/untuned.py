@@ -1,0 +1,179 @@
+"""Each interface on inputs that no target names, beside statsmodels and scikit-learn.
+
+Rows come out worst first. Give words to run only the rows whose names hold one of them.
+"""
+
+import sys
+
+import numpy as np
+import polars as pl
+import statsmodels.api as sm
+import statsmodels.formula.api as smf
+from cases import formula_of, table
+from sklearn import linear_model
+from timing import best_time, header, milliseconds, row
+
+import fitline as fl
+from fitline import sklearn as estimators
+from fitline.numerics import tuning
+
+N = 400_000
+
+
+def by_formula(data, formula=None, theirs=None, source=None, weights=None, **robust):
+    """Our default errors against statsmodels' classical ones, unless `robust` gives both."""
+    frame, formula = data.to_pandas(), formula or formula_of(data)
+    source = frame if source is None else source
+
+    def peer():
+        text = theirs or formula
+        model = smf.wls(text, frame, weights=frame[weights]) if weights else smf.ols(text, frame)
+        return model.fit(**robust.get("theirs_options", {})).bse
+
+    options = robust.get("options", {})
+    return lambda: fl.ols(formula, source, weights=weights, **options).table(), {
+        "statsmodels": peer
+    }
+
+
+def arrays_of(n, k, order="C", dtype=float, **shape):
+    data = table(n, k, **shape)
+    X = data.drop("y").to_numpy(order="c") * (100 if dtype is int else 1)
+    return X.astype(dtype, order), data["y"].to_numpy()
+
+
+def by_arrays(X, y):
+    peers = {
+        "statsmodels": lambda: sm.OLS(y, sm.add_constant(X)).fit().bse,
+        "scikit-learn": lambda: linear_model.LinearRegression().fit(X, y),
+    }
+    return lambda: fl.ols_arrays(X, y, se="classical").table(), peers
+
+
+def by_estimator(name, X, y, **parameters):
+    ours, theirs = (getattr(module, name)(**parameters) for module in (estimators, linear_model))
+    return lambda: ours.fit(X, y), {"scikit-learn": lambda: theirs.fit(X, y)}
+
+
+def powers(n, degree):
+    x = np.random.default_rng(0).uniform(3, 9, n)
+    return np.vander(x, degree + 1, increasing=True)[:, 1:], np.sin(x) + table(n, 1)["y"].to_numpy()
+
+
+def with_gaps(data):
+    rng = np.random.default_rng(0)
+    return data.with_columns(
+        pl.when(rng.random(len(data)) > 0.05).then(name) for name in ("x1", "x2", "y")
+    )
+
+
+def with_factors(n):
+    rng = np.random.default_rng(0)
+    factors = {
+        name: rng.choice([f"{name}{j}" for j in range(count)], n)
+        for name, count in [("g", 4), ("h", 12)]
+    }
+    return table(n, 4).with_columns(
+        **factors, w=rng.uniform(1, 3, n), firm=rng.integers(200, size=n)
+    )
+
+
+def prediction(rows):
+    data, new = table(10_000, 5), table(rows, 5, seed=1).to_pandas()
+    ours, theirs = fl.ols(formula_of(data), data), smf.ols(formula_of(data), data.to_pandas()).fit()
+    return lambda: ours.predict(new), {
+        "statsmodels": lambda: theirs.get_prediction(new).summary_frame()
+    }
+
+
+def estimator_prediction(rows):
+    ours, theirs = (
+        module.LinearRegression().fit(*arrays_of(1000, 5)) for module in (estimators, linear_model)
+    )
+    new = arrays_of(rows, 5)[0]
+    return lambda: ours.predict(new), {"scikit-learn": lambda: theirs.predict(new)}
+
+
+def anova():
+    data, formula = with_factors(N), "y ~ x1 * g + x2 + h"
+    frame = data.to_pandas()
+    return lambda: fl.ols(formula, frame).anova(), {
+        "statsmodels": lambda: sm.stats.anova_lm(smf.ols(formula, frame).fit(), typ=2)
+    }
+
+
+def autoregressive():
+    X, y = arrays_of(N, 5)
+    data = table(N, 5)
+    return lambda: fl.gls(formula_of(data), data, errors="ar1").table(), {
+        "statsmodels": lambda: sm.GLSAR(y, sm.add_constant(X), 1).iterative_fit().bse
+    }
+
+
+def few_clusters():
+    data = with_factors(N)
+    theirs = {"cov_type": "cluster", "cov_kwds": {"groups": data["firm"].to_numpy()}}
+    return by_formula(data, options={"cluster": "firm"}, theirs_options=theirs)
+
+
+CASES = {
+    "formula, pandas": lambda: by_formula(table(N, 7)),
+    "formula, Polars": lambda: by_formula(data := table(N, 7), source=data),
+    "formula, 5,000 rows": lambda: by_formula(table(5000, 7)),
+    "formula, 5% missing": lambda: by_formula(with_gaps(table(N, 7))),
+    "formula, weights": lambda: by_formula(with_factors(N), weights="w"),
+    "formula, text factors": lambda: by_formula(with_factors(N), "y ~ x1 + x2 + g + h"),
+    "formula, text factors, 200 rows": lambda: by_formula(with_factors(200), "y ~ x1 + x2 + g + h"),
+    "formula, interactions": lambda: by_formula(with_factors(N), "y ~ (x1 + x2 + g + h)**2"),
+    "formula, logs and powers": lambda: by_formula(
+        with_factors(N), "y ~ np.log(w) + x1 + I(x1**2) + I(x1**3)"
+    ),
+    "formula, splines": lambda: by_formula(with_factors(N), "y ~ bs(x1, df=6) + x2"),
+    "formula, splines, 200 rows": lambda: by_formula(with_factors(200), "y ~ bs(x1, df=6) + x2"),
+    "formula, a repeated column": lambda: by_formula(
+        with_factors(N), "y ~ x1 + x2 + I(x1 + x2) + x3"
+    ),
+    "formula, 200 clusters (CR3 against CR1)": few_clusters,
+    "formula, type 2 ANOVA": anova,
+    "formula, AR(1) errors": autoregressive,
+    "arrays, row-major": lambda: by_arrays(*arrays_of(N, 12)),
+    "arrays, column-major": lambda: by_arrays(*arrays_of(N, 12, "F")),
+    "arrays, float32": lambda: by_arrays(*arrays_of(N, 12, dtype=np.float32)),
+    "arrays, integers": lambda: by_arrays(*arrays_of(N, 12, dtype=int)),
+    "arrays, 50 × 2": lambda: by_arrays(*arrays_of(50, 2)),
+    "arrays, 2,000 × 30": lambda: by_arrays(*arrays_of(2000, 30)),
+    "arrays, 200,000 × 30": lambda: by_arrays(*arrays_of(200_000, 30)),
+    "arrays, 1,000 × 200": lambda: by_arrays(*arrays_of(1000, 200)),
+    "arrays, 50,000 × 200": lambda: by_arrays(*arrays_of(50_000, 200)),
+    "arrays, correlation 0.999999": lambda: by_arrays(*arrays_of(N, 12, correlation=0.999999)),
+    "arrays, raw powers to 10 (extended precision)": lambda: by_arrays(*powers(N, 10)),
+    "arrays, raw powers to 10, 100 rows": lambda: by_arrays(*powers(100, 10)),
+    "LinearRegression": lambda: by_estimator("LinearRegression", *arrays_of(N, 12)),
+    "LinearRegression, 100 × 3": lambda: by_estimator("LinearRegression", *arrays_of(100, 3)),
+    "Ridge": lambda: by_estimator("Ridge", *arrays_of(N, 12)),
+    "Ridge, 100 × 3": lambda: by_estimator("Ridge", *arrays_of(100, 3)),
+    "Lasso": lambda: by_estimator("Lasso", *arrays_of(N, 30), alpha=0.05),
+    "Lasso, 500 × 10": lambda: by_estimator("Lasso", *arrays_of(500, 10), alpha=0.05),
+    "predict one row, with intervals": lambda: prediction(1),
+    "predict 10 million rows, with intervals": lambda: prediction(10**7),
+    "LinearRegression.predict, one row": lambda: estimator_prediction(1),
+    "LinearRegression.predict, 10 million rows": lambda: estimator_prediction(10**7),
+}
+
+
+def measure(name):
+    ours, peers = CASES[name]()
+    seconds = best_time(ours, budget=0.4)[0]
+    theirs, peer = min(
+        (best_time(call, budget=0.4, fewest=1)[0], peer) for peer, call in peers.items()
+    )
+    return theirs / seconds, name, milliseconds(seconds), f"{peer} {milliseconds(theirs)}"
+
+
+if __name__ == "__main__":
+    tuning.load()
+    chosen = [name for name in CASES if any(word in name for word in sys.argv[1:] or [""])]
+    results = sorted(map(measure, chosen))
+    header("Work", "fitline, ms", "Faster peer, ms", "Ratio")
+    for ratio, *cells in results:
+        row(*cells, f"{ratio:.1f}×")
