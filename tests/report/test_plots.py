@@ -248,3 +248,9 @@ def test_with_instruments_the_residuals_stand_against_the_second_stage():
     expected = a + b * first_stage, frame["y"] - a - b * frame["p"]
     np.testing.assert_allclose(points(plots.residuals(fit)), expected, atol=1e-9)
     assert "Leverage and residual" not in titles(fit.plot())
+
+
+def test_quarters_are_plotted_in_their_order():
+    quarters = [f"{2020 + i // 4}-Q{i % 4 + 1}" for i in range(12)]
+    fit = fl.ols("y ~ x", synthetic(12).with_columns(t=pl.Series(quarters[::-1])), time="t")
+    assert points(plots.order(fit))[0].tolist() == list(range(12, 0, -1))

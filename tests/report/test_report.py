@@ -9,7 +9,7 @@ import pytest
 from click.testing import CliRunner
 
 import fitline as fl
-from fitline.cli import main
+from fitline.cli import commands
 from fitline.model.explanation import Explanation
 from fitline.model.figures import evidence
 from fitline.render.figures.style import data_uri
@@ -50,7 +50,7 @@ def six(tmp_path_factory):
     folder = tmp_path_factory.mktemp("six")
     pl.DataFrame(SIX).write_csv(folder / "six houses.csv")
     words = ["fit", str(folder / "six houses.csv"), "price ~ size", "--report"]
-    result = CliRunner().invoke(main, [*words, str(folder / "report.html")])
+    result = CliRunner().invoke(commands, [*words, str(folder / "report.html")])
     assert result.exit_code == 0, result.output
     return Page(folder / "report.html")
 
@@ -59,7 +59,7 @@ def test_the_verdict_comes_first_and_the_command_last(six):
     order = [section["id"] for section in six.all("section") if "id" in section]
     assert order[:5] == ["verdict", "coefficients", "fit", "findings", "assumptions"]
     assert order[-1] == "reproduce"
-    assert re.search(r"fitline fit '\S+six houses.csv' 'price ~ size'\n", six.text)
+    assert re.search(r"fitline fit '\S+six houses.csv' 'price ~ size'", six.text)
 
 
 def test_a_finding_stands_beside_a_plot_that_labels_its_row(six):
@@ -115,8 +115,8 @@ def test_a_saved_model_keeps_its_verdict_and_says_what_is_missing(tmp_path):
 
 
 def test_a_failed_report_leaves_the_old_one(tmp_path):
-    data = {name: np.array(values, float) for name, values in SIX.items()}
-    fit = fl.ols("price ~ size", data, block_rows=2)
+    data = {name: np.tile(np.array(values, float), 100_000) for name, values in SIX.items()}
+    fit = fl.ols("price ~ size", data)  # too many rows to copy
     (tmp_path / "report.html").write_text("old")
     data["price"][0] = 0
     with pytest.raises(fl.FitlineError, match="changed"):
@@ -158,8 +158,7 @@ def planted(kind):
 )
 def test_each_kind_of_finding_has_the_plot_that_shows_it(kind, shows):
     fit = planted(kind)
-    (finding,) = [finding for finding in fit.check().findings if finding.kind == kind]
-    _, chart = evidence(fit, finding)
+    _, chart = evidence(fit)[[finding.kind for finding in fit.check().findings].index(kind)]
     assert re.match(shows, chart.description)
     assert data_uri(chart.figure()).startswith("data:image/svg+xml")
 
@@ -171,5 +170,6 @@ def test_a_page_that_would_be_too_large_is_made_smaller(tmp_path, monkeypatch):
 
 
 def test_a_lasso_has_a_report(tmp_path):
-    page = page_of(planted("collinearity").refit(method="lasso"), tmp_path)
+    page = page_of(planted("curvature").refit(method="lasso"), tmp_path)
     assert {"Coefficient paths", "Error on held-out rows"} <= page.lettering()
+    assert "Drawn without the penalty. The smoother would be level" in page.text

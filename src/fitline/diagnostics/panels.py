@@ -6,10 +6,14 @@ are few. The second, for many rows only, counts them on a grid over those ranges
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 
 from fitline.design.design import Design
+from fitline.design.levels import Grouping
+from fitline.design.reader import Reader
+from fitline.design.time import time_line
 from fitline.diagnostics.case import Case
 from fitline.diagnostics.findings import Finding
 from fitline.diagnostics.panels_bins import (
@@ -35,6 +39,7 @@ from fitline.diagnostics.panels_rows import (
 from fitline.diagnostics.scan import scan
 from fitline.engine import Reducer, add
 from fitline.engine.states import Range
+from fitline.errors import DataError
 from fitline.estimators.estimate import FULL_LEVERAGE, Estimate, Residuals
 from fitline.formula.expressions import Expression, column
 from fitline.formula.functions import BASES
@@ -63,6 +68,14 @@ class Scatter:
     curve: Curve | None = None  # a smoother, or the quantiles of all the rows
 
 
+class Order(NamedTuple):
+    """What puts the rows in order."""
+
+    time: str | None = None  # None: their numbers
+    kind: str = "number"  # of the time column
+    periods: Grouping | None = None  # where that is text
+
+
 @dataclass(frozen=True)
 class Panels:
     """Scatters by name, such as "residuals", "spread against TERM" and "added TERM"."""
@@ -73,6 +86,7 @@ class Panels:
     binned: bool
     lone: tuple[int, ...]  # rows of leverage 1, which have no standardised residual
     predictor_column: Range | None  # of the raw column, where there is just one
+    order: Order
 
 
 def sole_predictor(design: Design) -> Expression | None:
@@ -127,7 +141,8 @@ def gather_panels(
     flagged = flagged[:MOST_LABELS]
     if time:
         estimate = estimate.over(estimate.stream.having([time]))
-    measures, pairs = _plan(estimate, findings, added, time)
+    order = _order(estimate.stream.reader, time)
+    measures, pairs = _plan(estimate, findings, added, order)
     binned = estimate.sample.rows > MOST_POINTS
     points, earliest, seen = estimate.fold(_first_pass(measures, flagged, binned))
     scales = dict.fromkeys(("fitted", "response"), estimate.sigma if estimate.sigma > 0 else 0.0)
@@ -153,14 +168,25 @@ def gather_panels(
         xs, ys = (widened(finite_range(earliest[name])) for name in ("order", "residual"))
         scatters["opening"] = _scatter(earliest, "order", "residual", xs, ys)
     lone = _numbers(points["row"][points["leverage"] >= FULL_LEVERAGE])
-    return Panels(scatters, flagged, _labelled(points, flagged), binned, lone, seen.get("column"))
+    labelled = _labelled(points, flagged)
+    return Panels(scatters, flagged, labelled, binned, lone, seen.get("column"), order)
+
+
+def _order(reader: Reader, time: str | None) -> Order:
+    if time is None:
+        return Order()
+    kind = reader.table.fields[time].kind
+    try:
+        return Order(time, kind, time_line(reader, time).periods if kind == "text" else None)
+    except DataError:  # labels whose order cannot be known
+        return Order()
 
 
 def _plan(
-    estimate: Estimate, findings: Sequence[Finding], added: Sequence[str], time: str | None
+    estimate: Estimate, findings: Sequence[Finding], added: Sequence[str], order: Order
 ) -> tuple[RowMeasures, dict[str, tuple[str, str]]]:
     """What to measure of each row, and the two measures of each scatter."""
-    design, solution, reader = estimate.design, estimate.solution, estimate.stream.reader
+    design, solution = estimate.design, estimate.solution
     pairs = {
         "residuals": ("fitted", "residual"),
         "scale_location": ("fitted", "spread"),
@@ -178,7 +204,6 @@ def _plan(
                 variables[f"value {term}"] = numeric[term]
                 pairs[f"{measure} against {term}"] = (f"value {term}", measure)
     places = {term: estimate.names.index(term) for term in added}
-    in_words = time is not None and reader.table.fields[time].kind == "text"
     measures = RowMeasures(
         design.scope,
         variables,
@@ -187,8 +212,8 @@ def _plan(
         estimate.sigma,
         typical_weight(estimate) if estimate.sample.weight_type == "sampling" else None,
         (solution.effects, solution.shift[-1]) if design.formula.instruments else None,
-        time,
-        reader.grouping([time]) if time and in_words else None,
+        order.time,
+        order.periods,
     )
     return measures, pairs
 

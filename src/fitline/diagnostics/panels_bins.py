@@ -72,7 +72,8 @@ def smoother(sums: np.ndarray) -> Curve | None:
     if len(x) <= FEW_VALUES:
         return Curve(x, y) if len(x) > 1 else None
     shares = mass.cumsum() / mass.sum()
-    first, last = x[np.searchsorted(shares, [0.005, 0.995])]  # beyond, a few rows would steer it
+    tail = np.clip(2.5 / len(x), 0.005, 0.05)  # out there, a row or two would steer it
+    first, last = x[np.searchsorted(shares, [tail, 1 - tail])]
     if first == last:
         return None
     grid = np.linspace(first, last, 60)

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from contextlib import suppress
+from dataclasses import replace
 from typing import Any
 from weakref import WeakKeyDictionary
 
@@ -141,7 +142,7 @@ def _row_charts(fit: Fit, added: Sequence[str]) -> dict[str, Chart]:
         for name in panels.scatters:
             measure, _, term = name.partition(" against ")
             if name in ("order", "opening"):
-                found[name] = maker.order(*_order_axis(fit), name)
+                found[name] = maker.order(name)
             elif measure == "residual":
                 found[name] = maker.residual_against(term)
             elif measure == "spread":
@@ -153,14 +154,6 @@ def _residual_name(fit: Fit) -> str:
     if fit.estimate.log_variance is not None:
         return "whitened residual"
     return "weighted residual" if fit.sample.weight_type == "precision" else "residual"
-
-
-def _order_axis(fit: Fit) -> tuple[str, str]:
-    """Its label, and the kind of its values."""
-    if (time := fit.request.options.time) is None:
-        return "row", "count"
-    kind = fit.estimate.stream.reader.having([time]).table.fields[time].kind
-    return (f"period of {time}", "count") if kind == "text" else (time, kind)
 
 
 def _bands(fit: Fit, predictor: Expression, panels: Panels) -> dict[str, np.ndarray] | None:
@@ -184,22 +177,33 @@ def _bands(fit: Fit, predictor: Expression, panels: Panels) -> dict[str, np.ndar
     return {c.name: c.to_numpy() for c in frame} if frame.height else None
 
 
-def evidence(model: Model, finding: Finding) -> tuple[str, Chart | None]:
-    """The chart that best shows a finding, with its name."""
-    if not isinstance(model, Fit):
-        return "", None
+def evidence(model: Model) -> list[tuple[str, Chart | None]]:
+    """For each finding, the chart that best shows it, with its name."""
+    findings = model.check().findings
+    if findings and isinstance(model, PenalisedFit) and model.source is not None:
+        # The check-up of a penalised fit looks at the same model without its penalty.
+        plain = model.refit(method="ols", cluster=None, time=None)
+        remark = "Drawn without the penalty."
+        return [
+            ("", chart and replace(chart, caption=f"{remark} {chart.caption}"))
+            for _, chart in (_showing(plain, finding) for finding in findings)
+        ]
+    if isinstance(model, Fit) and _has_rows(model):
+        return [_showing(model, finding) for finding in findings]
+    return [("", None)] * len(findings)
+
+
+def _showing(fit: Fit, finding: Finding) -> tuple[str, Chart | None]:
     if finding.kind == "weak_instruments":
-        return "coefficients", coefficient_chart(model)
-    fitted = model.estimate, model.errors.chosen, model.request
-    if finding.kind == "collinearity":
-        factors = inflations(Case(*fitted, clusters=[], periods=None))  # these need no rows
-        return "vif", coefficients.inflation({term_name(t): vif for t, vif in factors.items()})
-    if not _has_rows(model):
-        return "", None
-    if finding.kind == "clustering":
-        cluster = finding.terms[0]
-        return "groups", residuals.groups(cluster, group_scores(Case.of(*fitted), cluster))
-    found, terms = row_charts(model), finding.terms
+        return "coefficients", coefficient_chart(fit)
+    if finding.kind in ("collinearity", "clustering"):
+        case = Case.of(fit.estimate, fit.errors.chosen, fit.request)
+        if finding.kind == "clustering":
+            cluster = finding.terms[0]
+            return "groups", residuals.groups(cluster, group_scores(case, cluster))
+        factors = {term_name(term): vif for term, vif in inflations(case).items()}
+        return "vif", coefficients.inflation(factors)
+    found, terms = row_charts(fit), finding.terms
     best = {
         "influence": ["data", "leverage", "residuals"],
         "curvature": [*(f"residual against {term}" for term in terms), "residuals"],

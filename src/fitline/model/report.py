@@ -15,7 +15,7 @@ T = TypeVar("T")
 
 
 def write_report(model: Model, path: Destination) -> None:
-    shown = [evidence(model, finding) for finding in model.check().findings]
+    shown = evidence(model)
     beside_findings = {name for name, _ in shown}
     request = model.request
     report = Report(

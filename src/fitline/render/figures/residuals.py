@@ -55,7 +55,7 @@ class RowCharts:
                 return
             x, reach = bands["x"], scatter.ys + Range.of(bands["prediction"])
             ax.plot(x, bands["prediction"], color=INK, linewidth=1.6, zorder=2.4, label="fit")
-            if np.any(bands["pi_high"] > bands["pi_low"]):
+            if np.count_nonzero(bands["pi_high"] > bands["pi_low"]) > 2:
                 mean = ax.fill_between(x, bands["ci_low"], bands["ci_high"], label="95%, mean")
                 mean.set(color=ORANGE, alpha=0.2, linewidth=0, zorder=1.5)
                 for name, label in (("pi_low", f"95%, {new_row}"), ("pi_high", None)):
@@ -92,7 +92,7 @@ class RowCharts:
         return self._chart(f"spread against {term}", title, term, _SPREAD, caption)
 
     def scale_location(self) -> Chart:
-        caption = "A level smoother means that the spread is the same along the fit."
+        caption = "A level trend means that the spread is the same along the fit."
         return self._chart("scale_location", "Scale and location", self.fitted, _SPREAD, caption)
 
     def quantiles(self) -> Chart:
@@ -140,9 +140,10 @@ class RowCharts:
             "leverage", "Leverage and residual", "leverage", y, caption, extras, shows
         )
 
-    def order(self, x: str, kind: str, name: str = "order") -> Chart:
-        """`kind` is "count", "number" or "date". Under the name "opening", only the first rows."""
-        scatter = self.panels.scatters[name]
+    def order(self, name: str) -> Chart:
+        """`name` is "order", or "opening" for the first rows only."""
+        scatter, (time, kind, periods) = self.panels.scatters[name], self.panels.order
+        x = f"period of {time}" if periods else time or "row"
 
         def extras(ax: Axes) -> None:
             guide(ax)
@@ -152,7 +153,7 @@ class RowCharts:
             ):
                 path = np.argsort(scatter.x)
                 ax.plot(scatter.x[path], scatter.y[path], color=BLUE, linewidth=0.7, alpha=0.5)
-            if kind == "count":
+            if periods or not time:
                 whole_numbers_across(ax)
             elif kind == "date" and max(-scatter.xs.low, scatter.xs.high) < _CALENDAR_DAYS:
                 ax.xaxis.set_major_locator(locator := AutoDateLocator(minticks=3, maxticks=7))
