@@ -109,3 +109,10 @@ def test_folds_that_cannot_be_drawn_are_refused():
         fl.ridge("y ~ x0", data, cluster="g", time="x1")
     with pytest.raises(fl.FitlineError, match="nothing was cross-validated"):
         fl.ridge("y ~ x0", data, alpha=1).validation()
+
+
+@pytest.mark.parametrize("method", PEERS)
+def test_a_huge_column_does_not_hide_the_others(method):
+    data = sample()[2]
+    fit = method("y ~ .", data | {"x4": data["x4"] * 1e9}, standardize=False)
+    assert fit.stats.cv_rmse == pytest.approx(method("y ~ .", data).stats.cv_rmse, rel=0.05)

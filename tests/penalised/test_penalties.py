@@ -230,11 +230,22 @@ def test_a_solver_that_makes_no_progress_is_an_error(monkeypatch):
 
 
 def test_changed_rows_are_refused():
-    X, y = sample(50, 3)
-    fit = fl.ridge("y ~ .", columns(X, y), alpha=1, block_rows=7)
-    y[3] += 5
+    X, y = sample(300_000, 3)  # smaller data is copied
+    fit = fl.ridge("y ~ .", columns(X, y), alpha=1)
+    y[3] += 50
     with pytest.raises(fl.DataError, match="changed"):
         _ = fit.stats
+
+
+def test_wide_columns_of_vastly_different_sizes_match_exact_arithmetic():
+    x = np.array([1.5, 3, 4.5, 7, 9.5])
+    X, y = x[:, None] ** np.arange(1, 15), np.sin(x)
+    exact, target = (np.vectorize(Fraction)(part) for part in (X, y))
+    system = np.column_stack([exact @ exact.T + np.eye(5, dtype=int), target])
+    for j in range(5):
+        system -= np.outer(system[:, j] - np.eye(5, dtype=int)[j], system[j] / system[j, j])
+    fit = fl.ridge("y ~ 0 + .", columns(X, y), alpha=1, standardize=False)
+    np.testing.assert_allclose(values(fit), (system[:, -1] @ exact).astype(float), rtol=1e-8)
 
 
 def test_the_check_up_finds_a_curve_and_its_remedy_keeps_the_penalty():

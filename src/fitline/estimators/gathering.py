@@ -5,16 +5,18 @@ Tall data is summed into cross-products. Data with more columns than rows is hel
 
 from collections.abc import Callable, Iterator
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import pairwise
 from typing import Any
 
 import numpy as np
 
+from fitline.design.design import Design
 from fitline.design.prepare import MAX_COLUMNS, widest_factor
 from fitline.design.reader import changed_error
 from fitline.design.stream import Rows, Stream
 from fitline.engine import Reducer
+from fitline.engine.executors import BLOCK_VALUES, LONGEST_BLOCK, SHORTEST_BLOCK
 from fitline.errors import DataError
 from fitline.estimators.cross_validation import Folds
 from fitline.estimators.moments import (
@@ -44,12 +46,11 @@ def gather(stream: Stream, folds: Folds | None) -> Gathered:
     design, rows = stream.design, stream.reader.table.n_rows
     if rows < design.width and rows * design.width <= MOST_HELD:
         return hold(stream, folds)
-    if design.width - 2 > (WIDEST_VALIDATED if folds else MAX_COLUMNS):
-        entries = stream.preview(lambda rows: len(rows.matrix.pieces))[0] or len(design.terms)
-        if entries <= MOST_ENTRIES:
-            from fitline.estimators.iterative import summed_sparsely
+    too_wide = design.width - 2 > (WIDEST_VALIDATED if folds else MAX_COLUMNS)
+    if too_wide and _entries(design) <= MOST_ENTRIES:
+        from fitline.estimators.iterative import summed_sparsely
 
-            return summed_sparsely(stream, folds)
+        return summed_sparsely(stream, folds)
     if design.width - 2 <= MAX_COLUMNS:
         return _summed(stream, folds)
     raise DataError(
@@ -57,6 +58,23 @@ def gather(stream: Stream, folds: Folds | None) -> Gathered:
         f"columns, the limit is {MOST_HELD:,} values and fewer rows than columns."
         f"{widest_factor(design)}"
     )
+
+
+def _entries(design: Design) -> int:
+    """About how many values a row takes: a wide term of factors is held as one code."""
+    coded = (
+        all(c.width == 1 or (c.columns_of is not None and not c.sums_to_zero) for c in term.codings)
+        for term in design.terms
+    )
+    return 2 + sum(1 if one else term.width for one, term in zip(coded, design.terms, strict=True))
+
+
+def in_long_blocks(stream: Stream) -> Stream:
+    """Blocks sized for the codes of factors, for a pass that never writes out their columns."""
+    engine = stream.reader.engine
+    rows = min(max(BLOCK_VALUES // _entries(stream.design), SHORTEST_BLOCK), LONGEST_BLOCK)
+    engine = replace(engine, block_rows=engine.block_rows or rows)
+    return replace(stream, reader=replace(stream.reader, engine=engine))
 
 
 def shift_of(stream: Stream) -> tuple[np.ndarray, bool]:
@@ -140,7 +158,8 @@ def _by_fold(
         matrix, centre = scaled(rows.matrix, shift, scale)
         return _products_by_code(matrix, codes, len(batch) + 1, centre, rows.root)
 
-    return counted_pass(stream, shift, step)
+    parts, moments = counted_pass(in_long_blocks(stream) if scale is None else stream, shift, step)
+    return parts, moments._replace(stream=stream)
 
 
 def _products_by_code(

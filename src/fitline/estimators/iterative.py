@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from copy import copy
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from itertools import pairwise
 from typing import Any
 
@@ -11,10 +11,9 @@ from scipy import sparse
 
 from fitline.design.stream import Rows, Stream
 from fitline.engine import threads
-from fitline.engine.executors import LONGEST_BLOCK
 from fitline.errors import DataError
 from fitline.estimators.cross_validation import Folds
-from fitline.estimators.gathering import Gathered, counted_pass, shift_of
+from fitline.estimators.gathering import Gathered, counted_pass, in_long_blocks, shift_of
 from fitline.estimators.standardised import Standardised, Sums, reciprocals, spreads
 from fitline.numerics.conjugate import Implicit
 from fitline.numerics.matrix import Indicators, Matrix, Vector, times
@@ -156,9 +155,7 @@ class _Pile:
 
 
 def summed_sparsely(stream: Stream, folds: Folds | None) -> Gathered:
-    engine = stream.reader.engine
-    engine = replace(engine, block_rows=engine.block_rows or LONGEST_BLOCK)
-    stream = replace(stream, reader=replace(stream.reader, engine=engine))
+    stream = in_long_blocks(stream)
     shift = shift_of(stream)[0]
 
     def step(rows: Rows) -> dict[int, _Pile]:

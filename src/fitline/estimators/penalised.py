@@ -146,7 +146,9 @@ def _shortest(solution: Solution, problem: Standardised, penalty: Penalty) -> np
     g = -solution.misfit[1:-1] * sizes / problem.unit
     dependent = np.setdiff1d(np.arange(len(g)), solution.columns - 1)
     free = solution.dependencies[sizes[dependent] > 0, 1:-1] * sizes
-    if len(free):
-        free /= np.abs(free * costs).max(axis=1, keepdims=True)
-        g -= np.linalg.lstsq((free * costs).T, g * costs)[0] @ free
-    return g
+    if not len(free):
+        return g
+    free /= np.abs(free * costs).max(axis=1, keepdims=True)
+    move = np.linalg.lstsq((free * costs).T, g * costs)[0] @ free
+    # A dependency that holds only to rounding cannot be followed far without spoiling the fit.
+    return g - move if abs(move @ problem.loss.times(move)) < 1e-12 else g

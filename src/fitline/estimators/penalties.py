@@ -18,6 +18,7 @@ from fitline.numerics.triangular import EPSILON
 
 PATH_LENGTH = 100
 ITERATIVE_PATH_LENGTH = 25
+GREATEST_DISPARITY = 1e3  # beyond it, eigenvalues lose the small columns among the large
 PATH_TOLERANCE = 1e-8  # of the iterative solver, where it only scores an alpha
 
 
@@ -41,6 +42,11 @@ class Penalty:
             raise DataError("A column is too large or small to penalise as it is. Standardise it.")
         return 1 / np.where(sizes > 0, sizes, sizes.max(initial=0.0) or 1.0)
 
+    def _disparity(self, problem: Standardised) -> float:
+        """The largest column's size over the smallest's, as the penalty sees them."""
+        costs = self.costs(problem)
+        return float(costs.max() / costs.min()) if len(costs) else 1.0
+
     def rates(self, problem: Standardised) -> tuple[np.ndarray, np.ndarray]:
         """The weights of |g| and of g²/2 beside the standardised loss, per unit of alpha."""
         costs = self.costs(problem)
@@ -63,16 +69,14 @@ class Penalty:
         halving = 1 / rates if len(rates) and rates.all() else np.ones(1)
         if self.l1_ratio:
             top = self.alpha_max(problem) or 1.0
-            costs = self.costs(problem)
-            spread = costs.max() / costs.min() if len(costs) else 1.0
-            bottom = top * (1e-2 if wide or iterative else 1e-4 / spread)
+            bottom = top * (1e-2 if wide or iterative else 1e-4 / self._disparity(problem))
             if self.l1_ratio < 1 and not (wide or iterative):
                 bottom = min(bottom, 1e-4 * halving.min())
         else:
             top, bottom = 1e3 * halving.max(), (1e-3 if iterative else 1e-6) * halving.min()
             top *= max(1, len(rates) ** 0.5 * wide)
         length = ITERATIVE_PATH_LENGTH if iterative else PATH_LENGTH
-        return np.geomspace(top, max(bottom, 1e-16 * top), length)
+        return np.geomspace(top, bottom, length)
 
     def minimise(self, problem: Standardised, alpha: float) -> Minimum:
         """With alpha = 0 and dependent columns, the solution with the least Σ (s_j b_j)²."""
@@ -90,18 +94,25 @@ class Penalty:
             return Minimum(g, rounding * solver.face.condition())
         if isinstance(loss, Implicit):
             return Minimum(conjugate_gradients(loss, alpha * l2, self.costs(problem)), 0.0)
-        g, support = np.zeros(len(l2)), np.flatnonzero(problem.sizes[:-1])
-        if alpha or not isinstance(loss, Explicit) or len(support) < len(loss.target):
-            face = loss.face(support, alpha * l2[support])
-            if face.relation is None:
-                g[support] = face.minimum(np.zeros(len(support)))
-                return Minimum(g, rounding * face.condition())
+        g, condition = self._ridge(problem, alpha * l2, alpha)
+        loss.confirm(g, loss.descent(g) - alpha * l2 * g)
+        return Minimum(g, rounding * condition)
+
+    def _ridge(
+        self, problem: Standardised, l2: np.ndarray, alpha: float
+    ) -> tuple[np.ndarray, float]:
+        """The solution of one linear system, and its condition number."""
+        loss, g, support = problem.loss, np.zeros(len(l2)), np.flatnonzero(problem.sizes[:-1])
+        rows = len(loss.target) if isinstance(loss, Explicit) else np.inf
+        if (alpha or len(support) < rows) and (
+            face := loss.face(support, l2[support])
+        ).relation is None:
+            g[support] = face.minimum(np.zeros(len(support)))
+            return g, face.condition()
         (g,), values = self._spectral(problem, np.array([alpha]))
         # Unless the rows are all independent, a component may have been lost in the rounding.
-        whole = isinstance(loss, Explicit) and len(values) + problem.means.any() == len(loss.target)
-        return Minimum(
-            g, rounding * values.max() / values.min() if whole and len(values) else np.inf
-        )
+        whole = len(values) and len(values) + problem.means.any() == rows
+        return g, values.max() / values.min() if whole else np.inf
 
     def attempt(self, problem: Standardised, alpha: float) -> np.ndarray | None:
         """The minimum, unless it needs more digits than cross-products keep."""
@@ -121,7 +132,12 @@ class Penalty:
         if self.l1_ratio:
             return ActiveSet(loss).path(alphas, l1, l2)
         if not isinstance(loss, Implicit):
-            return self._spectral(problem, alphas)[0]
+            if self._disparity(problem) < GREATEST_DISPARITY:
+                return self._spectral(problem, alphas)[0]
+            ridges = np.maximum(alphas[:, None] * l2, 10 * loss.noise)
+            return np.array(
+                [self._ridge(problem, *pair)[0] for pair in zip(ridges, alphas, strict=True)]
+            )
         path, g = [], None
         for alpha in alphas:
             g = conjugate_gradients(loss, alpha * l2, self.costs(problem), g, PATH_TOLERANCE)

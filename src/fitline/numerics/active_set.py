@@ -8,7 +8,7 @@ search ends only when the optimality conditions hold.
 
 import numpy as np
 
-from fitline.numerics.quadratic import Face, NotConverged, Quadratic, WideFace
+from fitline.numerics.quadratic import Face, Quadratic, WideFace, unmet_conditions
 
 FEWEST_ENTERING = 10  # at a time; a larger support may double
 
@@ -34,19 +34,15 @@ class ActiveSet:
             entering = (excess > tolerance).nonzero()[0]
             if attempt and not len(entering):
                 imbalance = (self.descent - l1 * np.sign(self.g) - l2 * self.g)[self.support]
-                if np.abs(imbalance).max(initial=0.0) <= 1e4 * tolerance:
-                    return self.g
-                break
+                self.loss.confirm(self.g, imbalance)
+                return self.g
             if len(entering) > 1:
                 # Rounded, so that of two copies of a column the earlier always enters.
                 urgency = excess[entering].astype(np.float32)
                 entering = entering[np.argsort(-urgency, kind="stable")]
             self._descend(entering[: max(FEWEST_ENTERING, len(self.support))], l1, l2)
             self.descent = self.loss.descent(self.g)
-        raise NotConverged(
-            "The penalised fit did not meet its optimality conditions, as can happen when columns "
-            "are almost copies of each other. Leave some out, or use a larger alpha."
-        )
+        raise unmet_conditions()
 
     def path(self, alphas: np.ndarray, l1: np.ndarray, l2: np.ndarray) -> np.ndarray:
         """One row of coefficients for each of the falling alphas, which multiply l1 and l2."""
@@ -123,7 +119,7 @@ def _to_first_zero(
     """The values after moving until one reaches zero, and which did."""
     shrinking = direction * signs < 0
     if not shrinking.any():
-        raise NotConverged("The columns are too nearly dependent for so small an alpha.")
+        raise unmet_conditions()
     steps = np.full(len(values), np.inf)
     steps[shrinking] = -values[shrinking] / direction[shrinking]
     step = steps.min()

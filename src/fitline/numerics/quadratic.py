@@ -17,9 +17,19 @@ import numpy as np
 from fitline.errors import DataError
 from fitline.numerics.triangular import EPSILON
 
+LARGEST_BULK = 1e12  # of Σ|g|; beyond it the fitted values are lost as their terms cancel
+
 
 class NotConverged(DataError):
     """A solver could not meet its optimality conditions."""
+
+
+def unmet_conditions() -> NotConverged:
+    return NotConverged(
+        "The fit did not meet its optimality conditions, as can happen when columns are almost "
+        "copies of each other or differ vastly in size. Leave some out, standardise them, or use "
+        "a larger alpha."
+    )
 
 
 @cache
@@ -95,6 +105,12 @@ class Quadratic(ABC):
         """Fᵀ(t - F g), which is minus the gradient."""
         return self.correlations - self.times(g)
 
+    def confirm(self, g: np.ndarray, imbalance: np.ndarray) -> None:
+        """Refuses g unless what is left of its gradient is small enough to be rounding error."""
+        bulk = 1 + np.abs(g).sum()
+        if not np.abs(imbalance).max(initial=0.0) <= 1e4 * self.noise * bulk or bulk > LARGEST_BULK:
+            raise unmet_conditions()
+
     def face(self, support: np.ndarray, ridge: np.ndarray) -> Face | WideFace:
         products = self.products(support)
         products.flat[:: len(support) + 1] += ridge
@@ -157,10 +173,11 @@ class Explicit(Quadratic):
         if size > height and roots.all():
             columns = self.columns[support]
             columns /= roots[:, None]
-            r, failed = lapack().dpotrf(columns.T @ columns + np.eye(height))
-            if failed or self.careful:
-                r = np.linalg.qr(np.vstack([columns, np.eye(height)]), mode="r")
-            return WideFace(r, columns, roots, self.target)
+            if not self.careful:
+                r, failed = lapack().dpotrf(columns.T @ columns + np.eye(height))
+                if not failed:
+                    return WideFace(r, columns, roots, self.target)
+            return _orthogonal_face(columns, roots, self.target)
         if not self.careful:
             return super().face(support, ridge)
         rows = np.column_stack([self.columns[support].T, self.target])
@@ -180,6 +197,21 @@ class Explicit(Quadratic):
             return singular**2, vectors
         values, vectors = _above_rounding(*np.linalg.eigh(columns.T @ columns))
         return values, columns @ (vectors / np.sqrt(values))
+
+
+def _orthogonal_face(columns: np.ndarray, roots: np.ndarray, target: np.ndarray) -> WideFace:
+    """With [Bᵀ; I] = QR, the top of Q takes the place of Bᵀ, and R⁻ᵀt that of t.
+
+    Sorting and pivoting keep the small rows accurate beside rows that are far larger.
+    """
+    from scipy.linalg import qr
+
+    identity = np.eye(len(target))
+    stacked = np.vstack([columns, identity])
+    order = np.argsort(-np.abs(stacked).max(axis=1))
+    q, r, pivots = qr(stacked[order], mode="economic", pivoting=True)
+    top = q[np.argsort(order)[: len(columns)]]
+    return WideFace(identity, top, roots, solve_triangle(r, target[pivots], True))
 
 
 def _leading(holds: np.ndarray) -> int:
