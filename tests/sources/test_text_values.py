@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from fitline.errors import DataError, FitlineError
-from fitline.sources import ReadOptions
+from fitline.sources import ReadOptions, open_table
 
 
 def day(year, month, number):
@@ -108,6 +108,7 @@ def test_levels(column):
     assert values == ["None", "a", "a", "A", None, "Zürich", "Zürich", "7"]
     for phrase in ("one level", "differ only in case", "--not-missing 'NA'", "`7` are levels"):
         assert phrase in table.notes
+    assert column(["New York", "New\xa0York\u200b"])[1] == ["New York"] * 2
     assert column(["EU", "NA"], not_missing="NA")[1] == ["EU", "NA"]
 
 
@@ -116,6 +117,12 @@ def test_labels_never_merge(column):
     assert column(["007", "7"], labels=["v"])[1] == ["007", "7"]
     assert column(big, labels=["v"])[1] == big
     assert column(["7", "10"], labels=["v"])[1] == [7, 10]
+
+
+@pytest.mark.parametrize("level", ["1.50", "TRUE", "2024-01-01"])
+def test_levels_of_a_fit_keep_their_spelling(level):
+    table = open_table({"v": [level]}, ["v"], labels=["v"], texts=["v"])
+    assert table.parts[0].columns["v"].labels == (level,)
 
 
 def test_a_declared_number_is_missing_however_it_is_spelled(column):

@@ -36,15 +36,17 @@ def open_table(
     *,
     everything: bool = False,
     labels: Collection[str] = (),
+    texts: Collection[str] = (),
     options: ReadOptions = DEFAULTS,
     client: Any = None,
 ) -> Table:
     """The `wanted` columns of `data` that exist, or all its columns with `everything`.
 
-    `labels` are columns used only to tell rows apart, which may mix numbers and text. With a Dask
-    `client`, each part can be sent to a worker, or is a future that gives a part.
+    `labels` are columns used only to tell rows apart, which may mix numbers and text. Those also
+    in `texts` keep their spelling even if all of it looks like decimals, dates or booleans.
+    With a Dask `client`, each part can be sent to a worker, or is a future that gives a part.
     """
-    request = Request(wanted, everything, labels, options)
+    request = Request(wanted, everything, labels, options, texts)
     if isinstance(data, dict) or frame_library(data):
         return memory_table(data, request, in_parts=client is not None)
     if library(data) in ("dask", "dask_expr") and hasattr(data, "columns"):

@@ -47,6 +47,7 @@ MISSING_AMONG_NUMBERS = {"none", "na", "n/a", "n.a.", "nan", "-nan", "null"}
 ROUNDED = "whole numbers above 2^53 are rounded to about 16 digits"
 
 _UNITS = "$€£¥₹₩₽₺₪%"
+_PLAIN_SPACES = str.maketrans("\xa0\u202f\u2009", "   ", "\u200b\ufeff")
 _PLAIN_SIGNS = str.maketrans("−–－．，’\xa0\u202f\u2009", "---.,'   ")
 _NUMBER = re.compile(
     rf"([-+( {_UNITS}]{{0,5}})([.,]?\d(?:[\d.,' ]*[\d.])?)"
@@ -76,8 +77,10 @@ _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 
 
 def tidy(text: str) -> str:
-    """Text without surrounding space, and with each accented letter in one spelling."""
-    return unicodedata.normalize("NFC", text.strip())
+    """Text without the differences that nobody can see: in spaces, and in how accents are coded."""
+    if not text.isascii():
+        text = unicodedata.normalize("NFC", text).translate(_PLAIN_SPACES)
+    return text.strip()
 
 
 def missing_spellings(options: ReadOptions) -> set[str]:

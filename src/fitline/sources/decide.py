@@ -55,11 +55,13 @@ class Decision:
             self._note_blanks({none.text})
         return Reading(Field(kinds[0]), self.options, other)
 
-    def reading_as_labels(self) -> Reading:
+    def reading_as_labels(self, keep_spelling: bool) -> Reading:
         """For a column of labels, whatever is not plainly of one type is text."""
         forms = self.survey.forms
         if Form.LEVEL in forms:
             return self._categorical()
+        if keep_spelling and not self.survey.converted:
+            return self._text()
         if not (forms.keys() & {Form.WORD, Form.CODE, Form.NONE} or any(self.survey.units)):
             try:
                 return self.reading()

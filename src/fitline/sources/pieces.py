@@ -106,8 +106,10 @@ def make_plan(summaries: Iterable[Summary], request: Request) -> Plan:
     readings = {}
     for name, survey in surveys.items():
         decision = Decision(name, survey, request.options, marks, separator)
-        is_label = name in request.labels
-        readings[name] = decision.reading_as_labels() if is_label else decision.reading()
+        if name in request.labels:
+            readings[name] = decision.reading_as_labels(keep_spelling=name in request.texts)
+        else:
+            readings[name] = decision.reading()
         notes.update(dict.fromkeys(decision.notes))
     return Plan(readings, list(header), list(notes), starts)
 

@@ -1,10 +1,10 @@
 """What a model asks of a source, and how its names are found among a table's."""
 
-import unicodedata
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 
 from fitline.errors import DataError
+from fitline.sources.cells import tidy
 from fitline.sources.options import ReadOptions
 
 TITLE_ROWS = 200  # how far down a header is looked for
@@ -18,6 +18,7 @@ class Request:
     everything: bool
     labels: Collection[str]
     options: ReadOptions
+    texts: Collection[str] = ()
 
     def choose(self, header: Sequence[str], source: str, notes: list[str]) -> dict[str, int]:
         """The position in `header` of each column to read, under the name that the model uses."""
@@ -79,4 +80,4 @@ def _words(text: str) -> set[str]:
 
 
 def _key(name: str) -> str:
-    return unicodedata.normalize("NFC", name).strip().casefold()
+    return tidy(name).casefold()
