@@ -3,6 +3,8 @@
 import json
 import runpy
 import shlex
+import subprocess
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -164,6 +166,23 @@ def test_a_bend_gets_the_cure_that_made_the_data(formula, response, cured):
     finding = fit.check().findings[0]
     assert (finding.kind, finding.remedy) == ("curvature", f"fit.refit({cured!r})")
     assert kinds(fit.refit(cured)) == []
+
+
+def test_the_size_of_a_bend_is_what_its_cure_explains():
+    x, _, e = columns()
+    fit = fl.ols("y ~ x", {"x": x, "y": 4 * np.tanh(3 * x) + e})
+    assert fit.check().findings[0].size == pytest.approx(
+        1 - after_remedy(fit).stats.mse / fit.stats.mse
+    )
+
+
+def test_a_small_check_up_imports_nothing_heavy():
+    script = (
+        "import sys, numpy as np, fitline as fl; x = np.arange(1.0, 200);"
+        "assert fl.ols_arrays(x, x**2 + 99 * np.sin(x**2)).check().findings;"
+        "assert not {'scipy.stats', 'scipy.linalg', 'numba'} & set(sys.modules)"
+    )
+    subprocess.run([sys.executable, "-c", script], check=True)
 
 
 def test_weak_instruments_lead_to_the_reduced_form():

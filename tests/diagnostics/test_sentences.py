@@ -66,9 +66,9 @@ def test_a_logged_response_reads_in_per_cent(formula, y, term, words):
 
 def test_a_main_effect_holds_only_where_its_partners_are_zero():
     said = read("y ~ x * g + z", X * G + ERROR)
-    assert said["x"].endswith(", among rows where `g` is `a`, with the other terms equal.")
-    assert ", among rows where `x` is 0" in said["g[T.b]"]
-    assert "among" not in said["z"]
+    assert said["x"].endswith(", when `g` is `a`, with the other terms equal.")
+    assert ", when `x` is 0" in said["g[T.b]"]
+    assert "when" not in said["z"]
 
 
 def test_the_interval_is_the_fits_own():

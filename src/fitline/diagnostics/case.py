@@ -21,6 +21,11 @@ ALPHA = 0.005  # each check's false-alarm rate, shared among the tests within it
 MOST_LEVELS = 12  # of a factor whose levels are compared one by one
 
 
+def source(variable: Expression) -> Expression:
+    """What a basis is built on, or what is centred or scaled."""
+    return variable.operands[0] if variable.operator in (*BASES, "center", "scale") else variable
+
+
 @dataclass(frozen=True)
 class Case:
     estimate: Estimate
@@ -89,11 +94,7 @@ class Case:
         """The numeric predictors. `x` stands for `I(x^2)` and `poly(x, 3)` too."""
         levels = self.estimate.design.levels
         found: dict[frozenset[str], Expression] = {}
-        inner = (
-            v.operands[0] if v.operator in (*BASES, "center", "scale") else v
-            for v in self._exogenous
-            if v.text not in levels
-        )
+        inner = (source(v) for v in self._exogenous if v.text not in levels)
         for variable in sorted(inner, key=lambda v: len(list(v.walk()))):
             found.setdefault(frozenset(variable.columns()), variable)
         return list(found.values())

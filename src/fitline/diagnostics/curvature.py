@@ -1,21 +1,19 @@
 """Looks for a bend that the terms miss, and for the simplest change that takes it out."""
 
 from collections.abc import Iterator
-from contextlib import suppress
 from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
 
-from fitline.design.transforms import apply_transform, learn_transform
 from fitline.diagnostics.case import ALPHA
 from fitline.diagnostics.findings import COEFFICIENTS, PREDICTIONS, Finding
 from fitline.diagnostics.responses import CAUTION, LOGS, transformed
 from fitline.diagnostics.rewriting import power, spelled, with_response, with_terms
 from fitline.diagnostics.trial import LEAST_ROOM, Trial
 from fitline.diagnostics.wording import chance, percent
-from fitline.errors import FitlineError, listed, quoted
-from fitline.formula.expressions import Expression, parse_expression
+from fitline.errors import listed, quoted
+from fitline.formula.expressions import Expression
 from fitline.numerics.tails import f_p
 
 LARGE_SHARE = 0.02  # the partial R² of a bend that matters
@@ -65,6 +63,7 @@ def check_curvature(trial: Trial) -> tuple[Finding | None, Trial]:
     if not cures:
         return None, trial
 
+    cures.sort(key=lambda cure: (len(cure.terms), cure.terms))
     case, share = trial.case, 1 - cured.rss / trial.rss
     terms = list(dict.fromkeys(term for cure in cures for term in cure.terms))
     formula = with_terms(
@@ -190,15 +189,17 @@ def _logarithm(trial: Trial, variable: Expression, values: np.ndarray) -> Iterat
 
 
 def _splines(trial: Trial, variable: Expression, values: np.ndarray) -> Iterator[Cure]:
-    fitted, name = values[: trial.size], variable.text
-    distinct, removed = len(np.unique(fitted)), _replaceable(trial, variable)
+    """The span of ns(x, df), as truncated cubes: ns itself takes too long to import."""
+    x, name = trial.scaled(values), variable.text
+    distinct, removed = len(np.unique(x[: trial.size])), _replaceable(trial, variable)
     for df in (4, 8):
-        if trial.df >= 8 * df and distinct > 2 * df:
-            call = parse_expression(f"ns({spelled(variable)}, df={df})")
-            with suppress(FitlineError):  # too many tied values for distinct knots
-                knots = learn_transform(call, lambda step: step(fitted, np.ones(trial.size)))
-                spline = trial.adding(np.array(apply_transform(call, values, knots)))
-                yield Cure(spline, [name], f"a spline of `{name}`", [call.text], removed)
+        knots = np.quantile(x[: trial.size], np.linspace(0, 1, df + 1))[:, None]
+        if trial.df >= 8 * df and distinct > 2 * df and (knots[1:] > knots[:-1]).all():
+            cubes = np.maximum(x - knots, 0) ** 3
+            pieces = (cubes[:-1] - cubes[-1]) / (knots[-1] - knots[:-1])
+            spline = trial.adding(np.vstack([x, pieces[:-1] - pieces[-1]]))
+            call = f"ns({spelled(variable)}, df={df})"
+            yield Cure(spline, [name], f"a spline of `{name}`", [call], removed)
 
 
 def _replaceable(trial: Trial, variable: Expression) -> list[str]:

@@ -8,6 +8,7 @@ from fitline.diagnostics.collinearity import Overlap
 from fitline.diagnostics.findings import COEFFICIENTS, UNCERTAINTY, Finding
 from fitline.diagnostics.rewriting import reduced_form, spelled_term, with_terms
 from fitline.diagnostics.wording import figure
+from fitline.engine import Reducer
 from fitline.errors import listed, quoted
 from fitline.formula.terms import Term, term_name
 
@@ -42,15 +43,14 @@ def inflations(case: Case) -> dict[Term, float]:
 
 def check_collinearity(case: Case, vifs: dict[Term, float]) -> Finding | None:
     """Overlap that chance would give, with nearly as many columns as rows, is passed over."""
-    estimate = case.estimate
-    others = max(len(estimate.solution.coef) - 1 - estimate.design.intercept, 1)
-    large = [
-        term
-        for term, vif in vifs.items()
-        if vif >= LARGE_VIF
-        and special.betainc((estimate.df_resid + 1) / 2, others / 2, 1 / vif) * len(vifs)
-        < ALPHA / 10
-    ]
+    large = [term for term, vif in vifs.items() if vif >= LARGE_VIF]
+    if large:
+        # Among unrelated normal predictors, 1/VIF is beta distributed.
+        estimate = case.estimate
+        others = max(len(estimate.solution.coef) - 1 - estimate.design.intercept, 1)
+        df = (estimate.df_resid + 1) * _evenness(case)
+        by_chance = special.betaincinv(df / 2, others / 2, ALPHA / 10 / len(vifs))
+        large = [term for term in large if 1 / vifs[term] < by_chance]
     if not large:
         return None
     worst = max(reversed(large), key=lambda term: np.float32(vifs[term]))
@@ -87,6 +87,18 @@ def check_collinearity(case: Case, vifs: dict[Term, float]) -> Finding | None:
         "VIF",
         [COEFFICIENTS],
     )
+
+
+def _evenness(case: Case) -> float:
+    """Kish's (Σw)² / (n Σw²): uneven weights make the rows count for fewer."""
+    sample, reader = case.estimate.sample, case.estimate.stream.reader
+    if sample.weight_type in (None, "frequency"):
+        return 1.0
+    screen, total = reader.screen, sample.weight_total
+    squares = reader.fold(
+        Reducer(lambda kept: ((np.asarray(screen.weights_of(kept)) / total) ** 2).sum())
+    )
+    return float(1 / (sample.n * squares))
 
 
 def check_instruments(case: Case) -> Finding | None:

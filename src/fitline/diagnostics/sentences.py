@@ -152,7 +152,7 @@ class Speaker:
             return self._level(
                 f"Where {listed(among + ['every other term is 0'] * others)}", reading
             )
-        setting = f", among rows where {listed(among)}" if among else ""
+        setting = f", when {listed(among)}" if among else ""
         setting += ", with the other terms equal" * others
         if effects := [":".join(effect) for effect in self.design.formula.absorbed]:
             setting += f", within the same {quoted(effects)}"

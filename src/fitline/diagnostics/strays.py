@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import special
 
-from fitline.diagnostics.case import ALPHA, Case
+from fitline.diagnostics.case import ALPHA, Case, source
 from fitline.diagnostics.findings import COEFFICIENTS, PREDICTIONS, UNCERTAINTY, Finding, Shift
 from fitline.diagnostics.scan import Picked
 from fitline.diagnostics.trial import Trial
@@ -26,7 +26,7 @@ from fitline.numerics.triangular import lengths, orthonormal
 LARGE_COOK = 0.5
 LARGE_SHARE = 0.2  # of the residual sum of squares, in one row
 LONE_ROOM = 0.01  # 1 - h, below which a row decides a slope alone
-MOST_FAR, MOST_STRAYS = 5, 10
+MOST_STRAYS = 10
 MOST_SHIFTS = 3
 FEWEST_DF = 3  # for one row to be judged against the others
 
@@ -98,9 +98,10 @@ class Suspects:
         """
         room, df = self._room.diagonal(), self.case.estimate.df_resid
         order = [j for j in np.argsort(room, kind="stable").tolist() if room[j] > 1 - FULL_LEVERAGE]
+        most = min(max(5, df // 10), MOST_STRAYS, df - FEWEST_DF, len(order) - 1)
         tests = [
             (self.joint_p(deletion), count)
-            for count in range(1, min(MOST_FAR, df - FEWEST_DF, len(order) - 1) + 1)
+            for count in range(1, most + 1)
             if room[order[count]] > room[order[count - 1]] + 1e-9
             and (deletion := self.without(order[:count]))
         ]
@@ -148,17 +149,17 @@ class Suspects:
     def lone(self) -> list[int]:
         """The rows that decide a slope alone, wherever their response lies.
 
-        Only numeric terms count: a rare level of a factor decides nothing but its own coefficient.
+        Only the numeric predictors themselves count. A rare level of a factor decides nothing but
+        its own coefficient, and powers and products push ordinary rows far out.
         """
-        estimate, levels = self.case.estimate, self.case.estimate.design.levels
+        estimate = self.case.estimate
         solution = estimate.solution
         if not len(far := np.flatnonzero(self.rows.leverage > 1 - LONE_ROOM)):
             return []
         numeric = [
-            column
-            for term in estimate.design.terms
-            if not any(variable.text in levels for variable in term.term)
-            for column in term.span
+            coded.start
+            for coded in estimate.design.terms
+            if len(coded.term) == coded.width == 1 and source(coded.term[0]) in self.case.numeric
         ]
         columns = solution.columns[np.isin(solution.columns, [0, *numeric])]
         if not (slopes := np.count_nonzero(columns)):
