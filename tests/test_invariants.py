@@ -182,6 +182,10 @@ def test_each_form_of_the_primitives_matches_plain_arithmetic(
     )
     matrix, A = Matrix([*table.T, *sets]), (whole - shift) * root[:, None]
     np.testing.assert_allclose(matrix.stack(shift, root), A.T)
+    squares = ((recipes @ A.T) ** 2).sum(axis=0)
+    np.testing.assert_allclose(
+        matrix.quadratic(recipes.T @ recipes, shift, root), squares, atol=1e-9
+    )
     np.testing.assert_allclose(matrix.cross_products(shift, root), A.T @ A, atol=1e-9)
     np.testing.assert_allclose(matrix.combine(recipes, shift, root), recipes @ A.T, atol=1e-11)
     np.testing.assert_allclose(
@@ -214,6 +218,7 @@ def test_a_later_pass_refuses_rows_that_changed(arrays):
 
 
 def test_no_whole_design_matrix_is_held(arrays):
+    tuning.load()  # so that importing Numba is not counted
     tracemalloc.start()
     fl.ols(
         "y ~ (a + b + c + d)^3 + poly(a, 4):poly(b, 2):c:d + bs(a, 9):d:b",

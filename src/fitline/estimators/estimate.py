@@ -16,6 +16,7 @@ from fitline.estimators.effects import Effects
 from fitline.lazy import lazy
 from fitline.numerics.extended import Extended, rounded
 from fitline.numerics.matrix import Matrix, Vector, times
+from fitline.numerics.triangular import EPSILON
 
 FULL_LEVERAGE = 1 - 1e-9  # beyond this, 1 - h is rounding error
 
@@ -73,6 +74,7 @@ class Residuals:
     shift: np.ndarray
     unit: float  # σ, or 1 where that is zero or undefined
     counts: Vector  # the frequency weights
+    form: Vector  # basisᵀbasis, if A has indicators and is conditioned well enough to use it
 
     @lazy
     def root(self) -> Vector:
@@ -93,13 +95,34 @@ class Residuals:
     @lazy
     def e(self) -> np.ndarray:
         """Cheap on its own, and free after `z`."""
-        known = self.__dict__.get("_z_and_e")
-        return (self._combine(self.recipes[-1:]) if known is None else known)[-1]
+        return (self._z_and_e if self._has_z else self._combine(self.recipes[-1:]))[-1]
 
     @lazy
     def leverage(self) -> np.ndarray:
-        own, absorbed = np.einsum("ij,ij->j", self.z, self.z), self.rows.absorbed_leverage
-        return own if absorbed is None else own + absorbed
+        if self.form is not None and not self._has_z:
+            own = self.rows.matrix.quadratic(self.form, self.shift, self.root)
+        else:
+            own = np.einsum("ij,ij->j", self.z, self.z)
+        return own if self.rows.absorbed_leverage is None else own + self.rows.absorbed_leverage
+
+    def z_at(self, rows: np.ndarray) -> np.ndarray:
+        root = None if self.root is None else self.root[rows]
+        return self.rows.matrix[rows].combine(self.recipes[:-1], self.shift, root)
+
+    def meat(self, root: np.ndarray) -> np.ndarray:
+        """Σ root² z zᵀ over observations."""
+        if self.form is None or self._has_z:
+            return self.products(self.z, root)
+        basis = rounded(self.recipes)[:-1]
+        return (
+            basis
+            @ self.rows.matrix.cross_products(self.shift, times(root, self.rows.root))
+            @ basis.T
+        )
+
+    @property
+    def _has_z(self) -> bool:
+        return "_z_and_e" in self.__dict__
 
     @lazy
     def raw(self) -> np.ndarray:
@@ -224,13 +247,15 @@ class Estimate:
 
     @lazy
     def _residuals(self) -> Callable[[Rows], Residuals]:
-        unit = self.sigma if self.sigma > 0 else 1.0
-        recipes = (
-            self._rows.recipes
-            * np.append(np.ones(len(self.solution.coef)), (not self.exact) / unit)[:, None]
-        )
+        source, unit = self._rows, self.sigma if self.sigma > 0 else 1.0
+        scale = np.append(np.ones(len(self.solution.coef)), (not self.exact) / unit)
+        basis, form = rounded(source.recipes)[:-1], None
+        # Z is dense even where A is mostly indicators. Working on A squares the condition number.
+        if self.design.levels and source.row_error**2 < 1e-11 * EPSILON and _squarable(basis):
+            form = basis.T @ basis
+        counted = self.sample.weight_type == "frequency"
         return partial(
-            _residuals_of, recipes, self._rows.shift, unit, self.sample.weight_type == "frequency"
+            _residuals_of, source.recipes * scale[:, None], source.shift, unit, counted, form
         )
 
     @lazy
@@ -246,9 +271,15 @@ class Estimate:
 
 
 def _residuals_of(
-    recipes: Any, shift: np.ndarray, unit: float, counted: bool, rows: Rows
+    recipes: Any, shift: np.ndarray, unit: float, counted: bool, form: Vector, rows: Rows
 ) -> Residuals:
-    return Residuals(rows, recipes, shift, unit, rows.weights if counted else None)
+    counts = rows.weights if counted else None
+    return Residuals(rows, recipes, shift, unit, counts, form if rows.matrix.sparse else None)
+
+
+def _squarable(values: np.ndarray) -> bool:
+    sizes = np.abs(values).max(axis=0, initial=0)
+    return bool(((sizes == 0) | ((sizes > 1e-100) & (sizes < 1e100))).all())
 
 
 def _fingerprint(block: Residuals) -> tuple[int, float]:

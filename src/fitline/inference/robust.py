@@ -33,16 +33,15 @@ def robust(estimate: Estimate, kind: str) -> Covariance:
     rows_per_parameter = estimate.sample.n / estimate.n_parameters
 
     def step(block: Residuals) -> tuple[np.ndarray, Any, Any]:
-        z, e = block.z, block.e
         if kind in ("HC0", "HC1"):
-            return block.products(z, e), None, None
+            return block.meat(block.e), None, None
         leverage, blind, alone = block.leverage, None, None
         divisor = leverage_divisor(kind, leverage, rows_per_parameter)
         if leverage.max() > FULL_LEVERAGE:
-            full = leverage > FULL_LEVERAGE
-            divisor[full] = np.inf
-            blind, alone = z[:, full] @ z[:, full].T, RowSet.of(block.numbers[full])
-        return block.products(z, np.divide(e, divisor, out=divisor)), blind, alone
+            full = np.flatnonzero(leverage > FULL_LEVERAGE)
+            divisor[full], z = np.inf, block.z_at(full)
+            blind, alone = z @ z.T, RowSet.of(block.numbers[full])
+        return block.meat(np.divide(block.e, divisor, out=divisor)), blind, alone
 
     meat, blind, alone = estimate.fold(Reducer(step))
     if kind == "HC1":

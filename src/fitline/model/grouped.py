@@ -19,13 +19,12 @@ from fitline.errors import FitlineError, counted, did_you_mean
 from fitline.estimators.dispatch import estimate_model
 from fitline.estimators.estimate import Sample
 from fitline.formula.tokens import quote
-from fitline.inference.choice import standard_errors
 from fitline.inference.grouped import GroupResults, only_groups
 from fitline.inference.intervals import known_groups, with_limits
 from fitline.inference.statistics import Misses, Stats
 from fitline.lazy import lazy
 from fitline.model.base import Model
-from fitline.model.fit import Fit
+from fitline.model.fit import Fit, fit_of
 from fitline.model.prediction import Predict
 from fitline.numerics.matrix import Vector
 from fitline.numerics.tails import t_criticals, t_p
@@ -83,9 +82,7 @@ class GroupedFit(Model):
         reader = only_groups(stream.reader, self.results.grouping, [self.groups.index(label)])
         request = self.request.changed(by=None, where=self._filter(self.groups.index(label)))
         estimate = estimate_model(replace(stream, reader=reader), request)
-        return Fit(
-            request, estimate, standard_errors(estimate, request.options), source=self.source
-        )
+        return fit_of(request, estimate, self.source)
 
     def _filter(self, group: int) -> str:
         """The row filter that picks one group, so that its remedies run on that group alone."""

@@ -158,6 +158,22 @@ class Matrix:
         stacked = Matrix(columns).stack(shift, root)
         return np.array([np.bincount(codes, column, groups) for column in stacked], float).T
 
+    def quadratic(self, form: np.ndarray, shift: Vector = None, root: Vector = None) -> np.ndarray:
+        """aᵀ form a for each row a of A, at a cost that does not grow with a factor's levels."""
+        dense, dense_shift, at, sets = self._split(shift)
+        # Each product of a dense column with an indicator occurs twice in a symmetric form.
+        mixed = self.combine(form[at] * np.where(self.dense_mask(), 1, 2), shift, root)
+        total = np.einsum("ij,ij->j", dense.stack(dense_shift, root), mixed)
+        for first, rows in sets:
+            for second, columns in sets:
+                places = rows.start + first.codes, columns.start + second.codes
+                filled = (first.codes < first.width) & (second.codes < second.width)
+                entries = form.take(places[0] * len(form) + places[1], mode="clip") * filled
+                total += times(
+                    entries, times(times(first.values, second.values), times(root, root))
+                )
+        return total
+
     def _split(self, shift: Vector) -> tuple["Matrix", Vector, np.ndarray, list[Any]]:
         """The dense columns, their shifts and positions, and each Indicators with its slice."""
         sets, start = [], 0

@@ -4,7 +4,7 @@ from html import escape
 from typing import Any
 
 from fitline.render.checkup import checkup_html, checkup_text
-from fitline.render.text import number, p_value, paragraph, printable, table
+from fitline.render.text import digits_to_resolve, number, p_value, paragraph, printable, table
 
 Summary = dict[str, Any]
 MOST_ROWS = 200  # of coefficients; fit.table() has them all
@@ -45,55 +45,41 @@ def setting_lines(summary: Summary) -> list[str]:
 def coefficient_rows(summary: Summary) -> list[list[str]]:
     """The table of coefficients as text, header first."""
     terms, errors = summary["terms"], summary.get("errors")
-    columns: list[tuple[str, str, Any]] = [("estimate", "estimate", number)]
+    header = ["term", "estimate"]
     if errors:
-        columns += [
-            ("std_error", "std error", lambda v: number(v, 4)),
-            ("t", "t", lambda v: number(v, 4)),
-            ("p", "p", p_value),
-        ]
-        columns += [
-            ("ci_low", "95% low", lambda v: number(v, 4)),
-            ("ci_high", "95% high", lambda v: number(v, 4)),
-        ]
-    if errors and errors["conventional"]:
-        columns.append(
-            ("conventional_error", f"{errors['conventional']} error", lambda v: number(v, 4))
-        )
-    blanks = [""] * (len(columns) - 1)
-    rows = [["term", *(title for _, title, _ in columns)]]
-    for term in terms[:MOST_ROWS]:
-        cells = (
-            [show(term[key]) for key, _, show in columns]
-            if term["estimate"] is not None
-            else ["left out", *blanks]
-        )
-        rows.append([term["term"], *cells])
+        header += ["std error", "t", "p", "95% low", "95% high"]
+        header += [f"{errors['conventional']} error"] if errors["conventional"] else []
+    rows = [_coefficient_cells(term) for term in terms[:MOST_ROWS]]
     if len(terms) > MOST_ROWS:
-        rows.append([f"and {len(terms) - MOST_ROWS:,} more", "", *blanks])
-    return rows
+        rows.append([f"and {len(terms) - MOST_ROWS:,} more"])
+    return [header, *((row + [""] * len(header))[: len(header)] for row in rows)]
+
+
+def _coefficient_cells(term: dict[str, Any]) -> list[str]:
+    if term["estimate"] is None:
+        return [term["term"], "left out"]
+    digits = digits_to_resolve(term["estimate"], term.get("std_error"))
+    return [
+        term["term"],
+        number(term["estimate"], max(digits, 5)),
+        *(number(term.get(key), 4) for key in ("std_error", "t")),
+        p_value(term.get("p")),
+        *(number(term.get(key), max(digits, 4)) for key in ("ci_low", "ci_high")),
+        number(term.get("conventional_error"), 4),
+    ]
 
 
 def fit_lines(summary: Summary) -> list[list[tuple[str, str]]]:
     """The measures of fit as (label, value), in lines that belong together."""
     stats, errors = summary["stats"], summary.get("errors")
-    lines = [
+    first, *others = (
         [
-            (
-                label,
-                number(
-                    stats[key],
-                    6
-                    if "r2" in key and stats[key] and stats[key] > 0.999
-                    else 4 + (key in _MEASURES[-1]),
-                )
-                + "%" * (key == "mape" and stats[key] is not None),
-            )
-            for key, label in measures.items()
-            if key in stats and (stats[key] is not None or key in ("r2", "mape"))
+            (label, _measure(key, stats[key]))
+            for key, label in line.items()
+            if stats.get(key) is not None
         ]
-        for measures in _MEASURES
-    ]
+        for line in _MEASURES
+    )
     tests = [("classical", stats["df_resid"], stats["f"], stats["f_p"])]
     if errors and errors["kind"] != "classical":
         tests.append((errors["kind"], errors["df"], stats["robust_f"], stats["robust_f_p"]))
@@ -102,7 +88,13 @@ def fit_lines(summary: Summary) -> list[list[tuple[str, str]]]:
         for kind, df, f, p in tests
         if f is not None
     ]
-    return [line for line in [lines[0], f_tests, *lines[1:]] if line]
+    return [line for line in [first, f_tests, *others] if line]
+
+
+def _measure(key: str, value: float) -> str:
+    if "r2" in key:
+        return number(value, max(digits_to_resolve(1, 1 - value), 4))
+    return number(value, 5 if key in _MEASURES[-1] else 4) + "%" * (key == "mape")
 
 
 def instrument_rows(summary: Summary) -> list[list[str]]:

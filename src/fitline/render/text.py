@@ -28,6 +28,15 @@ def number(value: float | None, digits: int = 5) -> str:
     return f"{value + 0.0:.{digits}g}"
 
 
+def digits_to_resolve(value: float, uncertainty: float | None) -> int:
+    """The significant digits of a value that show the first two of its uncertainty."""
+    if not uncertainty or not value or not math.isfinite(value / uncertainty):
+        return 0
+    return min(
+        math.floor(math.log10(abs(value))) - math.floor(math.log10(abs(uncertainty))) + 2, 15
+    )
+
+
 def p_value(p: float | None) -> str:
     if p is None or math.isnan(p):
         return "n/a"
