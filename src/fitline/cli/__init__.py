@@ -9,9 +9,12 @@ import click
 
 from fitline import __version__
 from fitline.cli.compare import compare
+from fitline.cli.example import example
+from fitline.cli.explain import explain
 from fitline.cli.fit import fit
 from fitline.cli.predict import predict
 from fitline.cli.progress import progress_bar
+from fitline.cli.simulate import simulate
 from fitline.errors import FitlineError
 from fitline.render.text import printable
 
@@ -33,7 +36,7 @@ class _Commands(click.Group):
 
 @click.group(
     cls=_Commands,
-    commands=[fit, predict, compare],
+    commands=[fit, predict, compare, explain, simulate, example],
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 @click.version_option(__version__)

@@ -1,0 +1,1 @@
+"""Worked arithmetic and simulations, as numbers. `render` puts them into words and pictures."""

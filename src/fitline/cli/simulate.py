@@ -1,0 +1,99 @@
+"""fitline simulate"""
+
+from collections.abc import Callable
+from functools import reduce
+from typing import Any
+
+import click
+
+from fitline.cli.explain import lesson_options, show
+from fitline.cli.options import fit_file, given, reading_options
+from fitline.errors import FitlineError
+
+
+@click.group()
+def simulate() -> None:
+    """See by simulation when least squares can be trusted.
+
+    Each simulation has a design of its own. Given FILE and FORMULA, it uses your predictors
+    instead, and takes your fit as the truth.
+
+    \b
+    Examples:
+      fitline simulate gauss-markov
+      fitline simulate coverage wages.xlsx "wage ~ education" --plot coverage.png
+    """
+
+
+def _add(name: str, summary: str, example: str, **own: tuple[type, str]) -> None:
+    """Adds the command for one function of `fitline.simulate`, with its own options."""
+    own |= {
+        "reps": (int, "Samples to draw: 10,000, or fewer for a large design."),
+        "seed": (int, "The seed of the random numbers. By default 0."),
+    }
+
+    def run(file: str | None, formula: str | None, to: str, plot: str | None, **flags: Any) -> None:
+        from fitline import simulate as simulations
+
+        settings, options = given({option: flags.pop(option) for option in own}), given(flags)
+        if formula is None and (file is not None or options):
+            raise FitlineError("To simulate on your own data, give both FILE and FORMULA.")
+
+        def make() -> Any:
+            fit = None if file is None or formula is None else fit_file(file, formula, options)
+            return getattr(simulations, name.replace("-", "_"))(fit, **settings)
+
+        show(make, to, plot, [file] if file else [])
+
+    decorators: list[Callable[[Any], Any]] = [
+        simulate.command(
+            name, help=f"{summary}\n\n\b\nExample:\n  fitline simulate {name} {example}"
+        ),
+        click.argument("file", required=False),
+        click.argument("formula", required=False),
+        *(
+            click.option(f"--{option}", type=kind, help=text)
+            for option, (kind, text) in own.items()
+        ),
+        lesson_options,
+        click.option("--where", metavar="CONDITION", help="Use only these rows."),
+        reading_options,
+    ]
+    reduce(lambda command, decorate: decorate(command), reversed(decorators), run)
+
+
+_TERM = (str, "The predictor to follow. By default the first.")
+_add(
+    "gauss-markov",
+    "Least squares against other unbiased estimators.",
+    "--plot rivals.png",
+    term=_TERM,
+)
+_add(
+    "coverage",
+    "How often each kind of interval holds the truth.",
+    "--rho 0.5",
+    term=_TERM,
+    level=(float, "The level of the intervals. By default 0.95."),
+    rho=(float, "The correlation of successive errors. By default 0.7."),
+)
+_add(
+    "omitted-variable",
+    "The bias from leaving a predictor out.",
+    'wages.xlsx "wage ~ education + experience" --omit experience',
+    term=_TERM,
+    omit=(str, "The predictor to leave out. By default the one that biases most."),
+)
+_add(
+    "collinearity",
+    "Unsteady weights, steady predictions, and ridge.",
+    "--alpha 5",
+    term=(str, "The predictor to follow. By default the most collinear."),
+    alpha=(float, "Ridge's penalty on standardised columns."),
+)
+_add(
+    "noise-columns",
+    "R² and adjusted R² as columns of noise are added.",
+    "--columns 5",
+    columns=(int, "How many to add: by default 10, and at most 50."),
+)

@@ -1,0 +1,125 @@
+"""How often each kind of interval holds the true slope, under several kinds of error."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import polars as pl
+
+from fitline.errors import FitlineError
+from fitline.estimators.estimate import FULL_LEVERAGE
+from fitline.inference.newey_west import MOST_PERSISTENCE, PERIODS_PER_TERM, usual_lags
+from fitline.lessons.estimators import EQUAL, UNEQUAL
+from fitline.lessons.world import Run, World, between
+from fitline.numerics.tails import t_critical
+
+KINDS = ("classical", "HC3", "Newey-West, plain", "Newey-West, default")
+
+
+@dataclass(frozen=True)
+class Coverage:
+    run: Run
+    table: pl.DataFrame
+    term: str
+    level: float
+    rho: float
+    lags: int
+    prewhitened: bool  # whether there are enough rows for the default to prewhiten
+
+
+def coverage(world: World, term: int, level: float, rho: float, run: Run) -> Coverage:
+    """Every kind of error is made from the same normal draws."""
+    critical, rho = t_critical(level, world.estimate.df_resid), between("rho", rho, -1, 1)
+    pull, place = world.pull(term), world.place(term)
+    if world.rows < 3:
+        raise FitlineError("The coverage simulation needs at least 3 rows.")
+    if np.abs(pull[_leverage(world) > FULL_LEVERAGE]).max(initial=0) > 1e-5 * np.abs(pull).max():
+        raise FitlineError(
+            f"One row alone decides part of `{world.estimate.names[term]}` (leverage 1), so its "
+            "HC3 error is undefined. Choose another term."
+        )
+    shocks = np.full(world.rows, world.sigma * (1 - rho**2) ** 0.5)
+    shocks[0] = world.sigma  # so that the series is stationary from its start
+    cases = {
+        EQUAL: (np.full(world.rows, world.sigma), 0.0),
+        UNEQUAL: (world.spread(place), 0.0),
+        "noisy middle": (world.spread(1 - np.abs(2 * place - 1)), 0.0),
+        "autocorrelation": (shocks, rho),
+    }
+
+    def trial(generator: np.random.Generator, size: int) -> np.ndarray:
+        noise = generator.standard_normal((size, world.rows))
+        samples = (persistent(noise * scale, memory) for scale, memory in cases.values())
+        return np.stack(
+            [np.column_stack([y @ pull, *std_errors(world, term, y)]) for y in samples], 1
+        )
+
+    draws = run.replicate(trial)  # by sample, then case, then the miss and each standard error
+    misses, errors = draws[..., :1], draws[..., 1:]
+    covered = (np.abs(misses) <= critical * errors).mean(axis=0).ravel()
+    true = [
+        np.linalg.norm(scale * persistent(pull[::-1], memory)[::-1])
+        for scale, memory in cases.values()
+    ]
+    labels = [(case, kind) for case in cases for kind in KINDS]
+    table = pl.DataFrame(labels, schema=["errors", "se"], orient="row").with_columns(
+        coverage=covered,
+        coverage_mc_error=np.sqrt(covered * (1 - covered) / run.reps),
+        mean_std_error=errors.mean(axis=0).ravel(),
+        sd=np.repeat(misses.std(axis=0, ddof=1), len(KINDS)),
+        sd_theory=np.repeat(true, len(KINDS)),
+    )
+    name = world.estimate.names[term]
+    return Coverage(run, table, name, level, rho, usual_lags(world.rows), _prewhitens(world))
+
+
+def persistent(shocks: np.ndarray, rho: float) -> np.ndarray:
+    """e[t] = rho e[t-1] + shock[t] along the last axis. Each round doubles the memory."""
+    series, gap = shocks.copy(), 1
+    while gap < series.shape[-1] and abs(rho) ** gap > 1e-17:
+        series[..., gap:] += rho**gap * series[..., :-gap]
+        gap *= 2
+    return series
+
+
+def std_errors(world: World, term: int, samples: np.ndarray) -> list[np.ndarray]:
+    """Each of KINDS for one slope in many samples at once, equal to a fit's of each sample."""
+    e, pull, df = world.unexplained(samples), world.pull(term), world.estimate.df_resid
+    leverage, lags = _leverage(world), usual_lags(world.rows)
+    left_out = pull / np.where(leverage > FULL_LEVERAGE, np.inf, 1 - leverage)
+    squares, plain = e * e, _bartlett(e * pull, lags)
+    default = _bartlett(_prewhitened(world, term, e), lags) if _prewhitens(world) else plain
+    variances = [
+        squares.sum(axis=1) / df * (pull @ pull),
+        squares @ left_out**2,
+        plain,
+        default * world.rows / df,
+    ]
+    return [np.sqrt(variance) for variance in variances]
+
+
+def _leverage(world: World) -> np.ndarray:
+    return np.einsum("ij,ij->j", world.z, world.z)
+
+
+def _prewhitens(world: World) -> bool:
+    return world.rows >= PERIODS_PER_TERM * len(world.coef)
+
+
+def _bartlett(scores: np.ndarray, lags: int) -> np.ndarray:
+    """Σ_j (1 - |j|/(L+1)) Σ_t s_t s_{t-j}, for each series."""
+    total = np.vecdot(scores, scores)
+    for lag in range(1, lags + 1):
+        total += 2 * (1 - lag / (lags + 1)) * np.vecdot(scores[:, lag:], scores[:, :-lag])
+    return total
+
+
+def _prewhitened(world: World, term: int, e: np.ndarray) -> np.ndarray:
+    """The slope's part of (I - A)⁻¹ (s_t - A s_{t-1}), where A predicts the scores s = z e."""
+    scores, identity = world.z * e[:, None] / world.sigma, np.eye(len(world.z))
+    past, present = scores[..., :-1], scores[..., 1:]
+    persistence = present @ past.mT @ np.linalg.pinv(past @ past.mT, rtol=1e-12, hermitian=True)
+    radius = np.abs(np.linalg.eigvals(persistence)).max(axis=1)
+    persistence *= (MOST_PERSISTENCE / np.maximum(radius, MOST_PERSISTENCE))[:, None, None]
+    loadings = world.sigma * world.estimate.solution.loadings[term]
+    recolour = loadings[None] @ np.linalg.inv(identity - persistence)
+    return (recolour @ present - recolour @ persistence @ past)[:, 0]

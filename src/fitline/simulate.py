@@ -1,0 +1,137 @@
+"""Seeded simulations that show when least squares can be trusted.
+
+Each takes an unweighted `ols` fit, keeps its predictors, and treats its coefficients and sigma as
+the truth. Without a fit it uses a design of its own. `term` names the predictor to follow, by
+default the first. `reps` defaults to 10,000, or fewer for a large design.
+
+>>> from fitline import simulate
+>>> simulate.omitted_variable(reps=100).table()["bias_theory"].round(6).to_list()
+[0.0, 0.6]
+"""
+
+from dataclasses import dataclass
+
+import polars as pl
+
+from fitline.api import ols
+from fitline.errors import FitlineError
+from fitline.lessons import built_in, estimators, noise
+from fitline.lessons.coverage import coverage as measure_coverage
+from fitline.lessons.world import Run, World
+from fitline.model.fit import Fit
+from fitline.render import lesson_simulations as words
+from fitline.render.lesson import Lesson
+
+__all__ = [
+    "Simulation",
+    "collinearity",
+    "coverage",
+    "gauss_markov",
+    "noise_columns",
+    "omitted_variable",
+]
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Simulation(Lesson):
+    """Print it, or take `table()`, `plot()`, `to_markdown()` or `to_html()`."""
+
+    _table: pl.DataFrame
+
+    def table(self) -> pl.DataFrame:
+        """The results. `_theory` marks a closed form, and `_mc_error` a Monte Carlo error."""
+        return self._table.clone()
+
+
+def gauss_markov(
+    fit: Fit | None = None, *, term: str | None = None, reps: int | None = None, seed: int = 0
+) -> Simulation:
+    """Least squares against other linear unbiased estimators, under equal and unequal variance."""
+    world = World.of(_fitted(fit, built_in.even_line(20)).estimate)
+    found = estimators.gauss_markov(world, world.position(term), Run.of(reps, seed, world.z.size))
+    title = "Gauss-Markov: least squares against its rivals"
+    return Simulation(title, words.gauss_markov(world, found), (), found.table)
+
+
+def coverage(
+    fit: Fit | None = None,
+    *,
+    term: str | None = None,
+    level: float = 0.95,
+    rho: float = 0.7,
+    reps: int | None = None,
+    seed: int = 0,
+) -> Simulation:
+    """How often classical, HC3 and Newey-West intervals hold the true slope.
+
+    `rho` is the correlation of successive errors under autocorrelation, with row order as time.
+    """
+    world = World.of(_fitted(fit, built_in.even_line(100)).estimate)
+    run = Run.of(reps, seed, world.z.size)
+    found = measure_coverage(world, world.position(term), level, rho, run)
+    title = "Coverage: how often an interval holds the truth"
+    return Simulation(title, words.coverage(world, found), (), found.table)
+
+
+def omitted_variable(
+    fit: Fit | None = None,
+    *,
+    term: str | None = None,
+    omit: str | None = None,
+    reps: int | None = None,
+    seed: int = 0,
+) -> Simulation:
+    """The bias in one slope when `omit` is left out: by default, the predictor that biases most."""
+    world = World.of(_fitted(fit, built_in.wages()).estimate)
+    world.require_slopes(2, "Omitting a variable")
+    omitted = None if omit is None else world.position(omit)
+    followed = world.position(term)
+    followed += term is None and followed == omitted
+    found = estimators.omitted_variable(world, followed, omitted, Run.of(reps, seed, world.z.size))
+    title = "An omitted variable: the bias that residuals cannot show"
+    return Simulation(title, words.omitted_variable(world, found), (), found.table)
+
+
+def collinearity(
+    fit: Fit | None = None,
+    *,
+    term: str | None = None,
+    alpha: float | None = None,
+    reps: int | None = None,
+    seed: int = 0,
+) -> Simulation:
+    """Weights that jump between samples while predictions hold, and ridge steadying them.
+
+    `term` defaults to the predictor whose variance is most inflated. `alpha` is ridge's penalty on
+    standardised columns, by default kσ²/|β|² for their k true slopes β, and at most n.
+    """
+    world = World.of(_fitted(fit, built_in.twins()).estimate)
+    world.require_slopes(2, "Collinearity")
+    followed = None if term is None else world.position(term)
+    found = estimators.collinearity(world, followed, alpha, Run.of(reps, seed, world.z.size))
+    title = "Collinearity: unsteady weights, steady predictions"
+    return Simulation(title, words.collinearity(world, found), (), found.table)
+
+
+def noise_columns(
+    fit: Fit | None = None, *, columns: int | None = None, reps: int | None = None, seed: int = 0
+) -> Simulation:
+    """R² and adjusted R² as columns of noise join the model: by default 10, and at most 50."""
+    fit = _fitted(fit, built_in.even_line(20))
+    world = World.of(fit.estimate)
+    columns = noise.columns_to_add(world, columns)
+    run = Run.of(reps, seed, world.z.size + world.rows * columns)
+    found = noise.noise_columns(world, fit.stats.r2, fit.stats.adj_r2, columns, run)
+    title = "Noise columns: R² only rises"
+    return Simulation(title, words.noise_columns(world, found), (), found.table)
+
+
+def _fitted(fit: object, otherwise: built_in.Setting) -> Fit:
+    if fit is None:
+        return ols(*otherwise)
+    if not isinstance(fit, Fit):
+        raise FitlineError(
+            "A simulation takes one least-squares fit, as from fitline.ols(formula, data), not a "
+            f"{type(fit).__name__}."
+        )
+    return fit
