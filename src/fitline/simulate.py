@@ -67,7 +67,7 @@ def coverage(
     `rho` is the correlation of successive errors under autocorrelation, with row order as time.
     """
     world = World.of(_fitted(fit, built_in.even_line(100)).estimate)
-    run = Run.of(reps, seed, world.z.size)
+    run = Run.of(reps, seed, 4 * world.z.size)  # each sample serves four kinds of error
     found = measure_coverage(world, world.position(term), level, rho, run)
     title = "Coverage: how often an interval holds the truth"
     return Simulation(title, words.coverage(world, found), (), found.table)

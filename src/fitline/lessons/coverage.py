@@ -7,10 +7,13 @@ import polars as pl
 
 from fitline.errors import FitlineError
 from fitline.estimators.estimate import FULL_LEVERAGE
+from fitline.inference.choice import standard_errors
+from fitline.inference.covariance import Covariance
 from fitline.inference.newey_west import MOST_PERSISTENCE, PERIODS_PER_TERM, usual_lags
 from fitline.lessons.estimators import EQUAL, UNEQUAL
 from fitline.lessons.world import Run, World, between
 from fitline.numerics.tails import t_critical
+from fitline.request import Options
 
 KINDS = ("classical", "HC3", "Newey-West, plain", "Newey-West, default")
 
@@ -23,12 +26,12 @@ class Coverage:
     level: float
     rho: float
     lags: int
-    prewhitened: bool  # whether there are enough rows for the default to prewhiten
+    default: Covariance  # of se="HAC" on the design, for its description
 
 
 def coverage(world: World, term: int, level: float, rho: float, run: Run) -> Coverage:
     """Every kind of error is made from the same normal draws."""
-    critical, rho = t_critical(level, world.estimate.df_resid), between("rho", rho, -1, 1)
+    rho, lags = between("rho", rho, -1, 1), usual_lags(world.rows)
     pull, place = world.pull(term), world.place(term)
     if world.rows < 3:
         raise FitlineError("The coverage simulation needs at least 3 rows.")
@@ -37,6 +40,10 @@ def coverage(world: World, term: int, level: float, rho: float, run: Run) -> Cov
             f"One row alone decides part of `{world.estimate.names[term]}` (leverage 1), so its "
             "HC3 error is undefined. Choose another term."
         )
+    # Degrees of freedom depend only on the design, so one fit's serve every sample.
+    asked = Options(se="classical"), Options(se="HC3"), Options(lags=lags), Options(se="HAC")
+    kinds = [standard_errors(world.estimate, options).chosen for options in asked]
+    critical = np.array([t_critical(level, kind.df) for kind in kinds])
     shocks = np.full(world.rows, world.sigma * (1 - rho**2) ** 0.5)
     shocks[0] = world.sigma  # so that the series is stationary from its start
     cases = {
@@ -69,7 +76,7 @@ def coverage(world: World, term: int, level: float, rho: float, run: Run) -> Cov
         sd_theory=np.repeat(true, len(KINDS)),
     )
     name = world.estimate.names[term]
-    return Coverage(run, table, name, level, rho, usual_lags(world.rows), _prewhitens(world))
+    return Coverage(run, table, name, level, rho, lags, kinds[-1])
 
 
 def persistent(shocks: np.ndarray, rho: float) -> np.ndarray:
@@ -85,24 +92,19 @@ def std_errors(world: World, term: int, samples: np.ndarray) -> list[np.ndarray]
     """Each of KINDS for one slope in many samples at once, equal to a fit's of each sample."""
     e, pull, df = world.unexplained(samples), world.pull(term), world.estimate.df_resid
     leverage, lags = _leverage(world), usual_lags(world.rows)
-    left_out = pull / np.where(leverage > FULL_LEVERAGE, np.inf, 1 - leverage)
-    squares, plain = e * e, _bartlett(e * pull, lags)
-    default = _bartlett(_prewhitened(world, term, e), lags) if _prewhitens(world) else plain
+    left_out = e / np.where(leverage > FULL_LEVERAGE, np.inf, 1 - leverage)
+    scores, prewhitens = left_out * pull, world.rows >= PERIODS_PER_TERM * len(world.coef)
     variances = [
-        squares.sum(axis=1) / df * (pull @ pull),
-        squares @ left_out**2,
-        plain,
-        default * world.rows / df,
+        np.vecdot(e, e) / df * (pull @ pull),
+        np.vecdot(scores, scores),
+        _bartlett(e * pull, lags),
+        _bartlett(_prewhitened(world, term, left_out) if prewhitens else scores, lags),
     ]
     return [np.sqrt(variance) for variance in variances]
 
 
 def _leverage(world: World) -> np.ndarray:
     return np.einsum("ij,ij->j", world.z, world.z)
-
-
-def _prewhitens(world: World) -> bool:
-    return world.rows >= PERIODS_PER_TERM * len(world.coef)
 
 
 def _bartlett(scores: np.ndarray, lags: int) -> np.ndarray:

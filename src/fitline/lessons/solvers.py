@@ -63,7 +63,8 @@ def compare_solvers(estimate: Estimate, factor: Factor) -> Solvers:
     standardise = _standardiser(factor)
     with np.errstate(all="ignore"):
         return Solvers(
-            float(np.linalg.cond(factor.r)),
+            # |R| |R⁻¹|, since the least singular value of R may be lost in the greatest.
+            float(np.linalg.norm(factor.r, 2) * np.linalg.norm(estimate.solution.loadings, 2)),
             float(np.linalg.cond(factor.r @ standardise)),
             [_attempt(name, solve, factor) for name, solve in methods.items()],
             [

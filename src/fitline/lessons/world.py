@@ -7,10 +7,12 @@ from typing import Any
 
 import numpy as np
 
+from fitline.engine.threads import single_blas
 from fitline.errors import FitlineError, counted, did_you_mean, quoted
 from fitline.estimators.estimate import Estimate, Residuals
 from fitline.lazy import lazy
 from fitline.lessons.factor import Factor, require_plain
+from fitline.numerics.triangular import lengths
 
 MOST_ROWS, MOST_COEFFICIENTS, MOST_CELLS = 100_000, 100, 2_000_000
 FEWEST_REPS, USUAL_REPS, MOST_REPS = 10, 10_000, 100_000
@@ -134,7 +136,8 @@ class Run:
         generator = np.random.default_rng(np.random.SeedSequence(self.seed, spawn_key=(1, 1)))
         batch = max(BATCH_CELLS // self.cells, 1)
         starts = range(0, self.reps, batch)
-        return np.concatenate([trial(generator, min(batch, self.reps - at)) for at in starts])
+        with single_blas.held():  # on products this small, threads mostly wait for each other
+            return np.concatenate([trial(generator, min(batch, self.reps - at)) for at in starts])
 
 
 def whole(name: str, value: Any, least: int, most: int) -> int:
@@ -167,5 +170,5 @@ def moments(draws: np.ndarray, truth: Any, means: Any, variances: Any) -> dict[s
         "bias_mc_error": np.sqrt(variance) / root,
         "variance": variance,
         "variance_theory": np.asarray(variances),
-        "variance_mc_error": ((draws - draws.mean(axis=0)) ** 2).std(axis=0) / root,
+        "variance_mc_error": lengths((draws - draws.mean(axis=0)) ** 2 - variance) / len(draws),
     }

@@ -22,7 +22,11 @@ class Equations:
     lines: Sequence[Sequence[str]]
 
     def text(self) -> str:
-        return table([[name, "= " + " = ".join(steps)] for name, *steps in self.lines], left=2)
+        leads = table([[name, "="] for name, *_ in self.lines]).split("\n")
+        return "\n".join(
+            paragraph(" = ".join(steps), f"{lead} ")
+            for lead, (_, *steps) in zip(leads, self.lines, strict=True)
+        )
 
 
 @dataclass(frozen=True)

@@ -165,7 +165,7 @@ def _why(work: Working, kind: str, error: float) -> str:
     )
     if kind != "HC0":
         words += f" {cause} takes that to {shown(error, 3)}."
-    if row := work.dominant:
+    if (row := work.dominant) and np.isfinite(row["studentized"]):
         words += (
             f" Row {row['row']:,} alone supplies {row['share']:.1%} of the sum: it has leverage "
             f"{shown(row['leverage'])}, Cook's distance {shown(row['cooks_d'])} and studentised "

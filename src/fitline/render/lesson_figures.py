@@ -82,7 +82,7 @@ def _label(
 def _projection(ax: Axes, sides: Projection) -> None:
     across, up = sides.explained / sides.total, sides.residual / sides.total
     back = np.clip(0.4 * up, 0.04, 0.16)  # near enough for a short e to rise above it
-    floor = np.array([[-0.3, -0.2], [1.1, -0.2], [1.35, back], [-0.05, back]])
+    floor = np.array([[-0.3, -0.27], [1.1, -0.27], [1.35, back], [-0.05, back]])
     ax.fill(*floor.T, color=FAINT, linewidth=0)
     arrows = [
         ((0, 0), (across, up), INK),
@@ -126,7 +126,7 @@ def _projection(ax: Axes, sides: Projection) -> None:
     )
     _label(ax, "every fit that the columns of X allow", floor[0], (0, -4), GREY, va="top")
     dress(ax, "The fit is a projection")
-    ax.set(xlim=(-0.32, 1.42), ylim=(up / 2 - 0.8, up / 2 + 0.55), aspect="equal", anchor="N")
+    ax.set(xlim=(-0.32, 1.42), ylim=(up / 2 - 0.85, up / 2 + 0.6), aspect="equal", anchor="N")
     ax.set_axis_off()
 
 

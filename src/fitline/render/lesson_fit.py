@@ -29,7 +29,8 @@ def setting(sample: Sample, weights: str | None, notes: tuple[str, ...]) -> list
     if sample.weight_type is None:
         return [f"{rows}.", *notes]
     return [
-        f"{rows}, weighted by w = {weights}. {_WEIGHTS[sample.weight_type]} Every sum and mean "
+        f"{rows}, with the weights w given by `{weights}`. {_WEIGHTS[sample.weight_type]} Every "
+        "sum and mean "
         f"below is weighted, and Σw = {shown(sample.weight_total)}.",
         *notes,
     ]
@@ -53,11 +54,11 @@ def row_table(work: Working, columns: list[tuple[str, Any, Any]]) -> Table:
 def matrix_table(corner: str, names: list[str], matrix: np.ndarray, **more: np.ndarray) -> Table:
     """The leading corner of a square matrix, with further columns beside it."""
     count = min(len(names), MOST_COLUMNS)
-    gap = ["…"] * (count < len(names))
+    gap, digits = ["…"] * (count < len(names)), 6 if count < 5 else 4
     rows = [[corner, *names[:count], *gap, *more]]
     for at, name in enumerate(names[:count]):
-        beside = (shown(values[at]) for values in more.values())
-        rows.append([name, *map(shown, matrix[at, :count]), *gap, *beside])
+        cells = [shown(value, digits) for value in matrix[at, :count]]
+        rows.append([name, *cells, *gap, *(shown(values[at]) for values in more.values())])
     if gap:
         rows.append([f"{len(names) - count:,} more", *gap * (len(rows[0]) - 1)])
     return Table(rows)

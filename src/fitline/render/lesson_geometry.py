@@ -84,8 +84,13 @@ def _bowl(work: Working, found: Identities) -> Section:
     if found.logliks is None:
         return Section("The bottom of the bowl", [words, chart])
     best, variance = work.factor.coef[work.followed], work.rss / work.stats.n
+    step = shown(work.nudges[-1])
     steps = zip(
-        ["lower", "the fit", "higher"], work.nudges, work.totals.nudged, found.logliks, strict=True
+        [f"{step} lower", "the fit", f"{step} higher"],
+        work.nudges,
+        work.totals.nudged,
+        found.logliks,
+        strict=True,
     )
     rows = [
         [label, shown(best + nudge), shown(rss), shown(loglik)]

@@ -83,7 +83,6 @@ def coverage(world: World, found: Coverage) -> list[Block]:
                 *(spreads if first else ["", ""]),
             ]
         )
-    default = "prewhitens first, and" if found.prewhitened else "has too few rows to prewhiten, but"
     return [
         f"{_truth(world, found.run)} Count how often the {level} interval holds the true slope of "
         f"{found.term}.",
@@ -97,7 +96,8 @@ def coverage(world: World, found: Coverage) -> list[Block]:
         "otherwise it can be too large as well as too small. HC3 allows for unequal variance, but "
         "not for autocorrelation. Newey-West allows for both, but needs many rows to do it well.",
         f'Plain Newey-West is the Bartlett form that se="HAC", lags={found.lags} gives. The '
-        f'default, se="HAC" alone, uses the same lags, {default} scales by n/(n-k). {_CHANCE}',
+        f'default, se="HAC" alone, is {found.default.description}, and t with '
+        f"{found.default.df:,} degrees of freedom. {_CHANCE}",
     ]
 
 
