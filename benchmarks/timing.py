@@ -1,7 +1,8 @@
 """Timing, memory and Markdown tables for the benchmarks."""
 
-import os
+import json
 import subprocess
+import sys
 import time
 import tracemalloc
 
@@ -25,18 +26,20 @@ def allocated(call):
     return peak / 1e6
 
 
+# A child's peak memory starts from its parent's size, so a small process must launch it.
+LAUNCHER = """
+import json, resource, subprocess, sys, time
+start = time.perf_counter()
+output = subprocess.check_output(sys.argv[1:], text=True)
+seconds = time.perf_counter() - start
+print(json.dumps([seconds, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss / 1024, output]))
+"""
+
+
 def run_process(command, repeats=3):
-    """The best wall time of a command, its peak resident memory in MB, and its output."""
-    runs = []
-    for _ in range(repeats):
-        start = time.perf_counter()
-        with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as process:
-            output = process.stdout.read()
-            _, status, usage = os.wait4(process.pid, 0)
-        if status:
-            raise RuntimeError(f"{command} failed")
-        runs.append((time.perf_counter() - start, usage.ru_maxrss / 1024, output))
-    return min(runs)
+    """The best wall time of a command, its peak resident memory in MB (on Linux), and its output."""
+    launch = [sys.executable, "-c", LAUNCHER, *command]
+    return min(json.loads(subprocess.check_output(launch)) for _ in range(repeats))
 
 
 def milliseconds(seconds):

@@ -5,7 +5,7 @@ from reference import assert_matches, fit_case, results
 
 import fitline as fl
 from fitline.estimators import cells
-from fitline.numerics import absorbing
+from fitline.numerics import absorbing, tuning
 
 
 def panel(n=600, workers=60, firms=12, seed=0):
@@ -95,6 +95,17 @@ def test_weakly_linked_effects_converge():
         fl.ols("y ~ x | worker + firm", data, se="classical"),
         fl.ols("y ~ x + C(worker) + C(firm)", data, se="classical"),
     )
+
+
+@pytest.mark.parametrize("formula", ["y ~ x | worker + firm", "y ~ x * z + year | worker + firm"])
+def test_kernels_and_threads_change_nothing(monkeypatch, formula):
+    tuning.load()
+    monkeypatch.setattr(absorbing, "SHARED_FROM", 0)
+    fits = []
+    for shortest in (0, np.inf):
+        monkeypatch.setattr(tuning, "SHORTEST_BLOCK", shortest)
+        fits.append(fl.ols(formula, panel(), weights="w"))
+    assert_same_slopes(*fits)
 
 
 def test_failure_to_converge_is_a_refusal(monkeypatch):

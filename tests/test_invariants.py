@@ -17,6 +17,7 @@ from threadpoolctl import threadpool_info
 import fitline as fl
 from fitline.engine import on_progress
 from fitline.numerics import tuning
+from fitline.numerics.groups import look_up
 from fitline.numerics.matrix import Indicators, Matrix
 
 DATA = sample(400).with_columns(x=pl.when(pl.col("t") % 50 > 0).then("x"))
@@ -182,6 +183,9 @@ def test_each_form_of_the_primitives_matches_plain_arithmetic(
     )
     matrix, A = Matrix([*table.T, *sets]), (whole - shift) * root[:, None]
     np.testing.assert_allclose(matrix.stack(shift, root), A.T)
+    assert look_up(np.array([7, 8, -1], np.int32), codes, 2).tolist() == [
+        {2: 7, 3: 8}.get(code, -1) for code in codes
+    ]
     squares = ((recipes @ A.T) ** 2).sum(axis=0)
     np.testing.assert_allclose(
         matrix.quadratic(recipes.T @ recipes, shift, root), squares, atol=1e-9

@@ -19,6 +19,7 @@ READING = (
     "missing",
     "not_missing",
     "totals",
+    "value_labels",
     "separator",
     "decimal",
     "encoding",

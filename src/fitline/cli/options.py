@@ -44,6 +44,7 @@ reading_options = option_group(
         metavar="TEXT",
         help="A level that looks missing, such as NA.",
     ),
+    _switch("value-labels", "Read labelled Stata, SPSS and SAS codes as levels (the default)."),
     _switch("totals", "Whether the last row holds totals, and is left out."),
     click.option(
         "--separator", metavar="CHARACTER", help="The column separator, if it is inferred wrongly."

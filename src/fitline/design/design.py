@@ -113,7 +113,7 @@ class Design:
             values = self.scope.values(variable, kept, exact)
             if variable.text in self.levels:
                 values = encode_known(self.levels[variable.text], values, variable.text, kept)
-            elif checked and (bad := not_finite(values)).any():
+            elif checked and np.count_nonzero(bad := not_finite(values)):
                 raise _not_finite_error(variable, values, int(bad.argmax()), kept)
             elif exact and isinstance(values, np.ndarray):
                 values = extended(values)

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from fitline.lazy import lazy
+from fitline.numerics.groups import look_up
 from fitline.sources.table import Coded, Column
 
 DENSEST_RANGE = 4_000_000  # whole numbers within a range this wide are looked up in a table
@@ -56,7 +57,8 @@ class Levels:
             values, codes = np.unique(column, return_inverse=True)
             return self._lookup([label_of(value) for value in values.tolist()]).take(codes)
         if self._table is not None and (whole := _whole(column)) is not None:
-            return self._table.take(whole - (int(self.numbers.min()) - 1), mode="clip")
+            first, table = self._table
+            return look_up(table, whole, first)
         order, ascending = self._sorted
         nearest = ascending.searchsorted(column).clip(max=len(order) - 1)
         return np.where(ascending[nearest] == column, order[nearest], -1)
@@ -75,16 +77,16 @@ class Levels:
         return order, self.numbers[order]
 
     @lazy
-    def _table(self) -> np.ndarray | None:
-        """Positions by value, with a -1 at each end for values outside the range."""
+    def _table(self) -> tuple[int, np.ndarray] | None:
+        """The least level, and positions by distance from it, ending in -1 for other values."""
         whole = _whole(self.numbers)
         if whole is None or (span := int(whole.max()) - int(whole.min())) > min(
             DENSEST_RANGE, 1000 * len(whole)
         ):
             return None
-        table = np.full(span + 3, -1)
-        table[whole - whole.min() + 1] = np.arange(len(whole))
-        return table
+        table = np.full(span + 2, -1, np.int32)
+        table[whole - whole.min()] = np.arange(len(whole))
+        return int(whole.min()), table
 
 
 def _whole(values: np.ndarray) -> np.ndarray | None:
@@ -141,7 +143,7 @@ class Seen:
         )
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Grouping:
     """Numbers the distinct combinations of one or more columns, in sorted order.
 

@@ -1,7 +1,6 @@
 """Opens the data for a request, and learns the levels and transforms that its formula needs."""
 
 from collections.abc import Callable, Sequence
-from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -10,17 +9,17 @@ import numpy as np
 from fitline.design.coding import position_of
 from fitline.design.design import INTERCEPT, Design
 from fitline.design.levels import Levels, Seen, label_of
+from fitline.design.plan import columns_of, make_plan, wanted_columns, weights_expression
 from fitline.design.reader import Reader, require_columns
-from fitline.design.scope import Scope
-from fitline.design.screen import Kept, Screen
+from fitline.design.screen import Kept
 from fitline.design.stream import Stream
-from fitline.design.transforms import learn_transform, learns
+from fitline.design.transforms import learn_transform
 from fitline.engine import Engine, Reducer
 from fitline.errors import DataError, FormulaError, counted, quoted
-from fitline.formula.expressions import Expression, column, parse_expression
-from fitline.formula.terms import Formula, parse_formula
+from fitline.formula.expressions import Expression
+from fitline.formula.tokens import checked_text
 from fitline.numerics import tuning
-from fitline.request import Options, Request
+from fitline.request import Request
 from fitline.sources import ReadOptions, Table, open_table
 
 MAX_COLUMNS = 5_000  # the cross-products of this many take 200 MB, and several are held at once
@@ -34,22 +33,10 @@ class Source:
     engine: Engine
     covariance: Any = field(default=None, repr=False)  # of the errors, for GLS
 
-    def open(
-        self,
-        wanted: Sequence[str],
-        labels: Sequence[str],
-        reading: dict[str, Any],
-        everything: bool = False,
-    ) -> Table:
+    def open(self, wanted: Sequence[str], reading: dict[str, Any], **roles: Any) -> Table:
+        """`roles` are open_table's `everything`, `labels` and `texts`."""
         options = ReadOptions(**reading) if reading else _DEFAULT_READING
-        table = open_table(
-            self.data,
-            wanted,
-            everything=everything,
-            labels=labels,
-            options=options,
-            client=self.engine.client,
-        )
+        table = open_table(self.data, wanted, options=options, client=self.engine.client, **roles)
         tuning.expect(table.n_rows * len(table.fields))
         return table
 
@@ -61,121 +48,56 @@ def prepare(
     request: Request, source: Source, max_columns: int = MAX_COLUMNS
 ) -> tuple[Stream, list[str]]:
     """The model's rows, and notes on how they were read."""
-    options, formula = request.options, parse_formula(request.formula)
-    where = parse_expression(options.where) if options.where else None
-    keys = [
-        *options.cluster,
-        *options.by,
-        *(name for effect in formula.absorbed for name in effect),
-    ]
-    times = [options.time] if options.time else []
-    filtered_on = where.columns() if where else []
-    weighted_by = weight_columns(options.weights)
-
-    # A column that only names groups may mix numbers and text.
-    computed = [name for v in formula.variables if not _is_bare_factor(v) for name in v.columns()]
-    wanted = [*formula.mentioned, *keys, *times, *filtered_on, *weighted_by]
-    labels = set(wanted) - {*computed, *times, *filtered_on, *weighted_by}
-    if formula.has_dot:
-        labels -= {name for v in formula.variables for name in v.columns()}
-    table = source.open(wanted, list(labels), request.reading, everything=formula.has_dot)
-    weights = weights_expression(options.weights, table)
-    weighted_by = weights.columns() if weights else []
-    require_columns(table, formula.mentioned, formula.text)
-    require_columns(table, filtered_on, options.where or "")
-    require_columns(table, [*keys, *times, *weighted_by])
+    options, text = request.options, checked_text(request.formula)
+    wanted = wanted_columns(text, options)
+    table = source.open(
+        wanted.names, request.reading, labels=wanted.labels, everything=wanted.formula.has_dot
+    )
+    require_columns(table, wanted.formula.mentioned, text)
+    require_columns(table, wanted.keys)
+    for expression in filter(
+        None, (wanted.where, weights_expression(options.weights, table.fields))
+    ):
+        require_columns(table, expression.columns(), expression.text if expression.operands else "")
     if not table.n_rows:
         raise DataError(f"There are no rows in {table.name}.")
 
-    dot: tuple[str, ...] = ()
-    if formula.has_dot:
-        roles = {*formula.response.columns(), *keys, *times, *weighted_by}
-        roles |= {
-            name
-            for term in formula.endogenous + formula.instruments
-            for v in term
-            for name in v.columns()
-        }
-        dot = tuple(name for name in table.fields if name not in roles)
-        formula = parse_formula(request.formula, dot)
-
-    scope = Scope({name: field.kind for name, field in table.fields.items()}, {})
-    _check_kinds(formula, where, weights, options, scope)
-    screen = Screen(scope, tuple(weighted_by), where, weights, options.weight_type == "frequency")
-
     def reopen(names: Sequence[str]) -> Table:
-        return source.open(
-            names, [n for n in names if n in labels or n not in table.fields], request.reading
+        labels = [name for name in names if name in wanted.labels or name not in table.fields]
+        return source.open(names, request.reading, labels=labels)
+
+    plan = make_plan(
+        text, options, tuple((name, field.kind) for name, field in table.fields.items())
+    )
+    reader, design, notes = (
+        Reader(table, source.engine, plan.screen, reopen),
+        plan.design,
+        [*table.notes, *plan.notes],
+    )
+    if plan.transforms:
+        reader = _with_transforms(reader, plan.transforms)
+    if plan.transforms or plan.factors:
+        design = replace(
+            design, scope=reader.screen.scope, levels=_learn_levels(reader, plan.factors)
         )
-
-    reader = Reader(table, source.engine, screen, reopen)
-    for call in (part for variable in formula.variables for part in variable.walk()):
-        if learns(call) and call.text not in scope.learned:
-            scope.learned[call.text] = learn_transform(call, _summer(reader, call.operands[0]))
-
-    factors = [
-        v
-        for v in formula.variables[1:]
-        if v.operator == "C" or scope.kind_of(v) in ("text", "boolean")
-    ]
-    used = [name for variable in formula.variables for name in variable.columns()]
-    required = tuple(dict.fromkeys([*used, *keys, *times, *weighted_by]))
-    finite = (
-        tuple(v for v in formula.variables if v not in factors) if options.drop_infinite else ()
-    )
-    reader = replace(reader, screen=replace(screen, required=required, finite=finite))
-    design = Design(formula.text, dot, scope, _learn_levels(reader, factors))
     _check_width(design, max_columns)
-    return Stream(reader, design), [*table.notes, *_design_notes(design, used)]
+    for name, levels in design.levels.items():
+        if len(levels) == 1:
+            notes.append(
+                f"`{name}` has only one level, `{levels.labels[0]}`, so it has nothing to compare."
+            )
+    return Stream(reader, design), notes
 
 
-def _is_bare_factor(variable: Expression) -> bool:
-    return variable.operator == "C" and variable.operands[0].operator == "column"
-
-
-def weight_columns(text: str | None) -> list[str]:
-    """The columns to look for, since weights are a column's name or else an expression."""
-    names = [text] if text else []
-    with suppress(FormulaError):
-        names += parse_expression(text).columns() if text else []
-    return names
-
-
-def weights_expression(text: str | None, table: Table) -> Expression | None:
-    if text is None:
-        return None
-    return (
-        column(text)
-        if text in table.fields or len(weight_columns(text)) == 1
-        else parse_expression(text)
-    )
-
-
-def _check_kinds(
-    formula: Formula,
-    where: Expression | None,
-    weights: Expression | None,
-    options: Options,
-    scope: Scope,
-) -> None:
-    numeric = [("The response", formula.response), *(("The offset", v) for v in formula.offsets)]
-    numeric += [("The weight", weights)] if weights else []
-    for variable in formula.variables:
-        scope.kind_of(variable)
-    for role, variable in numeric:
-        if scope.kind_of(variable) == "text":
-            raise DataError(f"{role} `{variable.text}` is text, and it must be a number.")
-        if variable.operator in ("poly", "ns", "bs", "C"):
-            raise FormulaError(f"{role} `{variable.text}` must be a single number for each row.")
-    if where and scope.kind_of(where) != "boolean":
-        raise FormulaError(f"The filter `{where.text}` must be true or false, as in x > 0.")
-    for expression in filter(None, (where, weights)):
-        if call := next((part for part in expression.walk() if learns(part)), None):
-            raise FormulaError(f"`{call.text}` can be used only in the formula.")
-    if misplaced := next((v for v in formula.predictors if v.operator == "offset"), None):
-        raise FormulaError(f"`{misplaced.text}` must be a term of its own.")
-    if options.weight_type != "precision" and not weights:
-        raise DataError(f"weight_type is {options.weight_type!r}, but no weights are given.")
+def _with_transforms(reader: Reader, calls: Sequence[Expression]) -> Reader:
+    """Each transform learns in turn, from the rows that are not filtered out or weighted zero."""
+    scope = replace(reader.screen.scope, learned={})
+    screen = replace(reader.screen, scope=scope)
+    lenient = replace(screen, required=tuple(columns_of([screen.weights])), finite=())
+    for call in calls:
+        total = _summer(replace(reader, screen=lenient), call.operands[0])
+        scope.learned[call.text] = learn_transform(call, total)
+    return replace(reader, screen=screen)
 
 
 def _summer(reader: Reader, argument: Expression) -> Callable[[Any], Any]:
@@ -194,7 +116,7 @@ def _summer(reader: Reader, argument: Expression) -> Callable[[Any], Any]:
     return total
 
 
-def _learn_levels(reader: Reader, factors: list[Expression]) -> dict[str, Levels]:
+def _learn_levels(reader: Reader, factors: Sequence[Expression]) -> dict[str, Levels]:
     if not factors:
         return {}
     scope = reader.screen.scope
@@ -243,22 +165,3 @@ def widest_factor(design: Design) -> str:
         f" `{name}` has {counted(len(design.levels[name]), 'level')}. Leave it out, or absorb it "
         "by moving it after a bar, as in y ~ x | group."
     )
-
-
-def _design_notes(design: Design, used: list[str]) -> list[str]:
-    dates = [
-        name
-        for name in dict.fromkeys(used)
-        if design.scope.kinds[name] == "date" and f"C({name})" not in design.levels
-    ]
-    return [
-        *(
-            f"`{name}` is a date, counted in days since 1970-01-01: its slope is per day."
-            for name in dates
-        ),
-        *(
-            f"`{name}` has only one level, `{levels.labels[0]}`, so it has nothing to compare."
-            for name, levels in design.levels.items()
-            if len(levels) == 1
-        ),
-    ]

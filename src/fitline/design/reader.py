@@ -90,10 +90,6 @@ class Reader:
     def filtered(self, further: Callable[[Kept], Kept]) -> "Reader":
         return replace(self, filters=(*self.filters, further))
 
-    def sorted_by(self, name: str) -> "Reader":
-        """The kept rows, held in memory in the order of a column."""
-        return self.gathered(self.grouping([name]))
-
     def gathered(self, order: Grouping | None = None) -> "Reader":
         """The kept rows as one block in memory, sorted by their groups if an order is given."""
         step = Reducer(lambda kept: [{**kept.columns, ROW_NUMBERS: kept.numbers}])
@@ -148,10 +144,11 @@ def complete(kept: Kept, name: str) -> Column:
 
 def group_codes(grouping: Grouping, kept: Kept) -> np.ndarray:
     """The group of each row, in a pass after the one that learned the groups."""
-    codes = grouping.encode(kept.columns)
-    if codes.min() < 0:
-        raise DataError(f"`{grouping.name}` has changed since it was first read. Fit again.")
-    return codes
+    if grouping not in kept.codes:
+        kept.codes[grouping] = codes = grouping.encode(kept.columns)
+        if codes.min() < 0:
+            raise DataError(f"`{grouping.name}` has changed since it was first read. Fit again.")
+    return kept.codes[grouping]
 
 
 def _joined(pieces: list[Any]) -> Column:

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from fitline.design.levels import Grouping
 from fitline.design.scope import Scope
 from fitline.engine.states import RowSet
 from fitline.errors import DataError, counted, listed
@@ -75,9 +76,17 @@ class Kept:
     @lazy
     def numbers(self) -> np.ndarray:
         """Their row numbers in the user's table, counting from 1."""
+        return self._numbers_at(np.arange(self.size))
+
+    def _numbers_at(self, places: np.ndarray) -> np.ndarray:
         if isinstance(carried := self.columns.get(ROW_NUMBERS), np.ndarray):
-            return carried
-        return self.block.start + 1 + (np.arange(self.size) if self.index is None else self.index)
+            return carried.take(places)
+        return self.block.start + 1 + (places if self.index is None else self.index.take(places))
+
+    @lazy
+    def codes(self) -> dict[Grouping, np.ndarray]:
+        """The rows' groups, as far as they have been looked up."""
+        return {}
 
     def checksum(self) -> int:
         """The sum of the squares of their row numbers."""
@@ -96,11 +105,12 @@ class Kept:
     ) -> "Kept":
         if not unwanted.any():
             return self
-        keep = np.flatnonzero(~unwanted)
-        rows = self.dropped.rows | {reason: RowSet.of(self.numbers[unwanted])}
+        keep, gone = np.flatnonzero(~unwanted), np.flatnonzero(unwanted)
+        chosen = ~unwanted if 50 * len(gone) < len(keep) else keep  # a mask copies long runs faster
+        rows = self.dropped.rows | {reason: RowSet.of(self._numbers_at(gone))}
         return Kept(
             self.block,
-            {name: column[keep] for name, column in self.columns.items()},
+            {name: column[chosen] for name, column in self.columns.items()},
             keep if self.index is None else self.index[keep],
             Dropped(rows, missing or self.dropped.missing),
         )
@@ -114,7 +124,7 @@ def missing_in(column: Column) -> np.ndarray | None:
         gaps = np.isnan(column)
     else:
         return None
-    return gaps if gaps.any() else None
+    return gaps if np.count_nonzero(gaps) else None
 
 
 @dataclass(frozen=True)
@@ -140,7 +150,7 @@ class Screen:
             kept = kept.without(np.any(list(gaps.values()), axis=0), "missing", counts)
         if self.weights:
             kept = kept.without(self._checked_weights(self.weights, kept) == 0, "zero weight")
-        if self.finite:
+        if self.finite and kept.size:
             bad = [not_finite(self.scope.values(variable, kept)) for variable in self.finite]
             kept = kept.without(np.any(bad, axis=0), "infinite")
         return kept

@@ -76,11 +76,12 @@ class Engine:
             yield from _in_order(partial(self.client.submit, job, pure=False), table.parts, ahead)
         else:
             job = partial(_fold_part, reducer, rows)
-            # Rows already in memory are shared out block by block.
+            # Rows already in memory are shared out, a block or two at a time.
+            run = rows * (2 if table.n_rows > 12 * rows else 1)
             tasks = [
                 task
                 for part in table.parts
-                for task in (_blocks(part, rows) if isinstance(part, Block) else [part])
+                for task in (_blocks(part, run) if isinstance(part, Block) else [part])
             ]
             if len(tasks) == 1:
                 yield job(tasks[0])

@@ -43,49 +43,39 @@ class RowSet:
         return RowSet(self.count + other.count, (self.first + other.first)[:FIRST_ROWS])
 
 
-@dataclass(frozen=True)
+@dataclass
 class GroupSums:
     """Column sums by group, where the groups are numbered within range(groups).
 
-    When there are far more groups than a block has rows, a block reports only those it holds,
-    and such pieces are summed whenever they have doubled, so the work stays linear in the rows.
+    With more groups than rows, the rows themselves are the smaller state. So they wait until
+    there are as many as groups, and the work stays linear. Adding reuses the left state.
     """
 
     groups: int
-    pieces: tuple[tuple[Vector, np.ndarray], ...]  # group numbers (None: all, in order) and sums
+    sums: Vector
+    waiting: list[tuple[np.ndarray, np.ndarray]]  # codes, and their rows' columns
 
     @staticmethod
     def of(
         matrix: Matrix, codes: np.ndarray, groups: int, root: Vector = None, shift: Vector = None
     ) -> "GroupSums":
-        if groups <= max(4 * len(codes), 1024):
-            return GroupSums(groups, ((None, matrix.group_sums(codes, groups, shift, root)),))
-        present, codes = np.unique(codes, return_inverse=True)
-        return GroupSums(groups, ((present, matrix.group_sums(codes, len(present), shift, root)),))
+        if groups <= len(codes):
+            return GroupSums(groups, matrix.group_sums(codes, groups, shift, root), [])
+        return GroupSums(groups, None, [(codes, matrix.stack(shift, root))])
 
     def __add__(self, other: "GroupSums") -> "GroupSums":
-        merged = GroupSums(self.groups, self.pieces + other.pieces)
-        sizes = [len(sums) for _, sums in merged.pieces]
-        return merged._summed() if sum(sizes) >= 2 * sizes[0] else merged
-
-    def _summed(self) -> "GroupSums":
-        if all(present is None for present, _ in self.pieces):
-            first, *rest = (sums for _, sums in self.pieces)
-            return GroupSums(self.groups, ((None, sum(rest, first)),))
-        codes = [np.arange(self.groups) if at is None else at for at, _ in self.pieces]
-        rows = np.concatenate([sums for _, sums in self.pieces])
-        return GroupSums.of(Matrix(rows.T), np.concatenate(codes), self.groups)
-
-    def present(self) -> np.ndarray:
-        """One row of sums per group, in order. Groups without rows may be left out."""
-        return (self._summed() if len(self.pieces) > 1 else self).pieces[0][1]
+        self.sums, self.waiting = add(self.sums, other.sums), self.waiting + other.waiting
+        if self.sums is not None or sum(len(codes) for codes, _ in self.waiting) >= self.groups:
+            self.dense()
+        return self
 
     def dense(self) -> np.ndarray:
         """One row of sums for every group."""
-        total = np.zeros((self.groups, self.pieces[0][1].shape[1]))
-        for present, sums in self.pieces:
-            total[slice(None) if present is None else present] += sums
-        return total
+        for codes, columns in self.waiting:
+            self.sums = Matrix(columns).group_sums(codes, self.groups, into=self.sums)
+        self.waiting = []
+        assert self.sums is not None
+        return self.sums
 
 
 @dataclass(frozen=True)

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from fitline.design.design import ones
 from fitline.design.levels import Grouping
 from fitline.design.reader import Reader, group_codes
 from fitline.design.screen import Kept
@@ -19,28 +20,26 @@ class Cells:
     weights: np.ndarray
     counts: np.ndarray  # of observations
 
-    def __getitem__(self, cells: np.ndarray) -> "Cells":
-        return Cells(
-            self.codes.take(cells, axis=1), self.weights.take(cells), self.counts.take(cells)
-        )
+    def repeated_levels(self, sizes: Sequence[int]) -> tuple[list[np.ndarray], np.ndarray]:
+        """Which levels outlast the dropping of singletons, and which cells are dropped.
 
-    def without_singletons(self, sizes: Sequence[int]) -> "Cells":
-        """Dropping a level's only row can leave another level with one, so this repeats."""
-        cells = self
-        while len(cells.counts):
-            alone = [
-                np.bincount(codes, cells.counts, size) == 1
-                for codes, size in zip(cells.codes, sizes, strict=True)
-            ]
-            marks = [
-                levels.take(codes)
-                for levels, codes in zip(alone, cells.codes, strict=True)
-                if levels.any()
-            ]
-            if not marks:
-                break
-            cells = cells[np.flatnonzero(~np.any(marks, axis=0))]
-        return cells
+        Dropping a level's only row can leave another level with one, so this repeats.
+        """
+        rows = [
+            np.bincount(codes, self.counts, size)
+            for codes, size in zip(self.codes, sizes, strict=True)
+        ]
+        dropped = np.zeros(len(self.counts), bool)
+        while marks := [
+            (own == 1).take(codes)
+            for own, codes in zip(rows, self.codes, strict=True)
+            if (own == 1).any()
+        ]:
+            cells = np.flatnonzero(np.any(marks, axis=0) & ~dropped)
+            dropped[cells] = True
+            for own, codes in zip(rows, self.codes, strict=True):
+                np.subtract.at(own, codes[cells], 1)
+        return [own > 0 for own in rows], dropped
 
 
 def read_cells(reader: Reader, groupings: Sequence[Grouping]) -> Cells:
@@ -48,9 +47,9 @@ def read_cells(reader: Reader, groupings: Sequence[Grouping]) -> Cells:
 
     def step(kept: Kept) -> list[Cells]:
         codes = np.array([group_codes(grouping, kept) for grouping in groupings], np.int32)
-        ones, weights = np.ones(kept.size), screen.weights_of(kept)
-        weights = ones if weights is None else weights
-        return [Cells(codes, weights, weights if screen.whole_weights else ones)]
+        weights = screen.weights_of(kept)
+        weights = ones(kept.size) if weights is None else weights
+        return [Cells(codes, weights, weights if screen.whole_weights else ones(kept.size))]
 
     return _joined(reader.fold(Reducer(step, _merge)))
 

@@ -13,7 +13,7 @@ from fitline.numerics.matrix import Matrix
 class Effect:
     grouping: Grouping
     weights: np.ndarray  # the total weight of each level
-    parts: np.ndarray  # what each level contributes to each column of the matrix but the first
+    parts: np.ndarray  # one row per level: its part in each column of the matrix but the first
 
 
 @dataclass(frozen=True)
@@ -30,18 +30,20 @@ class Effects:
 
     def values(self, misfit: np.ndarray) -> list[np.ndarray]:
         """Each level's effect on the response. The first effect carries the constant."""
-        first, *others = (misfit[1:] @ effect.parts for effect in self.effects)
+        first, *others = (effect.parts @ misfit[1:] for effect in self.effects)
         return [first + sum(other[0] for other in others), *(other - other[0] for other in others)]
 
     def removed_from(self, matrix: Matrix, codes: Sequence[np.ndarray]) -> Matrix:
         """Each column less its effects, given every row's level of each effect."""
         constant, *columns = matrix.columns()
-        for effect, levels in zip(self.effects, codes, strict=True):
-            columns = [
-                column - part.take(levels)
-                for column, part in zip(columns, effect.parts, strict=False)
-            ]
-        return Matrix([constant, *columns])
+        total, *others = (
+            effect.parts.take(own, axis=0) for effect, own in zip(self.effects, codes, strict=True)
+        )
+        for other in others:
+            total += other
+        return Matrix(
+            [constant, *(column - part for column, part in zip(columns, total.T, strict=False))]
+        )
 
     def variance(self, codes: Sequence[np.ndarray]) -> np.ndarray:
         """The variance of a row's summed effects over σ²: Σ 1/W_level - (effects - 1)/W.

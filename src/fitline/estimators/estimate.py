@@ -185,11 +185,11 @@ class Estimate:
     def n_parameters(self) -> int:
         return len(self.solution.coef) + (self.absorbed.n_parameters if self.absorbed else 0)
 
-    @property
+    @lazy
     def df_resid(self) -> int:
         return max(self.sample.n - self.n_parameters, 0)
 
-    @property
+    @lazy
     def sigma(self) -> float:
         """The standard deviation of the error in a row of weight 1."""
         return self.solution.residual_length / self.df_resid**0.5 if self.df_resid > 0 else np.nan
@@ -248,7 +248,7 @@ class Estimate:
     @lazy
     def _residuals(self) -> Callable[[Rows], Residuals]:
         source, unit = self._rows, self.sigma if self.sigma > 0 else 1.0
-        scale = np.append(np.ones(len(self.solution.coef)), (not self.exact) / unit)
+        scale = np.array([1.0] * len(self.solution.coef) + [(not self.exact) / unit])
         basis, form = rounded(source.recipes)[:-1], None
         # Z is dense even where A is mostly indicators. Working on A squares the condition number.
         if self.design.levels and source.row_error**2 < 1e-11 * EPSILON and _squarable(basis):

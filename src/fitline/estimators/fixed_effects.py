@@ -14,14 +14,12 @@ from fitline.design.levels import Grouping
 from fitline.design.reader import group_codes
 from fitline.design.screen import Kept
 from fitline.design.stream import Rows, Stream
-from fitline.engine import Reducer
 from fitline.engine.states import GroupSums
 from fitline.errors import DataError, quoted
 from fitline.estimators.cells import Cells, read_cells
 from fitline.estimators.effects import Effect, Effects
 from fitline.estimators.moments import cross_products
 from fitline.numerics.absorbing import solve_effects
-from fitline.numerics.matrix import Matrix
 from fitline.numerics.triangular import EPSILON
 
 SOLVER_NOISE = 1e-10  # what an iterative solve may leave of a column that is wholly absorbed
@@ -39,30 +37,30 @@ def absorb(stream: Stream, keep_singletons: bool) -> Absorbed:
     if not keep_singletons:
         stream, groupings, cells = _drop_singletons(stream, groupings, cells)
 
-    moments = cross_products(stream)
+    def level_sums(rows: Rows, shift: np.ndarray) -> tuple[GroupSums, ...]:
+        codes = (group_codes(grouping, rows.kept) for grouping in groupings)
+        pairs = zip(codes, map(len, groupings), strict=True)
+        return tuple(GroupSums.of(rows.matrix, *pair, rows.weights, shift) for pair in pairs)
+
+    moments = cross_products(stream, beside=level_sums)
     stream, shift, scale = moments.stream, moments.shift, moments.units
-    sizes = np.sqrt(moments.products.diagonal()) / scale
-
-    def step(rows: Rows) -> tuple[GroupSums, ...]:
-        columns = Matrix(rows.matrix.columns()[1:])
-        return tuple(
-            GroupSums.of(columns, group_codes(g, rows.kept), len(g), rows.weights, shift[1:])
-            for g in groupings
-        )
-
-    sums = [state.dense() * scale[1:] for state in stream.fold(Reducer(step))]
+    by_level = [state.dense() for state in moments.beside]
+    totals, sums = (
+        [own[:, 0].copy() for own in by_level],
+        [own[:, 1:] * scale[1:] for own in by_level],
+    )
+    sizes = np.sqrt(moments.products.diagonal())
     solved = solve_effects(
-        cells.codes, cells.weights, sums, (sizes * scale)[1:], stream.reader.engine.spread
+        cells.codes, cells.weights, totals, sums, sizes[1:], stream.reader.engine.spread
     )
-    parts = [np.ascontiguousarray((part / scale[1:]).T) for part in solved]
-    parts[0] += shift[1:, None]
-    totals = [np.bincount(codes, cells.weights) for codes in cells.codes]
+    parts = [part / scale[1:] for part in solved]
+    parts[0] += shift[1:]
     effects = Effects(tuple(map(Effect, groupings, totals, parts)), float(moments.spreads()[-1]))
-    noise = 4 * EPSILON * np.hypot(sizes, shift * np.sqrt(moments.weight_total))
-    noise += SOLVER_NOISE * sizes * (len(groupings) > 1)
-    return Absorbed(
-        stream.then(partial(_within, effects, stream.reader.screen.whole_weights)), effects, noise
-    )
+
+    noise = 4 * EPSILON * np.hypot(sizes / scale, shift * np.sqrt(moments.weight_total))
+    noise += SOLVER_NOISE * sizes / scale * (len(groupings) > 1)
+    within = partial(_within, effects, stream.reader.screen.whole_weights)
+    return Absorbed(stream.then(within), effects, noise)
 
 
 def _learn_groupings(stream: Stream) -> list[Grouping]:
@@ -76,36 +74,36 @@ def _drop_singletons(
     stream: Stream, groupings: list[Grouping], cells: Cells
 ) -> tuple[Stream, list[Grouping], Cells]:
     """A level's only row is fitted exactly and says nothing, yet would count in n and in G."""
-    left = cells.without_singletons([len(grouping) for grouping in groupings])
-    if left is cells:
+    present, dropped = cells.repeated_levels([len(grouping) for grouping in groupings])
+    if not dropped.any():
         return stream, groupings, cells
-    if not len(left.counts):
+    if dropped.all():
         names = quoted((grouping.name for grouping in groupings), "or")
         raise DataError(
             f"Every row is the only one of its level of {names}, so nothing is left to fit."
         )
-    present = [
-        np.bincount(codes, minlength=len(g)) > 0
-        for codes, g in zip(left.codes, groupings, strict=True)
-    ]
-    codes = np.array(
-        [(levels.cumsum() - 1).take(old) for levels, old in zip(present, left.codes, strict=True)],
-        np.int32,
-    )
+    # A dropped cell stays in place, under a neighbouring level and with no weight.
+    renumbered = (np.maximum(levels.cumsum(dtype=np.int32) - 1, 0) for levels in present)
+    codes = np.array([new.take(old) for new, old in zip(renumbered, cells.codes, strict=True)])
     remaining = [
-        grouping.take(np.flatnonzero(levels))
-        for grouping, levels in zip(groupings, present, strict=True)
+        g.take(np.flatnonzero(levels)) for g, levels in zip(groupings, present, strict=True)
     ]
     # A row goes only if one of its levels goes with it.
     shrunk = [new for new, old in zip(remaining, groupings, strict=True) if len(new) < len(old)]
     reader = stream.reader.filtered(partial(_in_every, shrunk))
-    return replace(stream, reader=reader), remaining, replace(left, codes=codes)
+    return (
+        replace(stream, reader=reader),
+        remaining,
+        replace(cells, codes=codes, weights=cells.weights * ~dropped),
+    )
 
 
 def _in_every(groupings: list[Grouping], kept: Kept) -> Kept:
-    return kept.without(
-        np.any([grouping.encode(kept.columns) < 0 for grouping in groupings], axis=0), "singleton"
-    )
+    codes = {grouping: grouping.encode(kept.columns) for grouping in groupings}
+    unknown = np.any([own < 0 for own in codes.values()], axis=0)
+    kept = kept.without(unknown, "singleton")
+    kept.codes.update({grouping: own[~unknown] for grouping, own in codes.items()})
+    return kept
 
 
 def _within(effects: Effects, counted: bool, rows: Rows) -> Rows:

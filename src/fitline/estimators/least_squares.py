@@ -1,6 +1,7 @@
 """Ordinary and weighted least squares, read off the triangular factor of [X y]."""
 
 from dataclasses import replace
+from math import hypot
 from typing import Any
 
 import numpy as np
@@ -47,31 +48,32 @@ def solve(
     The last column of R⁻¹ is proportional to (-b, 1). Shifting columns by s changes only the
     intercept, so a combination c of the shifted columns has the constant term c₀ - s·c.
     """
-    independent, width = triangle.independent, len(shift)
-    columns = np.flatnonzero(independent[:-1])
-    recipes = triangle.inverse.T[np.append(columns, width - 1)]
+    independent, inverse = triangle.independent[:-1], triangle.inverse.T
+    columns, dependent = independent.nonzero()[0], (~independent[1:]).nonzero()[0] + 1
+    recipes = inverse[[*columns.tolist(), -1]]
     recipes[-1] = recipes[-1] / recipes[-1, -1]
-    unshifted = rounded(recipes).copy()
-    unshifted[:, 0] = rounded(recipes[:, 0] - ((recipes * shift) @ np.ones((width, 1)))[:, 0])
+    plain = rounded(recipes)
+    unshifted = plain.take(columns, axis=1)
+    if independent[0]:
+        unshifted[:, 0] = rounded(recipes[:, 0] - (recipes * shift).sum(axis=1))
 
-    r = triangle.r[columns]
+    r = triangle.r.take(columns, axis=0)
     residual_length, effects = float(triangle.r[-1, -1]), r[:, -1]
     explained = effects if constant is None else effects - constant * (constant @ effects)
-    total_length = float(np.hypot(lengths(explained), residual_length))
-    if residual_length == 0 and total_length <= 1e-14 * np.hypot(
-        lengths(effects), shift[-1] * triangle.r[0, 0]
+    total_length = hypot(*explained.tolist(), residual_length)
+    if not residual_length and total_length <= 1e-14 * hypot(
+        *effects, shift[-1] * triangle.r[0, 0]
     ):
         total_length = 0.0  # the response is constant, but for rounding
-    dependent = np.flatnonzero(~independent[1:-1]) + 1
     solution = Solution(
         columns=columns,
-        coef=0.0 - unshifted[-1, columns],
-        loadings=unshifted[:-1, columns].T,
+        coef=0.0 - unshifted[-1],
+        loadings=unshifted[:-1].T,
         shift=shift,
-        basis=rounded(recipes)[:-1],
+        basis=plain[:-1],
         r=r,
-        misfit=rounded(recipes)[-1],
-        dependencies=rounded(triangle.inverse).T[dependent],
+        misfit=plain[-1],
+        dependencies=rounded(inverse).take(dependent, axis=0),
         constant=constant,
         residual_length=residual_length,
         total_length=total_length,
@@ -84,7 +86,7 @@ def _constant(reduction: Reduction) -> Vector:
     """The unit vector Zᵀ1 / |1|, if the predictors span a constant, by an intercept or not."""
     moments, kept = reduction.moments, reduction.triangle.independent[:-1]
     if kept[0]:
-        return np.eye(1, int(kept.sum()))[0]
+        return (kept.nonzero()[0] == 0).astype(float)
     sums = moments.products[0] / np.sqrt(moments.products[0, 0]) / moments.units
     direction = (sums @ rounded(reduction.triangle.inverse))[:-1][kept]
     return direction / lengths(direction) if direction @ direction > 1 - 1e-12 else None

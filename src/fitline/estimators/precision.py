@@ -1,5 +1,6 @@
 """Says which columns are dependent, and how many digits a triangular factor has lost."""
 
+from math import hypot
 from typing import NamedTuple
 
 import numpy as np
@@ -30,7 +31,7 @@ class Judge:
         # A predictor repeats others if they match it to 11 digits, or as closely as values
         # printed to 15 digits can. The response is fitted exactly only within its own rounding.
         floor = 1e-11 * (self.sizes if first else moments.spreads() * units)
-        slack = np.full(len(floor), 32.0)
+        slack = np.array([32.0] * len(floor))
         floor[-1], slack[-1] = 0, 1
         self.rule = RankRule(
             floor, slack, rounding if noise is None else rounding + (noise * units)[first:]
@@ -49,21 +50,31 @@ class Judge:
 
         A coefficient's error is taken relative to its size or its standard error if larger.
         """
-        inverse, kept = rounded(triangle.inverse), triangle.independent[:-1]
-        with np.errstate(all="ignore"):
-            scaled = inverse * self.sizes[:, None]
-            unshifted = inverse.copy()
-            unshifted[0] -= self.shift @ inverse
-            loadings, basis = unshifted[:-1, :-1], scaled[:-1, :-1]
-            if not kept.all():
-                loadings, basis = loadings[kept][:, kept], basis[:, kept]
-            spread = np.sqrt((loadings**2).sum(axis=1))
-            gain = np.sqrt(((loadings @ basis.T) ** 2).sum(axis=1)) / spread
-            worst_gain = float(gain.max(initial=1.0))
-            if not triangle.independent[-1]:
-                return Losses(np.inf, np.inf, EPSILON * worst_gain)
-            bulk = float(lengths(scaled[:, -1]))  # of y and its fitted parts, in residual lengths
-            size = np.maximum(np.abs(unshifted[:-1, -1][kept]) / spread, self.rows**-0.5)
-            plain = max((gain / size).max(initial=0.0) * bulk, bulk**2, worst_gain**2)
-            orthogonal = max(((bulk + gain) / size).max(initial=0.0), bulk, worst_gain)
-        return Losses(EPSILON * plain, EPSILON * orthogonal, EPSILON * max(bulk, worst_gain))
+        inverse, independent = rounded(triangle.inverse), triangle.independent
+        if not independent[:-1].all():
+            used = np.append(independent[:-1], True)
+            return self._losses(
+                inverse[used][:, used], self.sizes[used], self.shift[used], not independent[-1]
+            )
+        return self._losses(inverse, self.sizes, self.shift, not independent[-1])
+
+    def _losses(
+        self, inverse: np.ndarray, sizes: np.ndarray, shift: np.ndarray, exact: bool
+    ) -> Losses:
+        scaled, unshifted = inverse * sizes[:, None], inverse[:-1].copy()
+        unshifted[:1] -= shift @ inverse
+        loadings = unshifted[:, :-1]
+        spreads = lengths(loadings, axis=1)
+        gains = (lengths(loadings @ scaled[:-1, :-1].T, axis=1) / spreads).tolist()
+        worst_gain = max([1.0, *gains])
+        if exact:
+            return Losses(np.inf, np.inf, EPSILON * worst_gain)
+        bulk = hypot(*scaled[:, -1].tolist())  # of y and its fitted parts, in residual lengths
+        plain, orthogonal = [bulk * bulk, worst_gain * worst_gain], [bulk, worst_gain]
+        for gain, coefficient in zip(gains, (unshifted[:, -1] / spreads).tolist(), strict=True):
+            size = max(abs(coefficient), self.rows**-0.5)
+            plain.append(gain * bulk / size)
+            orthogonal.append((gain + bulk) / size)
+        return Losses(
+            EPSILON * max(plain), EPSILON * max(orthogonal), EPSILON * max(bulk, worst_gain)
+        )

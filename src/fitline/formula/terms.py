@@ -7,7 +7,7 @@ from itertools import combinations
 
 from fitline.errors import FormulaError
 from fitline.formula.expressions import SUM, Expression, column, read_atom, read_expression
-from fitline.formula.tokens import Tokens
+from fitline.formula.tokens import Tokens, checked_text
 from fitline.lazy import lazy
 
 MAX_TERMS = 50_000
@@ -54,11 +54,7 @@ class _Sum:
 
 def parse_formula(text: str, dot: Sequence[str] = ()) -> Formula:
     """`dot` lists the columns that a `.` stands for."""
-    if not isinstance(text, str):
-        raise FormulaError(
-            f'The formula comes first, as text such as "y ~ x", not a {type(text).__name__}.'
-        )
-    return _parse(text, tuple(dot))
+    return _parse(checked_text(text), tuple(dot))
 
 
 @lru_cache(maxsize=128)

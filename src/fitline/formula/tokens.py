@@ -50,17 +50,21 @@ def pointing(text: str, start: int, end: int, message: str) -> FormulaError:
     return FormulaError(f"{message}\n  {line}\n  {underline}")
 
 
+def checked_text(text: str) -> str:
+    if not isinstance(text, str):
+        raise FormulaError(
+            f'The formula comes first, as text such as "y ~ x", not a {type(text).__name__}.'
+        )
+    if len(text) > MAX_LENGTH:
+        raise FormulaError(f"The text has {len(text):,} characters; the limit is {MAX_LENGTH:,}.")
+    return text
+
+
 class Tokens:
     """A cursor over the tokens of one text."""
 
     def __init__(self, text: str) -> None:
-        if not isinstance(text, str):
-            raise FormulaError(f'Expected text such as "y ~ x", not a {type(text).__name__}.')
-        if len(text) > MAX_LENGTH:
-            raise FormulaError(
-                f"The text has {len(text):,} characters; the limit is {MAX_LENGTH:,}."
-            )
-        self.text = text
+        self.text = checked_text(text)
         self.items = [self._token(match) for match in _TOKEN.finditer(text.rstrip())]
         self.items.append(Token("end", "", len(text), len(text)))
         self.position = 0

@@ -141,7 +141,7 @@ def _one_way(
             codes = group_codes(grouping, block.rows.kept)
             return GroupSums.of(Matrix(block.z), codes, len(grouping), times(block.counts, block.e))
 
-        scores = estimate.fold(Reducer(step)).present()
+        scores = estimate.fold(Reducer(step)).dense()
         return scores.T @ scores, None, None
 
     k = len(estimate.solution.coef)

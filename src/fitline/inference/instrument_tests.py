@@ -9,8 +9,9 @@ from fitline.errors import FitlineError
 from fitline.estimators.estimate import Estimate
 from fitline.estimators.instruments import Roles, solution_of
 from fitline.inference.choice import standard_errors
+from fitline.inference.coefficients import NUMBERS, t_columns
 from fitline.inference.wald import f_of_effects
-from fitline.numerics.tails import chi2_p, f_critical, f_p, t_p
+from fitline.numerics.tails import chi2_p, f_critical, f_p, t_critical
 from fitline.numerics.triangular import lengths
 from fitline.request import Options
 
@@ -129,16 +130,10 @@ def first_stages(estimate: Estimate, options: Options) -> pl.DataFrame:
     for j in stages.endogenous:
         first = stages.on_instruments(stages.unit[j])
         covariance = standard_errors(first, options).chosen
-        coef, errors = first.solution.coef, covariance.std_errors(first)
-        t = coef / np.where(errors > 0, errors, np.nan)
-        columns = {
-            "term": first.names,
-            "estimate": coef,
-            "std_error": errors,
-            "t": t,
-            "p": t_p(t, covariance.df),
-        }
-        frames.append(pl.DataFrame({"endogenous": estimate.design.names[j], **columns}))
+        errors, df = covariance.std_errors(first), covariance.df
+        numbers = t_columns(first.solution.coef, errors, df, t_critical(0.95, df))
+        labels = {"endogenous": estimate.design.names[j], "term": first.names}
+        frames.append(pl.DataFrame(labels | dict(zip(NUMBERS, numbers, strict=True))))
     return pl.concat(frames)
 
 

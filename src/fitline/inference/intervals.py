@@ -158,7 +158,7 @@ def expected(
     if estimate.absorbed:
         for effect in estimate.absorbed.effects:
             codes.append(known_groups(effect.grouping, kept))
-            base = base + effect.parts[-1].take(codes[-1])
+            base = base + effect.parts[codes[-1], -1]
         matrix = estimate.absorbed.removed_from(matrix, codes)
     return base - _combined(estimate, matrix, estimate.solution.misfit[None])[0], matrix, codes
 

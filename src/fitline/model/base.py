@@ -139,7 +139,7 @@ class Model(ABC):
         reading = {
             name: value
             for name, value in (self.request.reading | options).items()
-            if name == "missing" or name in options
+            if name in ("missing", "not_missing", "value_labels") or name in options
         }
         reading = {
             name: value for name, value in reading.items() if name in READING and value is not None

@@ -19,6 +19,7 @@ from fitline.errors import FitlineError, counted, did_you_mean
 from fitline.estimators.dispatch import estimate_model
 from fitline.estimators.estimate import Sample
 from fitline.formula.tokens import quote
+from fitline.inference.coefficients import NUMBERS, t_columns
 from fitline.inference.grouped import GroupResults, only_groups
 from fitline.inference.intervals import known_groups, with_limits
 from fitline.inference.statistics import Misses, Stats
@@ -27,7 +28,7 @@ from fitline.model.base import Model
 from fitline.model.fit import Fit, fit_of
 from fitline.model.prediction import Predict
 from fitline.numerics.matrix import Vector
-from fitline.numerics.tails import t_criticals, t_p
+from fitline.numerics.tails import t_criticals
 
 MOST_NOTES = 20
 
@@ -158,20 +159,9 @@ class GroupedFit(Model):
     def table(self, level: float = 0.95) -> pl.DataFrame:
         """The group columns, then those of `Fit.table`. What could not be estimated is null."""
         results, terms = self.results, self.design.names[self._columns]
-        coef, se, df = (
-            results.coef[:, self._columns],
-            results.se[:, self._columns],
-            results.df[:, None],
-        )
-        t, margin = coef / np.where(se > 0, se, np.nan), t_criticals(level, df) * se
-        numbers = {
-            "estimate": coef,
-            "std_error": se,
-            "t": t,
-            "p": t_p(t, df),
-            "ci_low": coef - margin,
-            "ci_high": coef + margin,
-        }
+        coef, se = results.coef[:, self._columns], results.se[:, self._columns]
+        df = results.df[:, None]
+        numbers = dict(zip(NUMBERS, t_columns(coef, se, df, t_criticals(level, df)), strict=True))
         rows = np.arange(coef.size)
         columns = [pl.Series("term", terms, pl.String).gather(rows % max(len(terms), 1))]
         columns += [

@@ -1,14 +1,15 @@
 """Runs a model over new rows: one row out for each row in."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 import polars as pl
 
 from fitline.design.design import Design
-from fitline.design.prepare import Source, weight_columns, weights_expression
+from fitline.design.plan import columns_of, weight_columns, weights_expression
+from fitline.design.prepare import Source
 from fitline.design.reader import Reader, require_columns
 from fitline.design.screen import Kept, Screen, missing_in
 from fitline.engine import Reducer
@@ -140,48 +141,45 @@ def _open(
     """A reader of the columns that the model needs, and the weights if the data has them."""
     formula, kinds = design.formula, design.scope.kinds
     variables = [*also, *formula.predictors, *formula.offsets]
-    effects = [name for effect in formula.absorbed for name in effect] + [*request.options.by]
-    needed = list(
-        dict.fromkeys([name for variable in variables for name in variable.columns()] + effects)
-    )
-    labels = [name for name in needed if kinds[name] == "text"]
-    table = source.open(
-        [*needed, *weight_columns(weighted_by)], labels, reading, everything=not needed
-    )
+    groups = [*(name for effect in formula.absorbed for name in effect), *request.options.by]
+    needed = list(dict.fromkeys(columns_of(variables) + groups))
+    texts = [name for name in needed if kinds[name] == "text"]
+    wanted = [*needed, *weight_columns(weighted_by)]
+    table = source.open(wanted, reading, labels=texts, texts=texts, everything=not needed)
     require_columns(table, needed)
-    weights = weights_expression(weighted_by, table)
-    if weights and required:
-        require_columns(table, weights.columns())
-    if weights and not all(
-        name in table.fields and table.fields[name].kind != "text" for name in weights.columns()
-    ):
+
+    weights = weights_expression(weighted_by, table.fields)
+    usable = {name for name, field in table.fields.items() if field.kind != "text"}
+    if weights and not usable.issuperset(weights.columns()):
         if required:
+            require_columns(table, weights.columns())
             raise DataError(f"The weight `{weights.text}` is text, and it must be a number.")
         weights = None
 
-    numeric = [variable for variable in variables if variable.text not in design.levels]
-    for name in (name for variable in numeric for name in variable.columns()):
-        found = table.fields[name].kind
-        if (
-            found != kinds[name]
-            and {found, kinds[name]} != {"number", "boolean"}
-            and not _is_empty(table, name)
-        ):
-            raise DataError(
-                f"`{name}` holds {_NOUNS[found]} in {table.name}, but the model was fitted on "
-                f"{_NOUNS[kinds[name]]}."
-            )
-    screen = Screen(design.scope, tuple(needed), finite=tuple(numeric))
-    return Reader(table, source.engine, screen, lambda names: table), weights
+    numeric = tuple(variable for variable in variables if variable.text not in design.levels)
+    reader = Reader(
+        table,
+        source.engine,
+        Screen(design.scope, tuple(needed), finite=numeric),
+        lambda names: table,
+    )
+    computed = (v for v in variables if v in numeric or (v.operands and v.operator != "C"))
+    for name in columns_of(computed):
+        _require_kind(reader, name, kinds[name])
+    return reader, weights
 
 
 _NOUNS = {"number": "numbers", "boolean": "true and false", "date": "dates", "text": "text"}
 
 
-def _is_empty(table: Any, name: str) -> bool:
-    """Whether a column has no values at all, and so no kind of its own."""
-    first = (
-        table.parts[0].load() if len(table.parts) == 1 and hasattr(table.parts[0], "load") else None
-    )
-    gaps = missing_in(first.columns[name]) if first else None
-    return not table.n_rows or (gaps is not None and bool(gaps.all()))
+def _require_kind(reader: Reader, name: str, fitted: str) -> None:
+    table, found = reader.table, reader.table.fields[name].kind
+    if found == fitted or {found, fitted} == {"number", "boolean"} or not table.n_rows:
+        return
+    # A column with no values at all has no kind of its own.
+    present = replace(reader, screen=Screen(reader.screen.scope, (name,)))
+    if present.fold(Reducer(lambda kept: kept.size)):
+        raise DataError(
+            f"`{name}` holds {_NOUNS[found]} in {table.name}, but the model was fitted on "
+            f"{_NOUNS[fitted]}."
+        )

@@ -17,18 +17,12 @@ class SparseSource(Source):
 
     matrix: Any = field(default=None, repr=False)
 
-    def open(
-        self,
-        wanted: Sequence[str],
-        labels: Sequence[str],
-        reading: dict[str, Any],
-        everything: bool = False,
-    ) -> Table:
+    def open(self, wanted: Sequence[str], reading: dict[str, Any], **roles: Any) -> Table:
         matrix, (rows, width) = self.matrix.tocsr(), self.matrix.shape
         names = [f"x{j + 1}" for j in range(width)]
         fields, whole = dict.fromkeys(names, Field("number")), Block({}, 0, rows)
         if self.data:
-            others = Source(self.data, Engine()).open([], labels, reading, everything=True)
+            others = Source(self.data, Engine()).open([], reading, **roles | {"everything": True})
             fields, whole = fields | dict(others.fields), others.parts[0].load()
         size = max(PART_VALUES // max(width, 1), 2048)
         parts = [

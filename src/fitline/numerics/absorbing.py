@@ -17,95 +17,132 @@ import numpy as np
 from scipy import sparse
 
 from fitline.errors import DataError
+from fitline.numerics.descent import Operator, descend
 
 TOLERANCE = 1e-13  # of the residual, relative to the length of the column being absorbed
-QUICK_STEPS, MOST_STEPS = 25, 50_000
+QUICK_STEPS, FACTORED_STEPS, MOST_STEPS = 25, 500, 50_000
 LARGEST_COMPLEMENT = LARGEST_FACTOR = 50_000_000  # entries
+SHARED_FROM = 100_000  # cells; with fewer, one thread is quicker than two
 
-Operator = Callable[[np.ndarray], np.ndarray]
 Mapper = Callable[[Callable[[Any], Any], Sequence[Any]], Any]  # like map, perhaps on threads
 
 
 def solve_effects(
     codes: np.ndarray,
     weights: np.ndarray,
+    totals: Sequence[np.ndarray],
     sums: Sequence[np.ndarray],
     sizes: np.ndarray,
     mapper: Mapper = map,
 ) -> list[np.ndarray]:
     """α for each factor, shaped like its `sums`: one row per level, one column per right side.
 
-    Cell i has the level codes[f, i] of factor f. `sizes` are the lengths of the columns.
+    Cell i has the level codes[f, i] of factor f, and `totals` are the levels' weights. `sizes`
+    are the lengths of the columns.
     """
-    counts = [len(part) for part in sums]
-    largest = int(np.argmax(counts))
+    largest = int(np.argmax([len(levels) for levels in totals]))
     others = [f for f in range(len(sums)) if f != largest]
-    totals = np.bincount(codes[largest], weights, counts[largest])[:, None]
+    means = sums[largest] / totals[largest][:, None]
     if not others:
-        return [sums[0] / totals]
+        return [means]
 
-    starts = np.cumsum([0] + [counts[f] for f in others])
-    stacked = [codes[f] + np.int32(start) for f, start in zip(others, starts, strict=False)]
-
-    def tabulate(rows: np.ndarray, height: int) -> Any:
-        cells = np.tile(rows, len(stacked)), np.concatenate(stacked)
-        return sparse.csr_array((np.tile(weights, len(stacked)), cells), (height, starts[-1]))
-
-    links = tabulate(codes[largest], counts[largest])
-    if len(others) == 1:
-        among = sparse.diags_array(np.bincount(stacked[0], weights, starts[-1]), format="csr")
+    starts = np.cumsum([0] + [len(totals[f]) for f in others]).tolist()
+    columns = np.concatenate([codes[f] + start for f, start in zip(others, starts, strict=False)])
+    entries, count = np.tile(weights, len(others)), len(others)
+    if count == 1:
+        among = sparse.diags_array(totals[others[0]], format="csr")
     else:
-        among = sum(tabulate(rows, starts[-1]) for rows in stacked)
-    means = sums[largest] / totals
-    right = np.vstack([sums[f] for f in others]) - links.T @ means
-    rest = _solve_complement(among, links, totals, right, TOLERANCE * sizes, mapper)
+        places = (
+            (np.tile(codes[f] + at, count), columns) for f, at in zip(others, starts, strict=False)
+        )
+        among = sum(sparse.csr_array((entries, place), (starts[-1],) * 2) for place in places)
+    links = _Links(
+        np.tile(codes[largest], count), columns, entries, totals[largest], starts[-1], mapper
+    )
+
+    right = np.vstack([sums[f] for f in others]) - links.gathered(means)
+    rest = _solve_complement(among, links, right, TOLERANCE * sizes)
     solved = np.split(rest, starts[1:-1])
-    solved.insert(largest, means - (links @ rest) / totals)
+    solved.insert(largest, means - links.averaged(rest))
     return solved
 
 
+class _Links:
+    """C, held as bands of rows that threads can build and multiply side by side."""
+
+    def __init__(
+        self,
+        rows: np.ndarray,
+        columns: np.ndarray,
+        entries: np.ndarray,
+        totals: np.ndarray,
+        width: int,
+        mapper: Mapper,
+    ) -> None:
+        def band(span: slice) -> tuple[slice, Any]:
+            own = np.flatnonzero((rows >= span.start) & (rows < span.stop))
+            places = rows.take(own) - span.start, columns.take(own)
+            return span, sparse.csr_array(
+                (entries.take(own), places), (span.stop - span.start, width)
+            )
+
+        cuts = [0, len(totals) // 2, len(totals)] if len(rows) > SHARED_FROM else [0, len(totals)]
+        self.totals, self.mapper = totals[:, None], mapper
+        self.bands = list(mapper(band, [slice(*cut) for cut in pairwise(cuts)]))
+
+    def _each(self, function: Callable[[slice, Any], np.ndarray]) -> list[np.ndarray]:
+        return list(self.mapper(lambda band: function(*band), self.bands))
+
+    def gathered(self, u: np.ndarray) -> Any:
+        """Cᵀu"""
+        return sum(self._each(lambda span, band: band.T @ u[span]))
+
+    def averaged(self, v: np.ndarray) -> np.ndarray:
+        """diag(w)⁻¹ C v"""
+        return np.vstack(self._each(lambda span, band: band @ v / self.totals[span]))
+
+    def round_trip(self, v: np.ndarray) -> Any:
+        """Cᵀ diag(w)⁻¹ C v"""
+        return sum(self._each(lambda span, band: band.T @ (band @ v / self.totals[span])))
+
+    def round_trip_matrix(self) -> Any:
+        """Cᵀ diag(w)⁻¹ C, or None if it may have too many entries."""
+        whole = sparse.vstack([band for _, band in self.bands], "csr")
+        if (np.diff(whole.indptr).astype(float) ** 2).sum() > LARGEST_COMPLEMENT:
+            return None
+        return whole.T @ (whole * (1 / self.totals)).tocsr()
+
+
 def _solve_complement(
-    among: Any,
-    links: Any,
-    totals: np.ndarray,
-    right: np.ndarray,
-    limits: np.ndarray,
-    mapper: Mapper,
+    among: Any, links: _Links, right: np.ndarray, limits: np.ndarray
 ) -> np.ndarray:
     diagonal = among.diagonal()[:, None]
-    cuts = np.linspace(0, len(totals), 1 + (2 if links.nnz > 100_000 else 1)).astype(int)
-    bands = [(links[a:b], totals[a:b]) for a, b in pairwise(cuts)]
 
     def implicit(v: np.ndarray) -> np.ndarray:
-        return among @ v - sum(mapper(lambda band: band[0].T @ (band[0] @ v / band[1]), bands))
+        return among @ v - links.round_trip(v)
 
     def jacobi(residual: np.ndarray) -> np.ndarray:
         return residual / diagonal
 
-    def improve(
-        solution: np.ndarray | None, apply: Operator, precondition: Operator, steps: int
-    ) -> tuple[np.ndarray, bool]:
-        residual = right if solution is None else right - apply(solution)
-        step, done = _conjugate_gradients(apply, precondition, residual, diagonal, limits, steps)
-        return step if solution is None else solution + step, done
+    def unmet(residual: np.ndarray, _: np.ndarray) -> np.ndarray:
+        return np.einsum("ij,ij->j", residual, jacobi(residual)) > limits**2
 
-    solution, done = improve(None, implicit, jacobi, QUICK_STEPS)
-    if not done and (np.diff(links.indptr).astype(float) ** 2).sum() > LARGEST_COMPLEMENT:
-        solution, done = improve(solution, implicit, jacobi, MOST_STEPS)
+    def resume(apply: Operator, precondition: Operator, steps: int) -> tuple[np.ndarray, bool]:
+        return descend(apply, precondition, solution, right - apply(solution), unmet, steps)
+
+    solution, done = descend(implicit, jacobi, np.zeros_like(right), right, unmet, QUICK_STEPS)
+    if not done and (round_trip := links.round_trip_matrix()) is None:
+        solution, done = resume(implicit, jacobi, MOST_STEPS)
     elif not done:
-        complement = sparse.csr_array(among - links.T @ (links * (1 / totals)).tocsr())
+        complement = sparse.csr_array(among - round_trip)
         order, widths = _narrow_order(complement)
         # Iterate for as long as factoring would take, and only then factor.
         affordable = widths.sum() <= LARGEST_FACTOR
-        steps = (
-            int(widths @ widths / (complement.nnz * right.shape[1] + 1))
-            if affordable
-            else MOST_STEPS
-        )
-        solution, done = improve(solution, complement.dot, jacobi, min(steps, MOST_STEPS))
+        steps = widths @ widths / (complement.nnz * right.shape[1] + 1) if affordable else np.inf
+        solution, done = resume(complement.dot, jacobi, int(min(steps, MOST_STEPS)))
         if affordable and not done:
-            solution, done = improve(
-                solution, complement.dot, _factored(complement, diagonal, order), 500
+            solution, done = resume(
+                complement.dot, _factored(complement, diagonal, order), FACTORED_STEPS
             )
     if not done:
         raise DataError(
@@ -113,31 +150,6 @@ def _solve_complement(
             "another. Absorb fewer of them."
         )
     return solution
-
-
-def _conjugate_gradients(
-    apply: Operator,
-    precondition: Operator,
-    residual: np.ndarray,
-    diagonal: np.ndarray,
-    limits: np.ndarray,
-    steps: int,
-) -> tuple[np.ndarray, bool]:
-    """Every column at once. Returns the solution, and whether each residual met its limit."""
-    solution, direction = np.zeros_like(residual), np.zeros_like(residual)
-    previous = np.ones(residual.shape[1])
-    for _ in range(steps + 1):
-        unmet = np.einsum("ij,ij->j", residual, residual / diagonal) > limits**2
-        if not unmet.any():
-            return solution, bool(np.isfinite(solution).all())
-        preconditioned = precondition(residual) * unmet
-        current = np.einsum("ij,ij->j", residual, preconditioned)
-        direction = preconditioned + direction * (current / previous)
-        image = apply(direction)
-        length = current / np.where(unmet, np.einsum("ij,ij->j", direction, image), 1)
-        solution += direction * length
-        residual, previous = residual - image * length, np.where(unmet, current, 1)
-    return solution, False
 
 
 def _narrow_order(matrix: Any) -> tuple[np.ndarray, np.ndarray]:

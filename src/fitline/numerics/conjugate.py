@@ -2,10 +2,12 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
 from fitline.errors import DataError
+from fitline.numerics.descent import descend
 from fitline.numerics.quadratic import NotConverged, Quadratic
 
 TOLERANCE = 1e-12  # of the gradient's length, relative to its length at zero plus that of g
@@ -56,24 +58,15 @@ def conjugate_gradients(
     rounds += [(1 / (1 + ridge), MOST_STEPS // 2)] * 2
     residual = loss.correlations.copy() if start is None else loss.descent(g) - ridge * g
 
-    def solved(slack: float) -> bool:
-        return bool(np.linalg.norm(residual) <= slack * tolerance * (first + np.linalg.norm(g)))
+    def unmet(residual: np.ndarray, g: np.ndarray, slack: float = 1) -> Any:
+        return not np.linalg.norm(residual) <= slack * tolerance * (first + np.linalg.norm(g))
 
     for scaling, steps in rounds:
-        direction, before = np.zeros(len(g)), 1.0
-        for _ in range(steps):
-            if solved(1):
-                break
-            scaled = scaling * residual
-            direction = scaled + (now := residual @ scaled) / before * direction
-            change = loss.times(direction) + ridge * direction
-            if not (curvature := direction @ change) > 0:
-                break
-            g += now / curvature * direction
-            residual -= now / curvature * change
-            before = now
+        g, _ = descend(
+            lambda v: loss.times(v) + ridge * v, scaling.__mul__, g, residual, unmet, steps
+        )
         residual = loss.descent(g) - ridge * g
-        if solved(2):
+        if not unmet(residual, g, slack=2):
             return g
     raise NotConverged(
         f"The iterative solver did not converge: within {MOST_STEPS:,} steps the gradient fell to "

@@ -26,6 +26,10 @@ class Extended:
     def scaled(self, powers_of_two: Any) -> "Extended":
         return Extended(self.high * powers_of_two, self.low * powers_of_two)
 
+    def sum(self, axis: int) -> "Extended":
+        terms = self.T if axis == 0 else self
+        return (terms @ np.ones((terms.high.shape[1], 1)))[:, 0]
+
     def __len__(self) -> int:
         return len(self.high)
 

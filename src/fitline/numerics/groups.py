@@ -1,8 +1,17 @@
-"""Cross-products within groups of rows."""
+"""Primitives on rows that belong to numbered groups."""
 
 import numpy as np
 
 from fitline.numerics.matrix import Matrix, Vector
+from fitline.numerics.tuning import kernels_for
+
+
+def look_up(table: np.ndarray, keys: np.ndarray, first: int) -> np.ndarray:
+    """table[keys - first] as int64, with the table's last entry for keys outside it."""
+    if kernels := kernels_for(len(keys)):
+        return kernels.look_up(table, keys, first)
+    places = np.minimum((keys - first).view(np.uint64), len(table) - 1)  # negatives wrap round
+    return table.take(places.view(np.int64)).astype(np.int64)
 
 
 def group_cross_products(

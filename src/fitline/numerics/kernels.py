@@ -1,4 +1,4 @@
-"""Compiled forms of the primitives in `matrix`. Importing this module loads Numba.
+"""Compiled forms of the primitives in `matrix` and `groups`. Importing this module loads Numba.
 
 A kernel reads columns where they lie, through a table of (address, stride) pairs, so one
 compiled version serves any number of columns in any layout. It copies TILE rows at a time into
@@ -110,8 +110,17 @@ def group_sums(
     for start in range(0, size, TILE):
         count = min(TILE, size - start)
         _load(places, shift, root, start, count, tile, 0)
-        for i in range(count):
-            group = np.uint64(codes[start + i])
-            if group < len(sums):  # never write outside the array, whatever the codes
-                for j in range(len(places)):
-                    sums[group, j] += tile[j, i]
+        own = codes[start : start + count]
+        for j in range(len(places)):
+            total, column = sums[:, j], tile[j]
+            for i in range(count):
+                if np.uint64(own[i]) < len(total):  # never write outside, whatever the codes
+                    total[np.uint64(own[i])] += column[i]
+
+
+@kernel("int64[::1](int32[::1], Array(int64, 1, 'A', readonly=True), int64)")
+def look_up(table: Any, keys: Any, first: int) -> Any:
+    found = np.empty(len(keys), np.int64)
+    for i in range(len(keys)):
+        found[i] = table[min(np.uint64(keys[i] - first), np.uint64(len(table) - 1))]
+    return found

@@ -144,19 +144,28 @@ class Matrix:
         return recipes @ self.stack(shift, root)
 
     def group_sums(
-        self, codes: np.ndarray, groups: int, shift: Vector = None, root: Vector = None
+        self,
+        codes: np.ndarray,
+        groups: int,
+        shift: Vector = None,
+        root: Vector = None,
+        into: Vector = None,
     ) -> np.ndarray:
-        """Row g is the sum of the rows of A whose code is g. Codes must lie in range(groups)."""
-        columns = self.columns()
-        codes = np.ascontiguousarray(codes, np.int64)
+        """Row g is the sum of the rows of A whose code is g, added to `into` if that is given."""
+        columns, codes = self.columns(), np.require(codes, np.int64, ["C", "W"])
+        sums = (
+            np.zeros((groups, len(columns)))
+            if into is None
+            else np.require(into, float, ["C", "W"])
+        )
         if kernels := kernels_for(self.size):
-            sums = np.zeros((groups, len(columns)))
             _run(
                 kernels.group_sums, columns, shift, root, _tile(kernels, len(columns)), codes, sums
             )
-            return sums
-        stacked = Matrix(columns).stack(shift, root)
-        return np.array([np.bincount(codes, column, groups) for column in stacked], float).T
+        else:
+            for total, column in zip(sums.T, Matrix(columns).stack(shift, root), strict=True):
+                np.add.at(total, codes, column)
+        return sums
 
     def quadratic(self, form: np.ndarray, shift: Vector = None, root: Vector = None) -> np.ndarray:
         """aᵀ form a for each row a of A, at a cost that does not grow with a factor's levels."""

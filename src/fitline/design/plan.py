@@ -1,0 +1,130 @@
+"""What a formula and its options ask of a table, worked out before any row is read.
+
+The results depend only on text and the columns' kinds, so they are cached: a loop of small fits
+would otherwise spend a fifth of its time here.
+"""
+
+from collections.abc import Collection, Iterable
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import lru_cache
+
+from fitline.design.design import Design
+from fitline.design.scope import Scope
+from fitline.design.screen import Screen
+from fitline.design.transforms import learns
+from fitline.errors import DataError, FormulaError
+from fitline.formula.expressions import Expression, column, parse_expression
+from fitline.formula.functions import BASES
+from fitline.formula.terms import Formula, parse_formula
+from fitline.request import Options
+
+
+@dataclass(frozen=True)
+class Wanted:
+    """The columns to read."""
+
+    formula: Formula
+    where: Expression | None
+    keys: tuple[str, ...]  # of clusters, groups, effects and time
+    names: tuple[str, ...]
+    labels: tuple[str, ...]  # those that only name groups, and so may mix numbers and text
+
+
+@dataclass(frozen=True)
+class Plan:
+    design: Design  # before it has learned anything
+    screen: Screen
+    transforms: tuple[Expression, ...]  # the calls that learn, innermost first
+    factors: tuple[Expression, ...]
+    notes: tuple[str, ...]
+
+
+def columns_of(expressions: Iterable[Expression | None]) -> list[str]:
+    return list(dict.fromkeys(name for each in expressions if each for name in each.columns()))
+
+
+@lru_cache(maxsize=128)
+def wanted_columns(text: str, options: Options) -> Wanted:
+    formula = parse_formula(text)
+    where = parse_expression(options.where) if options.where else None
+    groups = [*options.cluster, *options.by, *(n for effect in formula.absorbed for n in effect)]
+    times = [options.time] if options.time else []
+    measured = [*times, *columns_of([where]), *weight_columns(options.weights)]
+    # A dot brings in the bare column of any C(...) too.
+    as_values = [v for v in formula.variables if formula.has_dot or not _is_bare_factor(v)]
+    names = (*formula.mentioned, *groups, *measured)
+    labels = set(names) - {*columns_of(as_values), *measured}
+    return Wanted(formula, where, (*groups, *times), names, tuple(labels))
+
+
+def _is_bare_factor(variable: Expression) -> bool:
+    return variable.operator == "C" and variable.operands[0].operator == "column"
+
+
+def weight_columns(text: str | None) -> list[str]:
+    """The columns to look for, since weights are a column's name or else an expression."""
+    names = [text] if text else []
+    with suppress(FormulaError):
+        names += parse_expression(text).columns() if text else []
+    return names
+
+
+def weights_expression(text: str | None, columns: Collection[str]) -> Expression | None:
+    if text is None:
+        return None
+    is_name = text in columns or len(weight_columns(text)) == 1
+    return column(text) if is_name else parse_expression(text)
+
+
+@lru_cache(maxsize=128)
+def make_plan(text: str, options: Options, kinds: tuple[tuple[str, str], ...]) -> Plan:
+    wanted, scope = wanted_columns(text, options), Scope(dict(kinds), {})
+    formula, weights = wanted.formula, weights_expression(options.weights, scope.kinds)
+    dot: tuple[str, ...] = ()
+    if formula.has_dot:
+        instrumental = (v for term in formula.endogenous + formula.instruments for v in term)
+        taken = {*wanted.keys, *columns_of([formula.response, weights, *instrumental])}
+        dot = tuple(name for name in scope.kinds if name not in taken)
+        formula = parse_formula(text, dot)
+    _check_kinds(formula, wanted.where, weights, scope)
+    if options.weight_type != "precision" and not weights:
+        raise DataError(f"weight_type is {options.weight_type!r}, but no weights are given.")
+
+    variables = formula.variables
+    factors = [
+        v for v in variables[1:] if v.operator == "C" or scope.kind_of(v) in ("text", "boolean")
+    ]
+    numeric = tuple(variable for variable in variables if variable not in factors)
+    required = tuple(dict.fromkeys([*columns_of([*variables, weights]), *wanted.keys]))
+    counted = options.weight_type == "frequency"
+    screen = Screen(
+        scope, required, wanted.where, weights, counted, numeric if options.drop_infinite else ()
+    )
+    calls = {part.text: part for variable in variables for part in variable.walk() if learns(part)}
+    notes = tuple(
+        f"`{name}` is a date, counted in days since 1970-01-01: its slope is per day."
+        for name in columns_of(numeric)
+        if scope.kinds[name] == "date"
+    )
+    return Plan(Design(text, dot, scope, {}), screen, tuple(calls.values()), tuple(factors), notes)
+
+
+def _check_kinds(
+    formula: Formula, where: Expression | None, weights: Expression | None, scope: Scope
+) -> None:
+    for variable in formula.variables:
+        scope.kind_of(variable)
+    numeric = [("The response", formula.response), *(("The offset", v) for v in formula.offsets)]
+    for role, variable in numeric + ([("The weight", weights)] if weights else []):
+        if scope.kind_of(variable) == "text":
+            raise DataError(f"{role} `{variable.text}` is text, and it must be a number.")
+        if variable.operator in (*BASES, "C"):
+            raise FormulaError(f"{role} `{variable.text}` must be a single number for each row.")
+    if where and scope.kind_of(where) != "boolean":
+        raise FormulaError(f"The filter `{where.text}` must be true or false, as in x > 0.")
+    for expression in filter(None, (where, weights)):
+        if call := next((part for part in expression.walk() if learns(part)), None):
+            raise FormulaError(f"`{call.text}` can be used only in the formula.")
+    if misplaced := next((v for v in formula.predictors if v.operator == "offset"), None):
+        raise FormulaError(f"`{misplaced.text}` must be a term of its own.")
