@@ -195,9 +195,7 @@ def simulations(folder):
     from fitline import simulate
 
     for name in ("gauss_markov", "coverage", "collinearity", "noise_columns"):
-        seconds = best_time(
-            lambda name=name: getattr(simulate, name)(reps=10_000), fewest=1
-        )[0]
+        seconds = best_time(lambda name=name: getattr(simulate, name)(reps=10_000), fewest=1)[0]
         row(f"simulate.{name}, 10,000 replications", f"{milliseconds(seconds)} ms", "", "", "2 s")
 
 

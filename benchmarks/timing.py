@@ -37,7 +37,7 @@ print(json.dumps([seconds, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrs
 
 
 def run_process(command, repeats=3):
-    """The best wall time of a command, its peak resident memory in MB (on Linux), and its output."""
+    """The best wall time of a command, its peak memory in MB (on Linux), and its output."""
     launch = [sys.executable, "-c", LAUNCHER, *command]
     return min(json.loads(subprocess.check_output(launch)) for _ in range(repeats))
 

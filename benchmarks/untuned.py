@@ -63,7 +63,7 @@ def powers(n, degree):
 def with_gaps(data):
     rng = np.random.default_rng(0)
     return data.with_columns(
-        pl.when(rng.random(len(data)) > 0.05).then(name) for name in ("x1", "x2", "y")
+        pl.when(pl.Series(rng.random(len(data)) > 0.05)).then(name) for name in ("x1", "x2", "y")
     )
 
 

@@ -1,5 +1,6 @@
 """The `fitline` command. Results go to standard output; progress and refusals to standard error."""
 
+import gc
 import io
 import signal
 import sys
@@ -50,6 +51,7 @@ def commands() -> None:
 
 
 def main() -> None:
+    gc.freeze()  # what is imported stays until the end, so never search it for garbage
     # Leave by an exception, so that drafts and temporary files are removed on the way out.
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     if isinstance(sys.stdout, io.TextIOWrapper):

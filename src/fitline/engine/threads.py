@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from functools import cache
 from typing import Any
 
-import numpy as np
+from fitline.numerics.tuning import reuse_scratch_memory
 
 MOST_THREADS = 8  # by default: each holds a block, and memory bandwidth is the limit by then
 
@@ -20,9 +20,7 @@ def default_count() -> int:
 
 @cache
 def pool(count: int) -> ThreadPoolExecutor:
-    # Freeing a large block makes glibc keep that much for reuse. Otherwise it hands each block's
-    # scratch arrays back to the system, and faulting them in again takes a fifth of a pass.
-    np.empty(31 << 20, np.uint8)
+    reuse_scratch_memory()
     return ThreadPoolExecutor(count, "fitline")
 
 

@@ -1,7 +1,6 @@
 """Writes files whole or not at all."""
 
 import os
-import secrets
 import sys
 import tempfile
 from collections.abc import Iterable, Iterator
@@ -21,7 +20,7 @@ _FORMULA_START = r"^([=+\-@\t\r])"  # a spreadsheet would run a cell that starts
 def replacing(path: Destination) -> Iterator[BinaryIO]:
     """A file that takes the place of `path` only once it is complete."""
     target = Path(os.path.realpath(path))
-    draft = target.with_name(f".{target.name[:100]}.{secrets.token_hex(4)}.part")
+    draft = target.with_name(f".{target.name[:100]}.{os.urandom(4).hex()}.part")
     try:
         if target.exists() and not target.is_file():  # a device or pipe cannot be replaced
             with open(path, "wb") as file:

@@ -16,6 +16,7 @@ from typing import NamedTuple
 import polars as pl
 
 from fitline.errors import DataError, counted
+from fitline.numerics.tuning import reuse_scratch_memory
 from fitline.sources import text
 from fitline.sources.cells import ROUNDED, Form
 from fitline.sources.columns import exceeds_floats, read_texts
@@ -27,12 +28,13 @@ from fitline.sources.series import read_series
 from fitline.sources.survey import Raw, Survey
 from fitline.sources.totals import without_totals
 
-AHEAD = 3  # chunks being parsed while the next is read
+AHEAD = 4  # chunks being parsed while the next is read
 LONGEST_QUOTE = 1 << 20  # bytes; a quote still open after this many is taken as a stray one
 
 
 def delimited_pieces(file: File, request: Request) -> Iterator[Piece]:
     origin = Origin(file.name)
+    reuse_scratch_memory()
     with file.open() as stream, ThreadPoolExecutor(AHEAD) as pool:
         lines = text.text_chunks(stream, origin, file.encoding or request.options.encoding)
         chunks = _whole_records(lines)

@@ -8,7 +8,7 @@ from fitline.errors import DataError
 from fitline.sources.options import override
 from fitline.sources.pieces import Origin
 
-CHUNK_BYTES = 8 << 20
+CHUNK_BYTES = 4 << 20
 LONGEST_LINE = 64 << 20
 ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252")
 
