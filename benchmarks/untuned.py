@@ -4,6 +4,7 @@ Rows come out worst first. Give words to run only the rows whose names hold one 
 """
 
 import sys
+import warnings
 
 import numpy as np
 import polars as pl
@@ -20,6 +21,10 @@ from fitline.numerics import tuning
 N = 400_000
 
 
+def table_of(fit):
+    return fit.params, fit.bse, fit.tvalues, fit.pvalues, fit.conf_int()
+
+
 def by_formula(data, formula=None, theirs=None, source=None, weights=None, **robust):
     """Our default errors against statsmodels' classical ones, unless `robust` gives both."""
     frame, formula = data.to_pandas(), formula or formula_of(data)
@@ -28,7 +33,7 @@ def by_formula(data, formula=None, theirs=None, source=None, weights=None, **rob
     def peer():
         text = theirs or formula
         model = smf.wls(text, frame, weights=frame[weights]) if weights else smf.ols(text, frame)
-        return model.fit(**robust.get("theirs_options", {})).bse
+        return table_of(model.fit(**robust.get("theirs_options", {})))
 
     options = robust.get("options", {})
     return lambda: fl.ols(formula, source, weights=weights, **options).table(), {
@@ -44,7 +49,7 @@ def arrays_of(n, k, order="C", dtype=float, **shape):
 
 def by_arrays(X, y):
     peers = {
-        "statsmodels": lambda: sm.OLS(y, sm.add_constant(X)).fit().bse,
+        "statsmodels": lambda: table_of(sm.OLS(y, sm.add_constant(X)).fit()),
         "scikit-learn": lambda: linear_model.LinearRegression().fit(X, y),
     }
     return lambda: fl.ols_arrays(X, y, se="classical").table(), peers
@@ -172,6 +177,7 @@ def measure(name):
 
 if __name__ == "__main__":
     tuning.load()
+    warnings.filterwarnings("ignore", "The design matrix is rank-deficient")
     chosen = [name for name in CASES if any(word in name for word in sys.argv[1:] or [""])]
     results = sorted(map(measure, chosen))
     header("Work", "fitline, ms", "Faster peer, ms", "Ratio")

@@ -7,7 +7,9 @@ import pytest
 import stress
 
 import fitline as fl
+from fitline.numerics import tuning
 from fitline.numerics.extended import Extended
+from fitline.numerics.matrix import Matrix
 
 NIST = [
     "Norris",
@@ -68,6 +70,22 @@ def test_extended_matrix_products_hold_30_digits():
     product, fractions = Extended(a) @ b, np.vectorize(Fraction)
     error = fractions(product.high) + fractions(product.low) - fractions(a) @ fractions(b)
     assert (np.abs(error.astype(float)) < 1e-30 * (np.abs(a) @ np.abs(b))).all()
+
+
+@pytest.mark.parametrize("compiled", [False, True])
+def test_each_form_of_the_extended_primitives_holds_29_digits(monkeypatch, compiled):
+    tuning.load()
+    monkeypatch.setattr(tuning, "SHORTEST_BLOCK", 0 if compiled else np.inf)
+    rng, fractions = np.random.default_rng(0), np.vectorize(Fraction)
+    x, root, shift = rng.normal(5, 1, 1100), rng.random(1100), np.array([0.1, 26.3])
+    matrix, exact = Matrix([x, Extended(x) * x]), fractions(x)
+    A = (np.array([exact, exact**2]) - fractions(shift)[:, None]) * fractions(root)
+    products = matrix.extended_cross_products(shift, root)
+    found = fractions(products.high) + fractions(products.low)
+    assert np.abs((found / (A @ A.T) - 1).astype(float)).max() < 1e-29
+    recipes = Extended(np.array([[10.0, -1.0]])) / 3
+    expected = (fractions(recipes.high) + fractions(recipes.low)) @ A
+    np.testing.assert_array_equal(matrix.combine(recipes, shift, root), expected.astype(float))
 
 
 def test_the_five_houses():

@@ -40,7 +40,7 @@ def _pointer(_: Any, address: Any) -> Any:
 
 
 @kernel()
-def _load(places: Any, shift: Any, root: Any, start: int, count: int, tile: Any, at: int) -> None:
+def load(places: Any, shift: Any, root: Any, start: int, count: int, tile: Any, at: int) -> None:
     for j in range(len(places)):
         stride, centre, out = places[j, 1], shift[j], tile[j, at:]
         column = _pointer(places[j, 0] + 8 * stride * start)
@@ -59,7 +59,7 @@ def _load(places: Any, shift: Any, root: Any, start: int, count: int, tile: Any,
 @kernel(f"void({SOURCE}, float64[:, ::1])")
 def stack(places: Any, shift: Any, root: Any, size: int, out: Any) -> None:
     for start in range(0, size, 64):  # few rows at a time: wide row-major data stays in cache
-        _load(places, shift, root, start, min(64, size - start), out, start)
+        load(places, shift, root, start, min(64, size - start), out, start)
 
 
 @kernel(f"void({SOURCE}, float64[:, ::1], float64[:, ::1])", reorder=True)
@@ -67,7 +67,7 @@ def cross_products(places: Any, shift: Any, root: Any, size: int, tile: Any, sum
     """Adds to the upper triangle of `sums`, holding 3 x 3 of them in registers at a time."""
     for start in range(0, size, TILE):
         count = min(TILE, size - start)
-        _load(places, shift, root, start, count, tile, 0)
+        load(places, shift, root, start, count, tile, 0)
         for a in range(0, len(places), 3):
             a0, a1, a2 = tile[a], tile[a + 1], tile[a + 2]
             for b in range(a, len(places), 3):
@@ -88,7 +88,7 @@ def combine(
     """out = recipes @ columns, four columns at a time, skipping the zeros of a triangle."""
     for start in range(0, size, TILE):
         count = min(TILE, size - start)
-        _load(places, shift, root, start, count, tile, 0)
+        load(places, shift, root, start, count, tile, 0)
         for r in range(len(recipes)):
             total = out[r, start:]
             for j in range(0, len(places), 4):
@@ -109,7 +109,7 @@ def group_sums(
 ) -> None:
     for start in range(0, size, TILE):
         count = min(TILE, size - start)
-        _load(places, shift, root, start, count, tile, 0)
+        load(places, shift, root, start, count, tile, 0)
         own = codes[start : start + count]
         for j in range(len(places)):
             total, column = sums[:, j], tile[j]

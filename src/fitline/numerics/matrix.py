@@ -5,14 +5,15 @@ the square root of its weight). Each has a NumPy form here and a compiled form i
 Results hold one column of data per array row, so that a column is contiguous.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from fitline.numerics.extended import EXACT_TERMS, Extended, cross_products, rounded
-from fitline.numerics.tuning import kernels_for
+from fitline.numerics import extended_columns
+from fitline.numerics.extended import Extended, rounded
+from fitline.numerics.tuning import kernels_for, run
 
 WIDEST_KERNEL = 64  # columns; beyond, BLAS is faster
 Vector = np.ndarray | None
@@ -86,7 +87,7 @@ class Matrix:
         columns = self.columns()
         if kernels := kernels_for(self.size):
             out = np.empty((len(columns), self.size))
-            _run(kernels.stack, columns, shift, root, out)
+            run(kernels.stack, columns, shift, root, out)
             return out
         out = np.array([rounded(column) for column in columns], dtype=float)
         if shift is not None:
@@ -97,19 +98,7 @@ class Matrix:
 
     def extended_cross_products(self, shift: np.ndarray, root: Vector = None) -> Extended:
         """AᵀA in extended precision."""
-        first, *others = (cross_products(tile) for tile in self._extended_tiles(shift, root))
-        return sum(others, first)
-
-    def _extended_tiles(self, shift: Vector, root: Vector) -> Iterator[Extended]:
-        """Aᵀ with no rounding in the shift or the weighting, a cacheful of rows at a time."""
-        whole = Extended(self.stack())
-        for j, column in enumerate(self.columns()):
-            if isinstance(column, Extended):
-                whole.low[j] = column.low
-        for start in range(0, self.size, EXACT_TERMS):
-            rows = slice(start, start + EXACT_TERMS)
-            tile = whole[:, rows] if shift is None else whole[:, rows] - shift[:, None]
-            yield tile if root is None else tile * root[rows]
+        return extended_columns.cross_products(self.columns(), shift, root)
 
     def cross_products(self, shift: Vector = None, root: Vector = None) -> np.ndarray:
         """AᵀA"""
@@ -118,7 +107,7 @@ class Matrix:
         width = len(self.pieces)
         if width <= WIDEST_KERNEL and (kernels := kernels_for(self.size)):
             sums = np.zeros((width + 2, width + 2))
-            _run(kernels.cross_products, self.pieces, shift, root, _tile(kernels, width), sums)
+            run(kernels.cross_products, self.pieces, shift, root, _tile(kernels, width), sums)
             return np.where(np.tri(width, dtype=bool), sums.T[:width, :width], sums[:width, :width])
         stacked = self.stack(shift, root)
         return stacked @ stacked.T
@@ -131,7 +120,7 @@ class Matrix:
         With extended recipes, nothing is rounded until the end.
         """
         if isinstance(recipes, Extended):
-            return np.hstack([(recipes @ tile).high for tile in self._extended_tiles(shift, root)])
+            return extended_columns.combine(self.columns(), recipes, shift, root)
         if self.sparse:
             return self._sparse_combine(recipes, shift, root)
         width = len(self.pieces)
@@ -139,7 +128,7 @@ class Matrix:
             padded = np.zeros((len(recipes), width + 3))
             padded[:, :width] = recipes
             out = np.empty((len(recipes), self.size))
-            _run(kernels.combine, self.pieces, shift, root, _tile(kernels, width), padded, out)
+            run(kernels.combine, self.pieces, shift, root, _tile(kernels, width), padded, out)
             return out
         return recipes @ self.stack(shift, root)
 
@@ -159,9 +148,7 @@ class Matrix:
             else np.require(into, float, ["C", "W"])
         )
         if kernels := kernels_for(self.size):
-            _run(
-                kernels.group_sums, columns, shift, root, _tile(kernels, len(columns)), codes, sums
-            )
+            run(kernels.group_sums, columns, shift, root, _tile(kernels, len(columns)), codes, sums)
         else:
             for total, column in zip(sums.T, Matrix(columns).stack(shift, root), strict=True):
                 np.add.at(total, codes, column)
@@ -230,13 +217,3 @@ def times(a: Any, b: Any) -> Any:
 
 def _tile(kernels: Any, width: int) -> np.ndarray:
     return np.zeros((width + 3, kernels.PADDED))  # spare rows: kernels take columns 3 or 4 at once
-
-
-def _run(kernel: Any, columns: list[Any], shift: Vector, root: Vector, *rest: np.ndarray) -> None:
-    # `arrays` keeps any converted copies alive while the kernel holds only their addresses.
-    arrays = [np.asarray(rounded(column), float) for column in columns]
-    arrays = [array if array.flags.aligned else array.copy() for array in arrays]
-    places = np.array([(array.ctypes.data, array.strides[0] // 8) for array in arrays], np.int64)
-    shift = np.zeros(len(arrays)) if shift is None else np.array(shift, float)
-    root = np.empty(0) if root is None else np.require(root, float, ["C", "W"])
-    kernel(places, shift, root, len(arrays[0]), *rest)

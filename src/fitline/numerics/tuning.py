@@ -9,11 +9,13 @@ from typing import Any
 
 import numpy as np
 
+from fitline.numerics.extended import rounded
+
 LARGE_JOB = 500_000  # values
 HUGE_JOB = 300_000_000
 SHORTEST_BLOCK = 1024  # rows
 
-_loaded: Any = None
+_loaded = False
 _seen_large_job = False
 
 
@@ -27,12 +29,26 @@ def expect(values: int) -> None:
 
 def load() -> None:
     global _loaded
-    _loaded = import_module("fitline.numerics.kernels")
+    import_module("fitline.numerics.kernels")
+    _loaded = True
 
 
-def kernels_for(rows: int) -> Any:
-    """The kernels, if they are loaded and pay on a block this long; otherwise None."""
-    return _loaded if rows >= SHORTEST_BLOCK else None
+def kernels_for(rows: int, module: str = "kernels") -> Any:
+    """A module of kernels, if Numba is loaded and they pay on a block this long; else None."""
+    return (
+        import_module(f"fitline.numerics.{module}") if _loaded and rows >= SHORTEST_BLOCK else None
+    )
+
+
+def run(kernel: Any, columns: list[Any], shift: Any, root: Any, *rest: np.ndarray) -> None:
+    """Calls a kernel on columns that stay where they lie."""
+    # `arrays` keeps any converted copies alive while the kernel holds only their addresses.
+    arrays = [np.asarray(rounded(column), float) for column in columns]
+    arrays = [array if array.flags.aligned else array.copy() for array in arrays]
+    places = np.array([(array.ctypes.data, array.strides[0] // 8) for array in arrays], np.int64)
+    shift = np.zeros(len(arrays)) if shift is None else np.array(shift, float)
+    root = np.empty(0) if root is None else np.require(root, float, ["C", "W"])
+    kernel(places, shift, root, len(arrays[0]), *rest)
 
 
 def reuse_scratch_memory() -> None:
