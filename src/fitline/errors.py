@@ -1,6 +1,9 @@
 """Refusals, and the phrases that refusals and notes share."""
 
 from collections.abc import Iterable, Sequence
+from typing import TypeVar
+
+T = TypeVar("T")
 
 
 class FitlineError(ValueError):
@@ -47,3 +50,12 @@ def quoted(names: Iterable[object], word: str = "and", most: int = 6) -> str:
 
 def counted(count: float, noun: str) -> str:
     return f"{count:,.0f} {noun}{'' if count == 1 else 's'}"
+
+
+def from_rows(value: T | None, task: str = "This") -> T:
+    """Something that only a model with its rows has."""
+    if value is None:
+        raise FitlineError(
+            f"{task} needs the fitted rows, and a saved model holds none. Fit the data again."
+        )
+    return value

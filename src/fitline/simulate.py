@@ -19,8 +19,8 @@ from fitline.lessons import built_in, estimators, noise
 from fitline.lessons.coverage import coverage as measure_coverage
 from fitline.lessons.world import Run, World
 from fitline.model.fit import Fit
-from fitline.render import lesson_simulations as words
-from fitline.render.lesson import Lesson
+from fitline.render.lessons import simulations as words
+from fitline.render.lessons.page import Lesson
 
 __all__ = [
     "Simulation",

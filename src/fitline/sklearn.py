@@ -13,7 +13,7 @@ import polars as pl
 
 from fitline.api import fit
 from fitline.errors import DataError, FitlineError
-from fitline.estimators.penalties import Penalty
+from fitline.estimators.penalised.penalty import Penalty
 from fitline.model.arrays import as_table
 from fitline.model.direct import coefficients_of, require_finite
 from fitline.model.penalised import Unavailable

@@ -12,7 +12,7 @@ from fitline.lessons.arithmetic import work_out
 from fitline.lessons.geometry import MOST_HAT_ROWS, bowl, identities
 from fitline.lessons.penalty import balance
 from fitline.lessons.solvers import compare_solvers
-from fitline.render.lesson import shown
+from fitline.render.lessons.page import shown
 
 pytestmark = pytest.mark.filterwarnings("error")
 

@@ -10,7 +10,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 import fitline as fl
-from fitline.estimators import gathering
+from fitline.estimators.penalised import gathering
 
 PEERS = {
     fl.ridge: linear_model.Ridge,

@@ -6,7 +6,7 @@ from scipy import sparse
 from sklearn import linear_model
 
 import fitline as fl
-from fitline.estimators import gathering, iterative
+from fitline.estimators.penalised import gathering, iterative
 from fitline.model import direct
 from fitline.model import sparse as sparse_model
 from fitline.model.sparse import SparseFit, fit_sparse

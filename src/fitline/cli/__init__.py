@@ -17,7 +17,7 @@ from fitline.cli.predict import predict
 from fitline.cli.progress import progress_bar
 from fitline.cli.simulate import simulate
 from fitline.errors import FitlineError
-from fitline.render.text import printable
+from fitline.text import printable
 
 REFUSED = 2
 

@@ -3,7 +3,7 @@
 import click
 
 from fitline import examples
-from fitline.render.text import table
+from fitline.text import table
 
 
 @click.command()

@@ -11,7 +11,7 @@ from fitline.errors import FitlineError
 from fitline.render.files import replacing
 
 if TYPE_CHECKING:
-    from fitline.render.lesson import Lesson
+    from fitline.render.lessons.page import Lesson
 
 _PAGE = (
     '<!doctype html>\n<html lang="en"><meta charset="utf-8"><title>fitline</title>\n'

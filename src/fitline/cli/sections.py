@@ -9,7 +9,7 @@ import polars as pl
 from fitline.cli.options import option_group
 from fitline.errors import FitlineError
 from fitline.render.tables import frame_rows
-from fitline.render.text import number, paragraph, table
+from fitline.text import number, paragraph, table
 
 _SWITCHED = {
     "bootstrap": "Wild cluster bootstrap",

@@ -78,6 +78,6 @@ class Checkup:
         return asdict(self)
 
     def __str__(self) -> str:
-        from fitline.render.checkup import checkup_text
+        from fitline.diagnostics.verdict import checkup_text
 
         return checkup_text(self.to_dict())

@@ -11,7 +11,7 @@ from fitline.diagnostics.checkup import ASSUMPTIONS, check_up
 from fitline.diagnostics.findings import NOT_APPLICABLE, TOO_FEW_ROWS, UNTESTABLE, Check, Checkup
 from fitline.errors import counted
 from fitline.estimators.least_squares import least_squares
-from fitline.estimators.penalised import PenalisedEstimate
+from fitline.estimators.penalised.estimate import PenalisedEstimate
 from fitline.inference.choice import standard_errors
 from fitline.request import Request
 

@@ -11,7 +11,7 @@ from fitline.design.design import Design
 from fitline.design.reader import changed_error
 from fitline.design.stream import Rows, Stream
 from fitline.engine import Reducer, together
-from fitline.errors import FitlineError
+from fitline.errors import from_rows
 from fitline.estimators.effects import Effects
 from fitline.lazy import lazy
 from fitline.numerics.extended import Extended, rounded
@@ -205,11 +205,7 @@ class Estimate:
 
     @property
     def _rows(self) -> FittedRows:
-        if self.source is None:
-            raise FitlineError(
-                "This needs the fitted rows, and a saved model holds none. Fit the data again."
-            )
-        return self.source
+        return from_rows(self.source)
 
     def over(self, stream: Stream) -> "Estimate":
         """This estimate with its rows read another way: more columns, or another order."""

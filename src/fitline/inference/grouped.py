@@ -85,7 +85,7 @@ def fit_groups(stream: Stream, request: Request) -> tuple[GroupResults, Sample, 
         stream.reader, grouping, np.flatnonzero(~solved & (rows > 0)), rows
     ):
         _solve_alone(results, group, labels[group], replace(stream, reader=reader), request)
-    for group in np.flatnonzero(rows == 0):
+    for group in np.flatnonzero(rows == 0).tolist():
         results.problems[labels[group]] = "Not fitted. All its rows were dropped."
 
     counts = int(results.n.sum()), int(rows.sum()), dropped.unusable

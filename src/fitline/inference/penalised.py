@@ -9,8 +9,8 @@ from fitline.design.stream import Rows
 from fitline.engine import Reducer
 from fitline.engine.states import Range
 from fitline.estimators.estimate import FULL_LEVERAGE
-from fitline.estimators.penalised import PenalisedEstimate
-from fitline.estimators.standardised import reciprocals
+from fitline.estimators.penalised.estimate import PenalisedEstimate
+from fitline.estimators.penalised.standardised import reciprocals
 from fitline.inference.intervals import column_ranges
 from fitline.inference.statistics import NAN, Misses, Stats
 from fitline.numerics.conjugate import Implicit

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from fitline.design.design import Design
-from fitline.errors import FitlineError
+from fitline.errors import FitlineError, from_rows
 from fitline.estimators.estimate import Estimate
 from fitline.lazy import lazy
 from fitline.numerics.triangular import lengths
@@ -16,10 +16,7 @@ LONGEST = 1e70  # of a column, and the reciprocal for the shortest, so that four
 
 def require_plain(estimate: Estimate, task: str) -> None:
     """Refuses a fit that is not least squares on the formula's own columns, or has lost them."""
-    if estimate.source is None:
-        raise FitlineError(
-            f"{task} needs the fitted rows, and a saved model holds none. Fit the data again."
-        )
+    from_rows(estimate.source, task)
     if estimate.design.formula.instruments:
         cause = "instruments, whose fit takes two stages. Each stage can be fitted on its own"
     elif estimate.absorbed:

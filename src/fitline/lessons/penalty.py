@@ -12,7 +12,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from fitline.estimators.penalised import PenalisedEstimate, coefficients
+from fitline.estimators.penalised.estimate import PenalisedEstimate, coefficients
 from fitline.lessons.factor import require_writable, zeroed
 
 

@@ -13,7 +13,7 @@ from fitline.design.design import Design
 from fitline.design.prepare import Source
 from fitline.design.screen import Kept
 from fitline.engine import Engine
-from fitline.errors import FitlineError, did_you_mean
+from fitline.errors import FitlineError, did_you_mean, from_rows
 from fitline.estimators.estimate import Sample
 from fitline.inference.statistics import Stats
 from fitline.model import prediction, saving
@@ -157,11 +157,7 @@ class Model(ABC):
         """Fit the same data again, with another formula, method or options."""
         from fitline.model.fitting import fit_model
 
-        if self.source is None:
-            raise FitlineError(
-                "This needs the data, and a saved model holds none. Fit the data again."
-            )
-        return fit_model(self.request, self.source, formula, method, options)
+        return fit_model(self.request, from_rows(self.source), formula, method, options)
 
     def to_dict(self, check: bool = True) -> dict[str, Any]:
         """The results as plain data, with None for what is undefined."""

@@ -13,9 +13,9 @@ from fitline.engine import Engine, Reducer
 from fitline.engine.threads import single_blas
 from fitline.errors import DataError
 from fitline.estimators.moments import LARGEST_SQUARE, SMALLEST_SQUARE
-from fitline.estimators.penalised import carefully, coefficients, penalised
-from fitline.estimators.penalties import Penalty
-from fitline.estimators.standardised import Held, Products
+from fitline.estimators.penalised.estimate import carefully, coefficients, penalised
+from fitline.estimators.penalised.penalty import Penalty
+from fitline.estimators.penalised.standardised import Held, Products
 from fitline.model.arrays import as_table
 from fitline.numerics import tuning
 from fitline.numerics.matrix import WIDEST_KERNEL, Matrix, Vector
@@ -138,7 +138,7 @@ def _from_sparse(
     penalty: Penalty,
     alphas: Sequence[float],
 ) -> np.ndarray:
-    from fitline.estimators.iterative import SparseRows
+    from fitline.estimators.penalised.iterative import SparseRows
 
     X = canonical(X)
     require_finite("X", X)

@@ -8,11 +8,11 @@ from fitline.lessons.solvers import compare_solvers
 from fitline.model.base import Model
 from fitline.model.fit import Fit
 from fitline.model.penalised import PenalisedFit
-from fitline.render import lesson_fit
-from fitline.render.lesson import Lesson, Section
-from fitline.render.lesson_errors import error_sections
-from fitline.render.lesson_geometry import geometry_sections, solver_sections
-from fitline.render.lesson_penalty import penalty_sections
+from fitline.render.lessons import fit as lesson_fit
+from fitline.render.lessons.errors import error_sections
+from fitline.render.lessons.geometry import geometry_sections, solver_sections
+from fitline.render.lessons.page import Lesson, Section
+from fitline.render.lessons.penalty import penalty_sections
 
 
 class Explanation(Lesson):

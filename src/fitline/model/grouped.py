@@ -15,7 +15,7 @@ from fitline.design.stream import Rows, Stream
 from fitline.diagnostics.findings import Checkup
 from fitline.engine import Reducer
 from fitline.engine.states import Range
-from fitline.errors import FitlineError, counted, did_you_mean
+from fitline.errors import FitlineError, counted, did_you_mean, from_rows
 from fitline.estimators.dispatch import estimate_model
 from fitline.estimators.estimate import Sample
 from fitline.formula.tokens import quote
@@ -100,11 +100,7 @@ class GroupedFit(Model):
 
     @property
     def _stream(self) -> Stream:
-        if self.stream is None:
-            raise FitlineError(
-                "This needs the fitted rows, and a saved model holds none. Fit the data again."
-            )
-        return self.stream
+        return from_rows(self.stream)
 
     @property
     def _columns(self) -> slice:

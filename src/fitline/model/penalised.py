@@ -15,8 +15,13 @@ from fitline.diagnostics.findings import Checkup
 from fitline.engine.states import Range
 from fitline.errors import FitlineError
 from fitline.estimators.estimate import Sample
-from fitline.estimators.penalised import PenalisedEstimate, coefficients, penalised, small_steps
-from fitline.estimators.penalties import Penalty
+from fitline.estimators.penalised.estimate import (
+    PenalisedEstimate,
+    coefficients,
+    penalised,
+    small_steps,
+)
+from fitline.estimators.penalised.penalty import Penalty
 from fitline.formula.terms import parse_formula
 from fitline.inference.coefficients import NUMBERS
 from fitline.inference.intervals import outside

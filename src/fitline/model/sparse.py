@@ -11,7 +11,7 @@ from fitline.design.design import INTERCEPT
 from fitline.design.prepare import MAX_COLUMNS
 from fitline.engine import Engine
 from fitline.errors import DataError, FitlineError, counted, quoted
-from fitline.estimators.penalties import Penalty
+from fitline.estimators.penalised.penalty import Penalty
 from fitline.inference.statistics import NAN, Misses, Stats
 from fitline.model import saving
 from fitline.model.arrays import as_table, one_column

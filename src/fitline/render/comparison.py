@@ -8,7 +8,7 @@ from typing import Any
 
 from fitline.render import tables
 from fitline.render.summary import Summary, plain_division, table_html
-from fitline.render.text import number, printable, table
+from fitline.text import number, printable, table
 
 _MEASURES = {
     "n": "rows",

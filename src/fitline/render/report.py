@@ -9,10 +9,10 @@ from jinja2 import Environment, StrictUndefined, Template
 from markupsafe import Markup, escape
 
 from fitline.diagnostics import findings
+from fitline.diagnostics.verdict import UNTESTED
 from fitline.render import summary
-from fitline.render.checkup import UNTESTED
 from fitline.render.figures.style import PANEL, Chart, data_uri
-from fitline.render.text import number, printable
+from fitline.text import number, printable
 
 MOST_SENTENCES = 40
 LARGEST_PAGE = 2_000_000  # bytes

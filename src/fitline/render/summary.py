@@ -3,8 +3,8 @@
 from html import escape
 from typing import Any
 
-from fitline.render.checkup import checkup_html, checkup_text
-from fitline.render.text import digits_to_resolve, number, p_value, paragraph, printable, table
+from fitline.diagnostics.verdict import caveat, checkup_text, entries
+from fitline.text import digits_to_resolve, number, p_value, paragraph, printable, table
 
 Summary = dict[str, Any]
 MOST_ROWS = 200  # of coefficients; fit.table() has them all
@@ -141,6 +141,19 @@ def table_html(rows: list[list[str]]) -> str:
 def plain_division(html: str) -> str:
     """Wraps HTML so that a notebook does not read its $ signs as mathematics."""
     return f'<div class="tex2jax_ignore mathjax_ignore">{html}</div>'
+
+
+def checkup_html(summary: Summary) -> str:
+    if not summary["verdict"]:
+        return ""
+    items = "".join(
+        f"<li>{escape(words)}{remedy and f'<pre><code>{escape(remedy)}</code></pre>'}</li>"
+        for words, remedy in entries(summary)
+    )
+    return (
+        f"<p><strong>Check-up:</strong> {escape(summary['verdict'])}</p>"
+        f"{items and f'<ul>{items}</ul>'}<p>{caveat(summary)}</p>"
+    )
 
 
 def summary_html(summary: Summary) -> str:

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import polars as pl
 
 from fitline.render.files import as_csv
-from fitline.render.text import number, p_value, printable
+from fitline.text import number, p_value, printable
 
 _LATEX = {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}"}
 _LATEX |= {

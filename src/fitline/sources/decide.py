@@ -22,7 +22,8 @@ FORMS: dict[Kind, tuple[Form, ...]] = {
 NOUNS = {"number": "numbers", "date": "dates", "boolean": "true and false"}
 FEW_LEVELS = 10
 _MEASURE = re.compile(
-    r"[-+]?\d[\d.,]* ?(?!(?:st|nd|rd|th)$)([^\d.,]{1,12}\d?)|([A-Z]{3} |R\$ ?)\d+[.,][\d.,]+"
+    r"[-+]?\d[\d.,]* ?(?!(?:st|nd|rd|th)$)(?![-_/:]|[QHW]\d)([^\d.,]{1,12}\d?)"
+    r"|([A-Z]{3} |R\$ ?)\d+[.,][\d.,]+"
 )
 
 

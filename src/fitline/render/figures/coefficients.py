@@ -18,7 +18,7 @@ from fitline.render.figures.style import (
     lettering,
     plain,
 )
-from fitline.render.text import number
+from fitline.text import number
 
 MOST_TERMS = 20
 _UNLIKE = 100  # sizes further apart than this cannot share an axis

@@ -21,7 +21,7 @@ from fitline.render.figures.style import (
     lettering,
     plain,
 )
-from fitline.render.text import number
+from fitline.text import number
 
 _DASHES = ("-", "--", "-.", ":", (0, (6, 1, 1, 1, 1, 1)), (0, (8, 2)))  # one for each named term
 _MOST_LINES = 300

@@ -30,7 +30,7 @@ from fitline.render.figures.style import (
     key,
     lettering,
 )
-from fitline.render.text import number
+from fitline.text import number
 
 _SPREAD = "√|standardised residual|"
 _CALENDAR_DAYS = 600_000  # either side of 1970; Matplotlib's dates end soon after

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from math import ceil
 
 from fitline.render.figures.style import PANEL, Chart, Picture, lettering, new_figure, plain
-from fitline.render.text import paragraph
+from fitline.text import paragraph
 
 
 def sheet(charts: Sequence[Chart], title: str, note: str) -> Picture:

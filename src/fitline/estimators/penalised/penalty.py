@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fitline.errors import DataError
-from fitline.estimators.standardised import Standardised
+from fitline.estimators.penalised.standardised import Standardised
 from fitline.numerics.active_set import ActiveSet
 from fitline.numerics.conjugate import Implicit, conjugate_gradients
 from fitline.numerics.quadratic import Explicit, Face, Gram, NotConverged, solve_triangle

@@ -1,15 +1,14 @@
-"""The check-up's verdict, from a model's `to_dict()`, as text and as HTML."""
+"""The check-up's verdict in words, from its plain data. It is also `str(fit.check())`."""
 
-from html import escape
 from typing import Any
 
 from fitline.diagnostics.findings import KEEP_ERRORS, UNTESTABLE
-from fitline.render.text import paragraph, printable
+from fitline.text import paragraph, printable
 
 UNTESTED = "Residuals cannot show whether something left out biases the coefficients."
 
 
-def _entries(summary: dict[str, Any]) -> list[tuple[str, str]]:
+def entries(summary: dict[str, Any]) -> list[tuple[str, str]]:
     """The words of each finding and what to run, if anything. Those that need action come first."""
     return [
         (finding["message"], "")
@@ -19,7 +18,7 @@ def _entries(summary: dict[str, Any]) -> list[tuple[str, str]]:
     ]
 
 
-def _caveat(summary: dict[str, Any]) -> str:
+def caveat(summary: dict[str, Any]) -> str:
     return UNTESTED * any(check["status"] == UNTESTABLE for check in summary["checks"])
 
 
@@ -27,20 +26,7 @@ def checkup_text(summary: dict[str, Any]) -> str:
     if not summary["verdict"]:
         return ""
     lines = [paragraph(f"Check-up: {summary['verdict']}")]
-    for words, remedy in _entries(summary):
+    for words, remedy in entries(summary):
         # The remedy stays on one line, to be copied.
         lines += [paragraph(words, "- "), remedy and f"    {printable(remedy)}"]
-    return "\n".join(filter(None, [*lines, _caveat(summary)]))
-
-
-def checkup_html(summary: dict[str, Any]) -> str:
-    if not summary["verdict"]:
-        return ""
-    items = "".join(
-        f"<li>{escape(words)}{remedy and f'<pre><code>{escape(remedy)}</code></pre>'}</li>"
-        for words, remedy in _entries(summary)
-    )
-    return (
-        f"<p><strong>Check-up:</strong> {escape(summary['verdict'])}</p>"
-        f"{items and f'<ul>{items}</ul>'}<p>{_caveat(summary)}</p>"
-    )
+    return "\n".join(filter(None, [*lines, caveat(summary)]))

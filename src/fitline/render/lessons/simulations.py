@@ -9,9 +9,9 @@ from fitline.lessons.coverage import KINDS, Coverage
 from fitline.lessons.estimators import LEAST_SQUARES, Collinearity, GaussMarkov, Omission
 from fitline.lessons.noise import Noise
 from fitline.lessons.world import SPREAD_RATIO, Run, World
-from fitline.render.lesson import Block, Equations, Plot, Table, operand, shown
-from fitline.render.lesson_fit import prediction
-from fitline.render.text import number
+from fitline.render.lessons.fit import prediction
+from fitline.render.lessons.page import Block, Equations, Plot, Table, operand, shown
+from fitline.text import number
 
 
 def _truth(world: World, run: Run) -> str:

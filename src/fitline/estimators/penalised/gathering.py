@@ -18,7 +18,6 @@ from fitline.design.stream import Rows, Stream
 from fitline.engine import Reducer
 from fitline.engine.executors import BLOCK_VALUES, LONGEST_BLOCK, SHORTEST_BLOCK
 from fitline.errors import DataError
-from fitline.estimators.cross_validation import Folds
 from fitline.estimators.moments import (
     Moments,
     cross_products,
@@ -26,7 +25,8 @@ from fitline.estimators.moments import (
     scaled,
     within_range,
 )
-from fitline.estimators.standardised import Held, Products, Sums
+from fitline.estimators.penalised.cross_validation import Folds
+from fitline.estimators.penalised.standardised import Held, Products, Sums
 from fitline.numerics.matrix import Matrix, Vector
 
 MOST_HELD = 100_000_000  # values; a fit holds about four copies
@@ -48,7 +48,7 @@ def gather(stream: Stream, folds: Folds | None) -> Gathered:
         return hold(stream, folds)
     too_wide = design.width - 2 > (WIDEST_VALIDATED if folds else MAX_COLUMNS)
     if too_wide and _entries(design) <= MOST_ENTRIES:
-        from fitline.estimators.iterative import summed_sparsely
+        from fitline.estimators.penalised.iterative import summed_sparsely
 
         return summed_sparsely(stream, folds)
     if design.width - 2 <= MAX_COLUMNS:

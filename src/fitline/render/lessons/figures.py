@@ -38,7 +38,7 @@ from fitline.render.figures.style import (
     new_figure,
     plain,
 )
-from fitline.render.lesson import shown
+from fitline.render.lessons.page import shown
 
 MOST_POINTS = 500  # samples in a scatter
 MOST_BARS = 12

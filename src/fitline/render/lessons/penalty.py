@@ -4,8 +4,8 @@ import numpy as np
 
 from fitline.lessons.factor import response_name
 from fitline.lessons.penalty import Balance
-from fitline.render.lesson import Block, Equations, Plot, Section, Table, operand, shown
-from fitline.render.lesson_fit import matrix_table, prediction
+from fitline.render.lessons.fit import matrix_table, prediction
+from fitline.render.lessons.page import Block, Equations, Plot, Section, Table, operand, shown
 
 MOST_TERMS = 12
 

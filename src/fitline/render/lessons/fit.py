@@ -8,7 +8,7 @@ from fitline.errors import counted
 from fitline.estimators.estimate import Sample
 from fitline.lessons.arithmetic import Working
 from fitline.lessons.factor import zeroed
-from fitline.render.lesson import Block, Equations, Section, Table, operand, shown, signed_sum
+from fitline.render.lessons.page import Block, Equations, Section, Table, operand, shown, signed_sum
 
 MOST_COLUMNS = 6  # of a matrix
 

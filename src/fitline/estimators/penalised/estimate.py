@@ -8,15 +8,20 @@ import numpy as np
 from fitline.design.design import Design
 from fitline.design.stream import Stream
 from fitline.engine.threads import single_blas
-from fitline.errors import FitlineError, quoted
-from fitline.estimators.cross_validation import Folds, Validation, choose_folds, cross_validate
+from fitline.errors import from_rows, quoted
 from fitline.estimators.estimate import Sample, Solution
-from fitline.estimators.gathering import Gathered, gather, hold
 from fitline.estimators.least_squares import sample_of, solve
 from fitline.estimators.moments import Moments
-from fitline.estimators.penalties import Penalty
+from fitline.estimators.penalised.cross_validation import (
+    Folds,
+    Validation,
+    choose_folds,
+    cross_validate,
+)
+from fitline.estimators.penalised.gathering import Gathered, gather, hold
+from fitline.estimators.penalised.penalty import Penalty
+from fitline.estimators.penalised.standardised import Standardised, from_factor
 from fitline.estimators.reduction import reduce_rows
-from fitline.estimators.standardised import Standardised, from_factor
 from fitline.numerics.quadratic import Explicit
 from fitline.request import Options
 
@@ -46,11 +51,7 @@ class PenalisedEstimate:
 
     @property
     def solved(self) -> Solved:
-        if self.source is None:
-            raise FitlineError(
-                "This needs the fitted rows, and a saved model holds none. Fit the data again."
-            )
-        return self.source
+        return from_rows(self.source)
 
 
 def coefficients(misfits: np.ndarray, shift: np.ndarray) -> np.ndarray:

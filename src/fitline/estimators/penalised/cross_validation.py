@@ -10,8 +10,8 @@ from fitline.design.reader import Reader, group_codes
 from fitline.design.screen import Kept
 from fitline.design.time import time_line
 from fitline.errors import DataError, FitlineError, quoted
-from fitline.estimators.penalties import Penalty
-from fitline.estimators.standardised import Sums
+from fitline.estimators.penalised.penalty import Penalty
+from fitline.estimators.penalised.standardised import Sums
 from fitline.request import Options
 
 MOST_FOLDS = 10_000

@@ -6,9 +6,9 @@ from fitline.lessons.arithmetic import Working
 from fitline.lessons.factor import zeroed
 from fitline.lessons.geometry import Identities, bowl, hat_of, identities, projection
 from fitline.lessons.solvers import MOST_STEPS, Attempt, Descent, Solvers
-from fitline.render.lesson import Block, Plot, Section, Table, shown
-from fitline.render.lesson_fit import MOST_COLUMNS, matrix_table
-from fitline.render.text import number
+from fitline.render.lessons.fit import MOST_COLUMNS, matrix_table
+from fitline.render.lessons.page import Block, Plot, Section, Table, shown
+from fitline.text import number
 
 STEPS_SHOWN = (0, 1, 2, 3, 10, 100, 1000)
 MOST_TERMS = 3  # beside each step of a descent

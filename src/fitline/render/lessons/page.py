@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from fitline.render.summary import plain_division, table_html
 from fitline.render.tables import markdown, markdown_text
-from fitline.render.text import number, paragraph, printable, table
+from fitline.text import number, paragraph, printable, table
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -84,7 +84,7 @@ class Lesson:
 
     def plot(self) -> "Figure":
         """All the pictures, as one Matplotlib figure."""
-        from fitline.render.lesson_figures import draw
+        from fitline.render.lessons.figures import draw
 
         blocks = [*self.opening, *(block for part in self.sections for block in part.blocks)]
         return draw([block.subject for block in blocks if isinstance(block, Plot)])
@@ -123,7 +123,7 @@ def _html(block: Block) -> str:
         rows = [list(map(printable, row)) for row in block.rows]
         return f'<div style="overflow-x:auto">{table_html(rows)}</div>'
     from fitline.render.figures.style import data_uri
-    from fitline.render.lesson_figures import draw
+    from fitline.render.lessons.figures import draw
 
     caption = escape(printable(block.caption))
     return (

@@ -12,9 +12,9 @@ from scipy import sparse
 from fitline.design.stream import Rows, Stream
 from fitline.engine import threads
 from fitline.errors import DataError
-from fitline.estimators.cross_validation import Folds
-from fitline.estimators.gathering import Gathered, counted_pass, in_long_blocks, shift_of
-from fitline.estimators.standardised import Standardised, Sums, reciprocals, spreads
+from fitline.estimators.penalised.cross_validation import Folds
+from fitline.estimators.penalised.gathering import Gathered, counted_pass, in_long_blocks, shift_of
+from fitline.estimators.penalised.standardised import Standardised, Sums, reciprocals, spreads
 from fitline.numerics.conjugate import Implicit
 from fitline.numerics.matrix import Indicators, Matrix, Vector, times
 

@@ -6,9 +6,9 @@ from fitline.estimators.estimate import FULL_LEVERAGE
 from fitline.lessons.arithmetic import Inference, Working
 from fitline.lessons.factor import zeroed
 from fitline.numerics.triangular import lengths
-from fitline.render.lesson import Block, Equations, Section, operand, shown
-from fitline.render.lesson_fit import row_table
-from fitline.render.text import number
+from fitline.render.lessons.fit import row_table
+from fitline.render.lessons.page import Block, Equations, Section, operand, shown
+from fitline.text import number
 
 _METHODS = {
     "HC": "It lets each row's own residual e stand for that row's spread, and sums (pull × e)².",
