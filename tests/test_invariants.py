@@ -222,7 +222,8 @@ def test_a_later_pass_refuses_rows_that_changed(arrays):
 
 
 def test_no_whole_design_matrix_is_held(arrays):
-    tuning.load()  # so that importing Numba is not counted
+    tuning.load()
+    fl.ols("y ~ bs(z, 9)", DATA)  # so that importing Numba and SciPy is not counted
     tracemalloc.start()
     fl.ols(
         "y ~ (a + b + c + d)^3 + poly(a, 4):poly(b, 2):c:d + bs(a, 9):d:b",

@@ -29,7 +29,8 @@ READING = (
 )
 RUNNING = ("client", "threads", "block_rows")
 SAMPLE = ("weights", "weight_type", "where", "drop_infinite")
-ERRORS = ("se", "cluster", "time", "lags", "prewhiten", "adjust", "smallest_g")
+NEWEY_WEST = ("lags", "prewhiten", "adjust")
+ERRORS = ("se", "cluster", "time", "smallest_g", *NEWEY_WEST)
 PENALTY = ("alpha", "standardize", "folds", "rule", "cluster", "time", "seed")
 OPTIONS_OF = {
     "ols": (*SAMPLE, *ERRORS, "keep_singletons", "by"),

@@ -80,9 +80,10 @@ class Levels:
     def _table(self) -> tuple[int, np.ndarray] | None:
         """The least level, and positions by distance from it, ending in -1 for other values."""
         whole = _whole(self.numbers)
-        if whole is None or (span := int(whole.max()) - int(whole.min())) > min(
-            DENSEST_RANGE, 1000 * len(whole)
-        ):
+        if whole is None:
+            return None
+        span = int(whole.max()) - int(whole.min())
+        if span > min(DENSEST_RANGE, 1000 * len(whole)):
             return None
         table = np.full(span + 2, -1, np.int32)
         table[whole - whole.min()] = np.arange(len(whole))
@@ -138,9 +139,8 @@ class Seen:
         if self.labels is None:
             return Levels(kind, numbers=self._values())
         texts = self._texts()
-        return Levels(
-            "text", tuple(sorted(texts) if order is None else filter(texts.__contains__, order))
-        )
+        ordered = sorted(texts) if order is None else [text for text in order if text in texts]
+        return Levels("text", tuple(ordered))
 
 
 @dataclass(frozen=True, eq=False)

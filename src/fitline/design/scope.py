@@ -7,6 +7,7 @@ from typing import Any, Protocol
 
 import numpy as np
 
+from fitline.design import conditions
 from fitline.design.transforms import apply_transform
 from fitline.errors import FormulaError
 from fitline.formula.expressions import COMPARISONS, Expression
@@ -15,8 +16,6 @@ from fitline.numerics.extended import extended, rounded
 from fitline.sources.table import Coded, Column
 
 _ARITHMETIC = {"+": operator.add, "-": operator.sub, "*": operator.mul, "/": operator.truediv}
-_ORDERINGS = (operator.eq, operator.ne, operator.lt, operator.le, operator.gt, operator.ge)
-_COMPARE = dict(zip(COMPARISONS, _ORDERINGS, strict=True))
 _WHOLE_VARIABLES = (*BASES, "C", "offset")  # they cannot stand inside another expression
 
 
@@ -55,21 +54,11 @@ class Scope:
         if name in ("I", "C"):
             return kinds[0]
         if name in ("in", "not in"):
-            for member in value:
-                self.kind_of(_equality(expression, member))
+            members = {"text" if isinstance(member, str) else "number" for member in value}
+            conditions.require_comparable(expression, "==", [*kinds, *members])
             return "boolean"
         if name == "chain" and value[0] in COMPARISONS:
-            if (
-                "text" in kinds
-                and "date" not in kinds
-                and (kinds[0] != kinds[1] or value[0] not in ("==", "!="))
-            ):
-                raise FormulaError(
-                    f"In `{expression.text}`, text can only be compared with other text, by == or "
-                    "!=."
-                )
-            if set(kinds) == {"text", "date"}:
-                _days(operands[kinds.index("text")])
+            conditions.require_comparable(expression, value[0], kinds)
             return "boolean"
         if "text" in kinds:
             text = operands[kinds.index("text")].text
@@ -102,19 +91,22 @@ class Scope:
         if name == "row":
             return rows.numbers.astype(float)
         if name in ("in", "not in"):
-            found = np.max(
-                [self._compare(_equality(expression, member), rows) for member in value], axis=0
-            )
+            (subject,) = expression.operands
+            members = [self._beside(subject, member) for member in value]
+            found = conditions.among(self.values(subject, rows), members)
             return found if name == "in" else 1 - found
         if name == "chain" and value[0] in COMPARISONS:
-            return self._compare(expression, rows)
+            left, right = expression.operands
+            return conditions.compare(
+                value[0], self._side(left, right, rows), self._side(right, left, rows)
+            )
         first, *others = (self._evaluate(operand, rows, exact) for operand in expression.operands)
         if name in ("I", "offset"):
             return first
         if name == "negative":
             return -first
         if name == "not":
-            return 1 - _truth(first)
+            return 1 - conditions.truth(first)
         if name in ELEMENTWISE:
             return getattr(np, name)(rounded(first))
         first = extended(first) if exact else first
@@ -124,59 +116,21 @@ class Scope:
             first = _combine(symbol, first, other)
         return first
 
-    def _compare(self, comparison: Expression, rows: HasColumns) -> Any:
-        compare, sides = _COMPARE[comparison.value[0]], comparison.operands
-        kinds = [self.kind_of(side) for side in sides]
-        values = [
-            _days(side)
-            if kind == "text" and "date" in kinds
-            else side.value
-            if side.operator == "constant"
-            else self.values(side, rows)
-            for side, kind in zip(sides, kinds, strict=True)
-        ]
-        missing = [
-            value.codes < 0 if isinstance(value, Coded) else value != value for value in values
-        ]
-        coded = [value for value in values if isinstance(value, Coded)]
-        if len(coded) == 1:  # compare each label once, not each row
-            text = next(value for value in values if isinstance(value, str))
-            holds = np.array([*(compare(label, text) for label in coded[0].labels), False])[
-                coded[0].codes
-            ]
-        elif coded:
-            holds = compare(*(np.array([*side.labels, ""], object)[side.codes] for side in coded))
-        else:
-            holds = compare(*values)
-        return np.where(missing[0] | missing[1], np.nan, holds)
+    def _side(self, side: Expression, other: Expression, rows: HasColumns) -> Any:
+        """One side of a comparison, in its own type, so that long identifiers are not rounded."""
+        return self._beside(
+            other, side.value if side.operator == "constant" else self.values(side, rows)
+        )
 
-
-def _equality(membership: Expression, member: Any) -> Expression:
-    constant = Expression("constant", member, (), repr(member))
-    return Expression("chain", ("==",), (membership.operands[0], constant), membership.text)
-
-
-def _days(text: Expression) -> float:
-    try:
-        return float((np.datetime64(text.value) - np.datetime64(0, "D")) / np.timedelta64(1, "D"))
-    except (ValueError, TypeError):
-        raise FormulaError(
-            f'{text.text} is compared with a date, so write it as "2024-12-31".'
-        ) from None
-
-
-def _truth(values: Any) -> Any:
-    return np.abs(np.sign(rounded(values)))
+    def _beside(self, other: Expression, value: Any) -> Any:
+        is_date = isinstance(value, str | Coded) and self.kind_of(other) == "date"
+        return conditions.days(value) if is_date else value
 
 
 def _combine(symbol: str, left: Any, right: Any) -> Any:
     if symbol in _ARITHMETIC:
         return _ARITHMETIC[symbol](left, right)
-    if symbol == "^":
-        return _power(left, rounded(right))
-    # A missing operand leaves the answer missing, unless the other one settles it.
-    left, right, settling = _truth(left), _truth(right), float(symbol == "|")
-    return np.where((left == settling) | (right == settling), settling, left * right)
+    return _power(left, rounded(right)) if symbol == "^" else conditions.join(symbol, left, right)
 
 
 def _power(base: Any, exponent: Any) -> Any:

@@ -53,8 +53,7 @@ class Case:
 
     @property
     def effects(self) -> list[Grouping]:
-        absorbed = self.estimate.absorbed
-        return [effect.grouping for effect in absorbed.effects] if absorbed else []
+        return self.estimate.effect_groupings
 
     @property
     def groupings(self) -> list[Grouping]:

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from fitline.design.design import Design
+from fitline.design.levels import Grouping
 from fitline.design.reader import changed_error
 from fitline.design.stream import Rows, Stream
 from fitline.engine import Reducer, together
@@ -180,6 +181,15 @@ class Estimate:
     def names(self) -> list[str]:
         """The estimable terms."""
         return [self.design.names[column] for column in self.solution.columns.tolist()]
+
+    @property
+    def effect_groupings(self) -> list[Grouping]:
+        return [effect.grouping for effect in self.absorbed.effects] if self.absorbed else []
+
+    @property
+    def transformed(self) -> bool:
+        """Whether Z is not simply the predictors: after instruments or GLS, new rows have no z."""
+        return self.joint_factor is not None or self.log_variance is not None
 
     @property
     def n_parameters(self) -> int:

@@ -22,10 +22,20 @@ ROW_TOLERANCE = 1e-11  # rows whose float64 residuals would be worse are taken i
 
 def least_squares(stream: Stream, options: Options, noise: Vector = None) -> Estimate:
     title = "Weighted least squares" if options.weights else "Ordinary least squares"
-    return estimate_from(reduce_rows(stream, stream.design.intercept, noise=noise), options, title)
+    return _estimate_from(reduce_rows(stream, stream.design.intercept, noise=noise), options, title)
 
 
-def estimate_from(reduction: Reduction, options: Options, title: str) -> Estimate:
+def mixed_least_squares(stream: Stream, options: Options, title: str, variance: float) -> Estimate:
+    """For rows mixed with one another, whose constant is mixed too and so cannot carry a shift.
+
+    `variance` is that of a new row's error, over σ².
+    """
+    reduction = reduce_rows(stream, stream.design.intercept, shifted=False)
+    log_variance = np.log(variance) * np.eye(1, stream.design.width)[0]
+    return replace(_estimate_from(reduction, options, title), log_variance=log_variance)
+
+
+def _estimate_from(reduction: Reduction, options: Options, title: str) -> Estimate:
     moments, triangle = reduction.moments, reduction.triangle
     stream, design = moments.stream, moments.stream.design
     with np.errstate(all="ignore"):  # a coefficient that overflows is refused below

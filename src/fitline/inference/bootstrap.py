@@ -38,22 +38,17 @@ def wild_bootstrap(
     estimate, (grouping,) = cluster_groupings(estimate, cluster)
     groups, solution = len(grouping), estimate.solution
     checked_level(level)
-    if not (isinstance(reps, int) and 2 / (1 - level) <= reps <= MOST_DRAWS / groups) or not (
-        isinstance(seed, int) and seed >= 0
-    ):
-        raise FitlineError(
-            f"With {groups:,} clusters, reps must be a whole number from {2 / (1 - level):.0f} to "
-            f"{MOST_DRAWS // groups:,}, and seed one from 0."
-        )
+    fewest, most = round(2 / (1 - level)), MOST_DRAWS // groups
+    if not (isinstance(reps, int) and fewest <= reps <= most):
+        raise FitlineError(f"With {groups:,} clusters, reps must be from {fewest:,} to {most:,}.")
+    if not (isinstance(seed, int) and seed >= 0):
+        raise FitlineError(f"seed must be a whole number from 0, not {seed!r}.")
     if groups * len(solution.coef) ** 2 > 10 * BATCH_VALUES:
         raise FitlineError(
             f"{groups:,} clusters and {len(solution.coef):,} coefficients are too many to "
             "bootstrap. Use CR3 errors."
         )
-    leverages, scores = (
-        np.concatenate(batches)
-        for batches in zip(*cluster_moments(estimate, grouping), strict=True)
-    )
+    leverages, scores = map(np.concatenate, zip(*cluster_moments(estimate, grouping), strict=True))
     draws = np.random.default_rng(seed).choice(WEBB if groups < 12 else [-1.0, 1.0], (reps, groups))
 
     rows = []
@@ -81,16 +76,12 @@ def _p_values(
     leaves the scores v_g s_g - H_g d. All of it is linear in δ, so one set of draws serves.
     """
     pulls = leverages @ a
-    moves = [draws @ part for part in (scores, pulls)]
-    fixed, varying = (
-        draws * (part @ a) - move @ pulls.T
-        for part, move in zip((scores, pulls), moves, strict=True)
-    )
-    constant, linear, square = (
-        np.einsum("ij,ij->i", u, v)
-        for u, v in [(fixed, fixed), (fixed, varying), (varying, varying)]
-    )
-    shift, slope, observed = moves[0] @ a, moves[1] @ a, ((scores @ a) ** 2).sum()
+    move, move_per_delta = draws @ scores, draws @ pulls
+    fixed = draws * (scores @ a) - move @ pulls.T
+    varying = draws * (pulls @ a) - move_per_delta @ pulls.T
+    constant, linear = np.vecdot(fixed, fixed), np.vecdot(fixed, varying)
+    square = np.vecdot(varying, varying)
+    shift, slope, observed = move @ a, move_per_delta @ a, ((scores @ a) ** 2).sum()
 
     def p_at(delta: float) -> float:
         variances = constant + 2 * delta * linear + delta**2 * square

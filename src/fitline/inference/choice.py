@@ -8,7 +8,7 @@ from fitline.inference.clusters import clustered
 from fitline.inference.covariance import Covariance, classical
 from fitline.inference.newey_west import newey_west
 from fitline.inference.robust import robust
-from fitline.request import Options
+from fitline.request import NEWEY_WEST, Options
 
 FEWEST_DEFAULT_CLUSTERS = 10  # an absorbed effect with fewer levels is not clustered on unasked
 
@@ -23,40 +23,29 @@ def standard_errors(estimate: Estimate, options: Options) -> Errors:
     kind, clusters = _resolved(estimate, options)
     if not (estimate.sigma > 0 and len(estimate.solution.coef)):
         # With no residuals every kind gives the same: zero, or undefined.
-        return Errors(
-            replace(
-                classical(estimate), kind=kind or "CR3", description="with no residuals to go on"
-            ),
-            None,
-        )
+        empty = replace(classical(estimate), description="with no residuals to go on")
+        return Errors(replace(empty, kind=kind or "CR3"), None)
     if kind == "classical":
         return Errors(classical(estimate), None)
     if kind is None or kind.startswith("CR"):
         return Errors(*clustered(estimate, clusters, kind, options.smallest_g))
     chosen = newey_west(estimate, options) if kind == "HAC" else robust(estimate, kind)
-    return Errors(
-        chosen, None if estimate.sample.weight_type == "sampling" else classical(estimate)
-    )
+    sampled = estimate.sample.weight_type == "sampling"
+    return Errors(chosen, None if sampled else classical(estimate))
 
 
 def _resolved(estimate: Estimate, options: Options) -> tuple[str | None, tuple[str, ...]]:
     """The kind (None leaves it to the number of clusters) and the cluster variables."""
-    kind, clusters = options.se, options.cluster
-    effects = [effect.grouping for effect in estimate.absorbed.effects] if estimate.absorbed else []
-    for_hac = [
-        name for name in ("lags", "prewhiten", "adjust") if getattr(options, name) is not None
-    ]
+    kind, clusters, effects = options.se, options.cluster, estimate.effect_groupings
+    for_hac = [name for name in NEWEY_WEST if getattr(options, name) is not None]
     if kind is None and for_hac and not clusters:
         kind = "HAC"
     if for_hac and kind != "HAC":
         raise FitlineError(
             f"{for_hac[0]} applies only to Newey-West errors, which se='HAC' (--se HAC) gives."
         )
-    if (
-        kind is None
-        and not clusters
-        and not (effects and len(effects[0]) >= FEWEST_DEFAULT_CLUSTERS)
-    ):
+    has_units = effects and len(effects[0]) >= FEWEST_DEFAULT_CLUSTERS
+    if kind is None and not (clusters or has_units):
         kind = "HC1" if len(effects) > 1 else "HC3"
     if not clusters and (kind is None or kind.startswith("CR")):
         if not effects:

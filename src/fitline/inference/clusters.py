@@ -22,6 +22,15 @@ MOST_WAYS = 5
 BATCH_VALUES = 6_000_000  # of the clusters' k x k matrices held at once
 
 
+CORRECTIONS = {
+    "CR0": "with no small-sample correction",
+    "CR1": "scaled by G/(G-1) (n-1)/(n-k)",
+    "CR2": "each cluster's residuals corrected for its leverage",
+    "CR3": "leaving out one cluster at a time",
+}
+POWERS = {"CR2": 0.5, "CR3": 1.0}  # of (I - H)⁻¹, by which a cluster's residuals are corrected
+
+
 class _Part(NamedTuple):
     """One-way meats on one combination of the cluster variables."""
 
@@ -35,64 +44,51 @@ class _Part(NamedTuple):
 def clustered(
     estimate: Estimate, names: Sequence[str], kind: str | None, smallest_g: bool | None
 ) -> tuple[Covariance, Covariance | None]:
-    """The errors of the given or default kind, and the CR1 errors if those differ.
-
-    With several variables the meats combine by inclusion and exclusion: M₁ + M₂ - M₁₂.
-    """
+    """The errors of the given or default kind, and the CR1 errors if those differ."""
     if len(names) > MOST_WAYS:
         raise FitlineError(f"At most {MOST_WAYS} cluster variables can be given, not {len(names)}.")
     estimate, ways = cluster_groupings(estimate, names)
-    counts = [len(way) for way in ways]
-    chosen = kind or ("CR3" if min(counts) < FEW_CLUSTERS else "CR1")
-    parts = []
-    for size in range(1, len(ways) + 1):
-        for subset in combinations(ways, size):
-            grouping = _crossed(estimate, subset)
-            corrected = chosen in ("CR2", "CR3") and (
-                kind is not None or len(grouping) < FEW_CLUSTERS
-            )
-            power = {"CR2": 0.5, "CR3": 1.0}[chosen] if corrected else 0.0
-            parts.append(
-                _Part((-1) ** (size + 1), len(grouping), *_one_way(estimate, grouping, power))
-            )
-
+    counts, parts = [len(way) for way in ways], list(_parts(estimate, ways, kind))
     smallest_g = bool(estimate.absorbed) if smallest_g is None else smallest_g
     n, k = estimate.sample.n, _counted_parameters(estimate, ways)
     by = listed(f"{way.name} ({counted(len(way), 'cluster')})" for way in ways)
 
+    def meat_of(part: _Part, kind: str) -> np.ndarray:
+        if kind in POWERS and part.corrected is not None:
+            return part.corrected
+        g = min(counts) if smallest_g else part.clusters
+        return part.plain if kind == "CR0" else part.plain * g / (g - 1) * (n - 1) / (n - k)
+
     def assemble(kind: str) -> Covariance:
-        meat = np.zeros_like(parts[0].plain)
-        for part in parts:
-            g = min(counts) if smallest_g else part.clusters
-            factor = 1 if kind == "CR0" else g / (g - 1) * (n - 1) / (n - k)
-            own = part.corrected if kind in ("CR2", "CR3") else None
-            meat += part.sign * (factor * part.plain if own is None else own)
-        blinds = [part.blind for part in parts if part.blind is not None and kind in ("CR2", "CR3")]
-        which_g = (
-            "" if len(ways) == 1 else ", G the smallest count" if smallest_g else " in each part"
-        )
-        correction = {
-            "CR0": "with no small-sample correction",
-            "CR1": f"scaled by G/(G-1) (n-1)/(n-k){which_g}",
-            "CR2": "each cluster's residuals corrected for its leverage",
-            "CR3": "leaving out one cluster at a time",
-        }[kind]
+        meat = np.sum([part.sign * meat_of(part, kind) for part in parts], axis=0)
+        blinds = [part.blind for part in parts if part.blind is not None and kind in POWERS]
         blind = np.sum(blinds, axis=0) if blinds else None
-        found = Covariance(
-            kind, meat, min(counts) - 1, f"clustered by {by}, {correction}", blind, (), tuple(names)
-        )
+        description = f"clustered by {by}, {CORRECTIONS[kind]}"
+        if kind == "CR1" and len(ways) > 1:
+            description += ", G the smallest count" if smallest_g else " in each part"
+        found = Covariance(kind, meat, min(counts) - 1, description, blind, cluster=tuple(names))
         return _with_notes(found, estimate, counts)
 
+    chosen = kind or _default_kind(min(counts))
     return assemble(chosen), None if chosen == "CR1" else assemble("CR1")
+
+
+def _default_kind(clusters: int) -> str:
+    return "CR3" if clusters < FEW_CLUSTERS else "CR1"
+
+
+def _parts(estimate: Estimate, ways: Sequence[Grouping], kind: str | None) -> Iterator[_Part]:
+    """Several variables combine by inclusion and exclusion: M₁ + M₂ - M₁₂."""
+    for size in range(1, len(ways) + 1):
+        for subset in combinations(ways, size):
+            grouping = _crossed(estimate, subset)
+            power = POWERS.get(kind or _default_kind(len(grouping)), 0.0)
+            yield _Part((-1) ** (size + 1), len(grouping), *_one_way(estimate, grouping, power))
 
 
 def cluster_groupings(estimate: Estimate, names: Sequence[str]) -> tuple[Estimate, list[Grouping]]:
     """The estimate with the cluster columns at hand, and the clusters of each."""
-    known = (
-        {e.grouping.name: e.grouping for e in estimate.absorbed.effects}
-        if estimate.absorbed
-        else {}
-    )
+    known = {grouping.name: grouping for grouping in estimate.effect_groupings}
     if new := [name for name in names if name not in known]:
         estimate = estimate.over(estimate.stream.having(new))
         learned = estimate.stream.reader.levels(new)
@@ -118,14 +114,12 @@ def _counted_parameters(estimate: Estimate, ways: Sequence[Grouping]) -> int:
     """k for CR1. As in fixest, an absorbed effect nested within a cluster variable is free."""
 
     def nested(effect: Grouping, way: Grouping) -> bool:
-        return effect is way or (
-            len(effect) >= len(way) and len(_crossed(estimate, [effect, way])) == len(effect)
-        )
+        if len(effect) < len(way):
+            return False
+        return effect is way or len(_crossed(estimate, [effect, way])) == len(effect)
 
-    effects = [effect.grouping for effect in estimate.absorbed.effects] if estimate.absorbed else []
-    return estimate.n_parameters - sum(
-        len(e) - 1 for e in effects if any(nested(e, way) for way in ways)
-    )
+    free = [e for e in estimate.effect_groupings if any(nested(e, way) for way in ways)]
+    return estimate.n_parameters - sum(len(effect) - 1 for effect in free)
 
 
 def _one_way(
@@ -172,28 +166,20 @@ def cluster_moments(
 
         def step(block: Residuals, first: int = first, count: int = count) -> Any:
             codes = group_codes(grouping, block.rows.kept) - first
-            rows = (
-                slice(None)
-                if count == len(grouping)
-                else np.flatnonzero((codes >= 0) & (codes < count))
-            )
+            in_batch = (codes >= 0) & (codes < count)
+            rows = slice(None) if in_batch.all() else np.flatnonzero(in_batch)
+            columns = Matrix([*block.z, block.e])[rows]
             root = None if block.counts is None else np.sqrt(block.counts[rows])
-            return group_cross_products(
-                Matrix([*block.z, block.e])[rows], codes[rows], count, root=root
-            )
+            return group_cross_products(columns, codes[rows], count, root=root)
 
         products = estimate.fold(Reducer(step))
         yield products[:, :-1, :-1], products[:, :-1, -1]
 
 
 def _with_notes(covariance: Covariance, estimate: Estimate, counts: list[int]) -> Covariance:
-    notes = []
-    if len(counts) > 1 and np.linalg.eigvalsh(covariance.meat).min(initial=0) < -1e-10 * np.abs(
-        covariance.meat
-    ).max(initial=0):
-        covariance = replace(
-            covariance, meat=_repaired(covariance.meat, estimate.solution.loadings)
-        )
+    notes, meat = [], covariance.meat
+    if len(counts) > 1 and np.linalg.eigvalsh(meat)[0] < -1e-10 * np.abs(meat).max():
+        covariance = replace(covariance, meat=_repaired(meat, estimate.solution.loadings))
         notes.append(
             f"The clustered covariance had a negative variance, as it can with few clusters "
             f"({listed(counts)}). It was repaired by setting its negative eigenvalues to zero."

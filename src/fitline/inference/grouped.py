@@ -21,7 +21,7 @@ from fitline.inference.robust import CORRECTIONS, leverage_divisor
 from fitline.inference.statistics import statistics
 from fitline.numerics.groups import group_cross_products
 from fitline.numerics.matrix import Matrix
-from fitline.request import Request
+from fitline.request import NEWEY_WEST, Request
 from fitline.sources import Block
 
 MOST_VALUES = 200_000_000  # groups times columns squared
@@ -71,7 +71,7 @@ def fit_groups(stream: Stream, request: Request) -> tuple[GroupResults, Sample, 
     results = GroupResults.blank(grouping, n, stream.design.model_width)
 
     kind = options.se or ("" if options.cluster else "HC3")
-    for_hac = (options.lags, options.prewhiten, options.adjust) != (None, None, None)
+    for_hac = any(getattr(options, name) is not None for name in NEWEY_WEST)
     special = (
         for_hac or formula.absorbed or formula.instruments or options.weight_type != "precision"
     )

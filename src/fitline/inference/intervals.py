@@ -63,18 +63,18 @@ def learn_reach(estimate: Estimate) -> Reach:
 
     columns, leverages, squares = estimate.fold(Reducer(step))
     loo_rmse = float(estimate.sigma * np.sqrt(squares / estimate.sample.weight_total))
-    if formula.instruments or len(formula.absorbed) > 1 or estimate.log_variance is not None:
+    if estimate.transformed or len(formula.absorbed) > 1:
         loo_rmse = np.nan  # e/(1 - h) is the leave-one-out error only with the full leverage
     leverage = np.inf if formula.instruments else float(leverages.high)
     return Reach(columns, leverage, loo_rmse, _islands(estimate))
 
 
 def _islands(estimate: Estimate) -> tuple[np.ndarray, ...]:
-    if not estimate.absorbed or len(estimate.absorbed.effects) < 2:
+    groupings = estimate.effect_groupings
+    if len(groupings) < 2:
         return ()
     from fitline.numerics.absorbing import islands
 
-    groupings = [effect.grouping for effect in estimate.absorbed.effects]
     cells = read_cells(estimate.stream.reader, groupings)
     return tuple(islands(cells.codes, [len(grouping) for grouping in groupings]))
 

@@ -23,15 +23,11 @@ def nested_test(one: Estimate, other: Estimate) -> FTest:
             f"`{small.design.text}` is not nested in `{large.design.text}`, so an F test cannot "
             "compare them."
         )
-    f = (
-        max((misfits[0] / misfits[1]) ** 2 - 1, 0) * large.df_resid / extra
-        if large.sigma > 0
-        else np.nan
-    )
+    f, df = np.nan, large.df_resid
+    if large.sigma > 0:
+        f = max((misfits[0] / misfits[1]) ** 2 - 1, 0) * df / extra
     hypothesis = f"{small.design.text} against {large.design.text}"
-    return FTest(
-        hypothesis, f, extra, large.df_resid, float(f_p(f, extra, large.df_resid)), "classical"
-    )
+    return FTest(hypothesis, f, extra, df, float(f_p(f, extra, df)), "classical")
 
 
 def _require_comparable(small: Estimate, large: Estimate) -> None:
@@ -47,38 +43,31 @@ def _require_comparable(small: Estimate, large: Estimate) -> None:
         )
     if a.weight_type != b.weight_type or not isclose(a.weight_total, b.weight_total, rel_tol=1e-10):
         raise FitlineError("The two fits have different weights, so an F test cannot compare them.")
-    if small.log_variance is large.log_variance is None and _totals_differ(small, large):
-        raise FitlineError(
-            "The two fits used different rows: their responses do not hold the same values."
-        )
-    if a.weight_type == "sampling" or any(
-        e.design.formula.instruments or e.log_variance is not None for e in (small, large)
-    ):
+    if a.weight_type == "sampling" or small.transformed or large.transformed:
         raise FitlineError(
             "This F test holds only for least squares with precision or frequency weights. Use "
             "fit.test instead."
         )
+    if _totals_differ(small, large):
+        raise FitlineError("The two fits used different rows: their responses differ.")
 
 
 def _totals_differ(small: Estimate, large: Estimate) -> bool:
     """Whether two total sums of squares that ought to be the same are not."""
-    kinds = {
-        (e.design.formula.offsets, e.absorbed is None and e.solution.constant is None)
-        for e in (small, large)
-    }
+    kinds = {(e.design.formula.offsets, _spans_constant(e)) for e in (small, large)}
     one, other = ((e.absorbed or e.solution).total_length for e in (small, large))
     return len(kinds) == 1 and not isclose(one, other, rel_tol=1e-8)
 
 
+def _spans_constant(estimate: Estimate) -> bool:
+    return estimate.absorbed is not None or estimate.solution.constant is not None
+
+
 def _contains(large: Estimate, small: Estimate) -> bool:
-    """Whether the larger model's predictors can give the smaller's, judged from the two factors."""
+    """Whether the larger model's predictors can give the smaller's."""
     if not set(small.design.formula.absorbed) <= set(large.design.formula.absorbed):
         return False
-    if (
-        small.solution.constant is not None
-        and large.solution.constant is None
-        and not large.absorbed
-    ):
+    if _spans_constant(small) and not _spans_constant(large):
         return False
     same_target = small.design.formula.offsets == large.design.formula.offsets
     spans = [{frozenset(term.term) for term in e.design.terms} for e in (small, large)]

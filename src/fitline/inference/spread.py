@@ -6,6 +6,7 @@ its bends could be chance, so that equal spread gives the textbook interval.
 """
 
 from dataclasses import dataclass
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -36,9 +37,8 @@ class Spread:
         index, (x, y) = self.direction @ z, (self.knots, self.deviations)
         # Carry the slope at each end outwards, but never below half of that end's spread.
         below = np.maximum((y[1] - y[0]) / (x[1] - x[0]) * np.minimum(index - x[0], 0), -y[0] / 2)
-        above = np.maximum(
-            (y[-1] - y[-2]) / (x[-1] - x[-2]) * np.maximum(index - x[-1], 0), -y[-1] / 2
-        )
+        last_slope = (y[-1] - y[-2]) / (x[-1] - x[-2])
+        above = np.maximum(last_slope * np.maximum(index - x[-1], 0), -y[-1] / 2)
         return (np.interp(index, x, y) + below + above) ** 2
 
 
@@ -66,7 +66,7 @@ def learn_spread(estimate: Estimate, varying: bool) -> Spread:
         ones = np.ones(block.size)
         inverse_weights = ones if block.root is None or not weighted else block.root**-2
         smeared = np.exp(base * block.raw) if base else ones
-        columns = Matrix([ones, index, squares, squares**2, smeared, inverse_weights])
+        columns = Matrix(_Sums(ones, index, squares, squares**2, smeared, inverse_weights))
         return columns.group_sums(bins, BINS, root=None if weighted else block.rows.weights)
 
     histogram = estimate.fold(Reducer(step)) / typical
@@ -92,11 +92,8 @@ def _growth(estimate: Estimate, mean_weight: float | None) -> tuple[float, np.nd
         logs = np.log(_squares(block, mean_weight) + 0.02)  # tempered: a tiny residual says little
         root = np.ones(block.size) if block.root is None else block.root
         moments = np.array([block.total(root**2 * logs), block.total(root**2 * logs**2)])
-        return (
-            block.z @ times(block.counts, root * logs),
-            block.z @ times(block.counts, root),
-            moments,
-        )
+        weighted = times(block.counts, root)
+        return block.z @ (weighted * logs), block.z @ weighted, moments
 
     slopes, constant, (first, second) = estimate.fold(Reducer(step))
     weight, solution = estimate.sample.weight_total, estimate.solution
@@ -109,32 +106,42 @@ def _growth(estimate: Estimate, mean_weight: float | None) -> tuple[float, np.nd
     return mean, fitted - constant * (constant @ fitted) / weight, False
 
 
-def _curve(histogram: np.ndarray, direction: np.ndarray, varying: bool) -> Spread:
-    total = histogram.sum(axis=0)
-    wanted = int(np.clip(np.sqrt(total[0]) / 4, 2, MOST_GROUPS))
-    middles = histogram[:, 0].cumsum() - histogram[:, 0] / 2
-    groups = Matrix(histogram.T).group_sums(
-        np.minimum(middles * wanted / total[0], wanted - 1).astype(int), wanted
-    )
-    counts, index, squares, fourths, smeared, inverse_weights = groups[
-        (groups[:, 0] >= 5) & (groups[:, 2] > 0)
-    ].T
-    trust = 0.0
-    if varying and len(counts) > 1:
-        # Under equal spread each group's log variance has the variance (kurtosis - 1)/count.
-        logs, noise = (
-            np.log(squares / counts),
-            max(counts @ (fourths * counts / squares**2) / counts.sum() - 1, 2),
-        )
-        evidence = counts @ (logs - np.log(squares.sum() / counts.sum())) ** 2 / noise
-        trust = max(0.0, 1 - len(counts) / max(evidence, 1e-9))
+class _Sums(NamedTuple):
+    """Over the rows of each bin or group."""
+
+    count: Any
+    position: Any  # along the index
+    squares: Any
+    fourths: Any
+    smeared: Any  # exp(error), for a logged response
+    inverse_weights: Any
+
+
+def _curve(bins: np.ndarray, direction: np.ndarray, varying: bool) -> Spread:
+    whole, groups = _Sums(*bins.sum(axis=0)), _even_groups(bins)
+    trust = _trust(groups) if varying and len(groups.count) > 1 else 0.0
     if not trust:
-        return Spread(
-            direction,
-            np.zeros(1),
-            np.ones(1),
-            float(np.log(total[4] / total[0]) * total[0] / total[5]),
-        )
-    variances = trust * squares / counts + (1 - trust)
-    smearing = counts @ np.log(smeared / counts) / (variances @ inverse_weights)
-    return Spread(direction, index / counts, np.sqrt(variances), float(smearing))
+        smearing = np.log(whole.smeared / whole.count) * whole.count / whole.inverse_weights
+        return Spread(direction, np.zeros(1), np.ones(1), float(smearing))
+    variances = trust * groups.squares / groups.count + (1 - trust)
+    lifts = groups.count @ np.log(groups.smeared / groups.count)
+    smearing = lifts / (variances @ groups.inverse_weights)
+    return Spread(direction, groups.position / groups.count, np.sqrt(variances), float(smearing))
+
+
+def _even_groups(bins: np.ndarray) -> _Sums:
+    """Neighbouring bins joined into about √n/4 groups of equal count."""
+    counts = bins[:, 0]
+    wanted = int(np.clip(np.sqrt(counts.sum()) / 4, 2, MOST_GROUPS))
+    shares = (counts.cumsum() - counts / 2) / counts.sum()
+    groups = Matrix(bins.T).group_sums(np.minimum(shares * wanted, wanted - 1).astype(int), wanted)
+    found = _Sums(*groups.T)
+    return _Sums(*groups[(found.count >= 5) & (found.squares > 0)].T)
+
+
+def _trust(groups: _Sums) -> float:
+    """1 - G/χ², where under equal spread a log variance has the variance (kurtosis - 1)/count."""
+    count, variances = groups.count, groups.squares / groups.count
+    kurtosis = np.average(groups.fourths / count / variances**2, weights=count)
+    gaps = np.log(variances / np.average(variances, weights=count))
+    return max(0.0, 1 - len(count) * max(kurtosis - 1, 2) / max(count @ gaps**2, 1e-9))

@@ -1,6 +1,7 @@
 """How well a model fits."""
 
 from dataclasses import dataclass, field, replace
+from math import inf, log, pi
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -45,16 +46,13 @@ class Stats:
     def __getattr__(self, name: str) -> float:
         figures = self.__dict__.get("figures", {})
         if name not in figures:
-            raise AttributeError(
-                "This fit has no statistic "
-                f"`{name}`.{did_you_mean(name, [*self.__dict__, *figures])}"
-            )
+            hint = did_you_mean(name, [*self.__dict__, *figures])
+            raise AttributeError(f"This fit has no statistic `{name}`.{hint}")
         return figures[name]
 
     def to_dict(self) -> dict[str, Any]:
-        return {
-            name: value for name, value in vars(self).items() if name != "figures"
-        } | self.figures
+        common = {name: value for name, value in vars(self).items() if name != "figures"}
+        return common | self.figures
 
 
 class Misses(NamedTuple):
@@ -74,51 +72,40 @@ class Misses(NamedTuple):
 
     def means(self, unit: float = 1.0) -> dict[str, float]:
         """MAE, MSE, RMSE and MAPE. MAPE is undefined if any response is zero."""
-        rmse, mape = (
-            float(unit * np.sqrt(self.squared / self.weight)),
-            float(100 * unit * self.relative / self.weight),
-        )
-        return {
-            "mae": float(unit * self.absolute / self.weight),
-            "mse": rmse * rmse,
-            "rmse": rmse,
-            "mape": mape if np.isfinite(mape) else NAN,
-        }
+        mae = float(unit * self.absolute / self.weight)
+        rmse = float(unit * np.sqrt(self.squared / self.weight))
+        mape = float(100 * unit * self.relative / self.weight)
+        return {"mae": mae, "mse": rmse * rmse, "rmse": rmse, "mape": mape if mape < inf else NAN}
 
 
 def row_statistics(estimate: Estimate) -> dict[str, float]:
     """The statistics that take a pass over the rows."""
-    precision = estimate.sample.weight_type in (None, "precision")
-    weighted = estimate.sample.weight_type is not None  # by the user, and not only by GLS
+    weight_type = estimate.sample.weight_type  # None for the weights that GLS finds itself
 
     def step(block: Residuals) -> tuple[Misses, float]:
-        rows = block.rows
-        log_weights = np.log(rows.weights).sum() if precision and rows.weights is not None else 0.0
-        return Misses.of(
-            block.raw / block.unit, rows.response, rows.weights if weighted else None
-        ), log_weights
+        response, weights = block.rows.response, block.rows.weights
+        misses = Misses.of(block.raw / block.unit, response, weights if weight_type else None)
+        return misses, 0.0 if weights is None or weight_type == "frequency" else np.log(
+            weights
+        ).sum()
 
     misses, log_weights = estimate.fold(Reducer(step))
-    means = misses.means(estimate.sigma if estimate.sigma > 0 else 1.0)
-    if (
-        not estimate.sigma > 0
-        or estimate.sample.weight_type == "sampling"
-        or estimate.design.formula.instruments
-    ):
-        return means
-    # The Gaussian likelihood at its maximum. As in R, σ counts as a parameter.
-    n, k = (
-        estimate.sample.n,
-        estimate.n_parameters + 1 + estimate.figures.get("error_parameters", 0),
+    if not estimate.sigma > 0:
+        return misses.means()
+    has_likelihood = weight_type != "sampling" and not estimate.design.formula.instruments
+    return misses.means(estimate.sigma) | (
+        _likelihood(estimate, log_weights) if has_likelihood else {}
     )
-    log_variance = 2 * np.log(estimate.solution.residual_length) - np.log(n)
-    log_determinant = estimate.figures.get("log_determinant", 0.0) - log_weights
-    loglik = float(-(n * (np.log(2 * np.pi) + log_variance + 1) + log_determinant) / 2)
-    return means | {
-        "loglik": loglik,
-        "aic": 2 * k - 2 * loglik,
-        "bic": float(k * np.log(n) - 2 * loglik),
-    }
+
+
+def _likelihood(estimate: Estimate, log_weights: float) -> dict[str, float]:
+    """log L = -(n log(2π RSS/n) + n + log|Ω|)/2. As in R, σ counts as a parameter."""
+    n = estimate.sample.n
+    k = estimate.n_parameters + 1 + estimate.figures.get("error_parameters", 0)
+    log_variance = 2 * log(estimate.solution.residual_length) - log(n)
+    log_determinant = estimate.figures.get("log_determinant", 0.0) - float(log_weights)
+    loglik = -(n * (log(2 * pi) + log_variance + 1) + log_determinant) / 2
+    return {"loglik": loglik, "aic": 2 * k - 2 * loglik, "bic": k * log(n) - 2 * loglik}
 
 
 def statistics(estimate: Estimate, covariance: Covariance, from_rows: dict[str, float]) -> Stats:
@@ -170,14 +157,8 @@ def typical_weight(estimate: Estimate) -> float:
 def standardising_factors(estimate: Estimate) -> np.ndarray:
     """sd(x)/sd(y) for each coefficient, which puts it in standard deviations."""
     solution = estimate.solution
-    if (
-        estimate.design.intercept
-        and not estimate.design.formula.instruments
-        and estimate.log_variance is None
-    ):
+    if estimate.design.intercept and not estimate.transformed:
         spreads = np.append(lengths(solution.r[1:, :-1]), solution.total_length)
     else:  # the factor does not hold the columns' own spreads
         spreads = cross_products(replace(estimate.stream, steps=(), exact=False)).spreads()
-    return (
-        spreads[solution.columns] / spreads[-1] if spreads[-1] else np.full(len(solution.coef), NAN)
-    )
+    return spreads[solution.columns] / (spreads[-1] or NAN)

@@ -72,7 +72,7 @@ class Inference:
     def of(estimate: Estimate, covariance: Covariance) -> "Inference":
         table = coefficient_columns(estimate, covariance, LEVEL)
         estimable = estimate.solution.columns - (not estimate.design.intercept)
-        columns = {name: table[name][estimable] for name in NUMBERS}
+        columns = {name: np.array(table[name], float)[estimable] for name in NUMBERS}
         return Inference(covariance, t_critical(LEVEL, covariance.df), columns)
 
     def row(self, term: int) -> dict[str, float]:

@@ -162,6 +162,8 @@ class Model(ABC):
     def to_dict(self, check: bool = True) -> dict[str, Any]:
         """The results as plain data, with None for what is undefined."""
         found = {"method": self.request.method, "formula": self.formula, **self._described()}
+        weights = self.request.options.weights
+        found["weights"] = weights and {"column": weights, "type": self.sample.weight_type}
         found |= {"coef": self.coef, "stats": self.stats.to_dict(), "notes": self.notes}
         return strict(found | (self.check().to_dict() if check else {}))
 

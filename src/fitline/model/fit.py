@@ -73,13 +73,8 @@ class Fit(Model):
     @property
     def se(self) -> dict[str, float]:
         """The standard error of each estimable term; NaN where undefined."""
-        return dict(
-            zip(
-                self.estimate.names,
-                self.errors.chosen.std_errors(self.estimate).tolist(),
-                strict=True,
-            )
-        )
+        errors = self.errors.chosen.std_errors(self.estimate)
+        return dict(zip(self.estimate.names, errors.tolist(), strict=True))
 
     @property
     def vcov(self) -> np.ndarray:
@@ -234,44 +229,31 @@ class Fit(Model):
         estimate, chosen, conventional = self.estimate, self.errors.chosen, self.errors.conventional
         columns = coefficient_columns(estimate, chosen, 0.95)
         if conventional:
-            columns["conventional_error"] = coefficient_columns(estimate, conventional, 0.95)[
-                "std_error"
-            ]
-        effects = estimate.absorbed.effects if estimate.absorbed else ()
+            beside = coefficient_columns(estimate, conventional, 0.95)
+            columns["conventional_error"] = beside["std_error"]
+        rows = zip(*columns.values(), strict=True)
+        tests = self.instrument_tests().to_dicts() if self.design.formula.instruments else []
         return {
             "title": estimate.title,
             "se": self.se,
-            "terms": [
-                dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)
-            ],
+            "terms": [dict(zip(columns, row, strict=True)) for row in rows],
             "errors": {
                 "kind": chosen.kind,
                 "df": chosen.df,
                 "description": chosen.description,
                 "conventional": conventional and conventional.kind,
             },
-            "weights": self.request.options.weights
-            and {"column": self.request.options.weights, "type": estimate.sample.weight_type},
-            "absorbed": {effect.grouping.name: len(effect.grouping) for effect in effects},
-            "instrument_tests": self.instrument_tests().to_dicts()
-            if self.design.formula.instruments
-            else [],
+            "absorbed": {effect.name: len(effect) for effect in estimate.effect_groupings},
+            "instrument_tests": tests,
             "precision": estimate.solution.precision,
         }
 
     def _predictor(self, level: float, original_units: bool) -> Predict:
         estimate, chosen = self.estimate, self.errors.chosen
         checked_level(level)
-        # Instruments and GLS work in coordinates that new rows do not have.
-        varying = (
-            chosen.kind != "classical"
-            and not self.design.formula.instruments
-            and estimate.log_variance is None
-        )
-        reach, spread = (
-            self._once("reach", learn_reach),
-            self._once("spread", partial(learn_spread, varying=varying)),
-        )
+        varying = chosen.kind != "classical" and not estimate.transformed
+        reach = self._once("reach", learn_reach)
+        spread = self._once("spread", partial(learn_spread, varying=varying))
         return Predictor(self._rowless, chosen, reach, spread, level, original_units)
 
     def _mean(self) -> Callable[[Kept], np.ndarray]:

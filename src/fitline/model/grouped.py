@@ -199,7 +199,7 @@ class GroupedFit(Model):
             group = self.groups[position // per_group]
             row |= {"group": group, "term": f"{group}: {row['term']}"}
         df = self.results.df[~np.isnan(self.results.df)]
-        weights, by = self.request.options.weights, self.results.grouping.name
+        by = self.results.grouping.name
         return {
             "title": f"Least squares in {counted(len(self), 'group')} of {by}",
             "se": self.se,
@@ -211,7 +211,6 @@ class GroupedFit(Model):
                 "conventional": None,
                 "fewest_df": True,
             },
-            "weights": weights and {"column": weights, "type": self.sample.weight_type},
         }
 
     @lazy

@@ -211,13 +211,11 @@ class PenalisedFit(WithoutInference, Model):
         return self.computed.checkup
 
     def _described(self) -> dict[str, Any]:
-        weights = self.request.options.weights
         return {
             "title": TITLES[self.request.method],
             "se": {},
             "terms": self._terms(),
             "errors": None,
-            "weights": weights and {"column": weights, "type": self.sample.weight_type},
         }
 
     def _predictor(self, level: float, original_units: bool) -> Predict:

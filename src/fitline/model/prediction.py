@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -48,17 +49,16 @@ def predictions(
 
     `weight` is a column or a number. By default it is the fit's precision weights, if present.
     """
-    if (
-        weight is not None
-        and not isinstance(weight, str)
-        and not (isinstance(weight, int | float) and 0 < weight < np.inf)
-    ):
-        raise DataError(f"weights must be a positive number or a column's name, not {weight!r}.")
-    own = request.options.weights if request.options.weight_type == "precision" else None
-    named = weight if isinstance(weight, str) else own if weight is None else None
-    reader, weights = _open(
-        design, request, source, reading, [], named, required=isinstance(weight, str)
-    )
+    named, is_given = weight, isinstance(weight, str)
+    if weight is None and request.options.weight_type == "precision":
+        named = request.options.weights
+    elif not (weight is None or is_given):
+        if not (isinstance(weight, Real) and 0 < float(weight) < np.inf):
+            raise DataError(
+                f"weights must be a positive number or a column's name, not {weight!r}."
+            )
+        named = None
+    reader, weights = _open(design, request, source, reading, [], named, required=is_given)
     screen = reader.screen
 
     def step(block: Block) -> dict[str, np.ndarray]:
@@ -75,17 +75,18 @@ def predictions(
             whole[COLUMNS.index(name), slice(None) if kept.index is None else kept.index] = values
         return dict(zip(COLUMNS, whole, strict=True))
 
-    blocks = (
-        reader.engine.map(step, reader.table, design.model_width + len(COLUMNS))
-        if reader.table.n_rows
-        else [dict.fromkeys(COLUMNS, np.empty(0))]
+    if not reader.table.n_rows:
+        yield _frame(dict.fromkeys(COLUMNS, np.empty(0)))
+        return
+    yield from map(_frame, reader.engine.map(step, reader.table, design.model_width + len(COLUMNS)))
+
+
+def _frame(columns: dict[str, np.ndarray]) -> pl.DataFrame:
+    *numbers, extrapolated = (
+        pl.Series(name, columns[name], nan_to_null=missing_in(columns[name]) is not None)
+        for name in COLUMNS
     )
-    for columns in blocks:
-        series = [
-            pl.Series(name, columns[name], nan_to_null=missing_in(columns[name]) is not None)
-            for name in COLUMNS
-        ]
-        yield pl.DataFrame([*series[:-1], series[-1].cast(pl.Boolean)])
+    return pl.DataFrame([*numbers, extrapolated.cast(pl.Boolean)])
 
 
 def score(
@@ -100,27 +101,22 @@ def score(
     reader, weights = _open(
         design, request, source, reading, [response], request.options.weights, required=False
     )
-    screen = Screen(
-        design.scope,
-        (*reader.screen.required, *(weights.columns() if weights else ())),
-        weights=weights,
-        finite=reader.screen.finite,
-    )
+    required = (*reader.screen.required, *columns_of([weights]))
+    screen = replace(reader.screen, required=required, weights=weights)
 
     def step(kept: Kept) -> tuple[int, Misses, list[tuple[float, float, float]]]:
         observed, w = (
             np.asarray(design.scope.values(response, kept), float),
             screen.weights_of(kept),
         )
-        misses = Misses.of(observed - mean_of(kept), observed, w)
-        mean = np.average(observed, weights=w)
-        return (
-            kept.size,
-            misses,
-            [(misses.weight, mean, np.average((observed - mean) ** 2, weights=w))],
+        misses, mean = (
+            Misses.of(observed - mean_of(kept), observed, w),
+            np.average(observed, weights=w),
         )
+        variance = np.average((observed - mean) ** 2, weights=w)
+        return kept.size, misses, [(misses.weight, mean, variance)]
 
-    reader = Reader(reader.table, reader.engine, screen, reader.reopen)
+    reader = replace(reader, screen=screen)
     if not reader.table.n_rows or (state := reader.fold(Reducer(step), design.width)) is None:
         raise DataError(f"No row of {reader.table.name} is complete, so there is nothing to score.")
     n, misses, blocks = state

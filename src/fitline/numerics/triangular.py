@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from fitline.errors import DataError
 from fitline.numerics.extended import Extended
 
 EPSILON = float(np.finfo(float).eps)
@@ -49,14 +50,13 @@ class RankRule:
 
 def cholesky(products: np.ndarray) -> np.ndarray:
     """Upper triangular r with rᵀr = products, its diagonal raised if rounding left it singular."""
-    raised, lift = products, EPSILON
-    while True:
+    raised, diagonal = products, products.diagonal()
+    for step in range(1, 20):
         try:
             return np.linalg.cholesky(raised).T
         except np.linalg.LinAlgError:
-            lift *= 8
-            diagonal = products.diagonal()
-            raised = products + np.diag(np.where(diagonal > 0, lift * diagonal, 1.0))
+            raised = products + np.diag(np.where(diagonal > 0, EPSILON * 8**step * diagonal, 1.0))
+    raise DataError("The columns' cross-products are not finite. The data may have changed.")
 
 
 def eliminate(products: Extended, rule: RankRule) -> Triangle:
@@ -79,9 +79,8 @@ def eliminate(products: Extended, rule: RankRule) -> Triangle:
         middle = (first + last) // 2
         settle(first, middle)
         multipliers = work[first:middle, middle:last] * reciprocals[first:middle]
-        above, below = (
-            np.s_[a:b, middle : width + middle] for a, b in [(first, middle), (middle, last)]
-        )
+        reach = slice(middle, width + middle)  # the rest of each row is settled, or still zero
+        above, below = np.s_[first:middle, reach], np.s_[middle:last, reach]
         work[below] = work[below] - multipliers.T @ work[above]
         settle(middle, last)
 

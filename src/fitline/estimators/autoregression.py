@@ -1,0 +1,99 @@
+"""Least squares with AR(1) errors, by the Prais-Winsten transform."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from fitline.design.stream import Rows, Stream
+from fitline.design.time import time_line
+from fitline.engine import Reducer
+from fitline.engine.states import Windows
+from fitline.errors import DataError
+from fitline.estimators.estimate import Estimate
+from fitline.estimators.least_squares import least_squares, mixed_least_squares
+from fitline.numerics.matrix import Matrix, Vector
+from fitline.request import Options
+
+MOST_ITERATIONS = 10_000
+
+
+@dataclass(frozen=True)
+class _Differences:
+    """The first row times √(1 - ρ²), and each later row less ρ times the one before."""
+
+    rho: float
+    factor: float
+    before: dict[int, Vector]  # by a block's first row number, the last row of the block before
+
+    def __call__(self, rows: Rows) -> Rows:
+        if (first := int(rows.kept.numbers[0])) not in self.before:
+            raise DataError("The rows have changed since the fit. Fit again.")
+        columns, previous = rows.matrix.stack(), self.before[first]
+        columns[:, 1:] -= self.rho * columns[:, :-1]
+        if previous is None:
+            columns[:, :1] *= np.sqrt(1 - self.rho**2)
+        else:
+            columns[:, :1] -= self.rho * previous
+        return replace(rows, matrix=Matrix(columns * self.factor), mixed=True)
+
+
+def autoregressive(stream: Stream, options: Options) -> Estimate:
+    """As in R, σ is the deviation of the errors when ρ is given, and else of the innovations."""
+    line = time_line(stream.reader, options.time)
+    if line.periods is not None:
+        stream = replace(stream, reader=stream.reader.gathered(order=line.periods))
+    firsts, lasts, sizes = zip(*stream.map(_edges), strict=True)
+    if line.periods is not None and len(line.periods) < sum(sizes):
+        raise DataError(
+            "AR(1) errors need one row for each time, but some rows share a value of "
+            f"`{options.time}`. For a panel, use clustered errors."
+        )
+    title, rho = "Least squares with AR(1) errors", options.rho
+    if rho is None:
+        title += f" (Prais-Winsten, {'iterated' if options.iterate else 'two-step'})"
+        rho = _estimated_rho(least_squares(stream, options), options.iterate)
+    shrink = 1 - rho**2
+    variance = 1 / shrink if options.rho is None else 1.0  # of an error, over σ²
+    innovation = variance * shrink
+    step = _Differences(rho, innovation**-0.5, dict(zip(firsts, [None, *lasts], strict=False)))
+    figures = {
+        "rho": rho,
+        "log_determinant": float(np.log(variance) + (sum(sizes) - 1) * np.log(innovation)),
+        "error_parameters": int(options.rho is None),
+    }
+    estimate = mixed_least_squares(stream.then(step), options, title, variance)
+    return replace(estimate, figures=figures, notes=(*estimate.notes, *line.notes))
+
+
+def _edges(rows: Rows) -> tuple[int, np.ndarray, int]:
+    return int(rows.kept.numbers[0]), rows.matrix[-1:].stack(), rows.matrix.size
+
+
+def _estimated_rho(start: Estimate, iterate: bool) -> float:
+    """ρ = Σ eₜeₜ₋₁ / Σ eₜ₋₁². The lagged products of [Z e] serve every iteration, in one pass."""
+    if not start.sigma > 0:
+        raise DataError("The fit leaves no residuals from which to estimate rho.")
+
+    def lagged_products(series: np.ndarray) -> np.ndarray:
+        return Matrix([*series[:, 1:], *series[:, :-1]]).cross_products()
+
+    sums = start.fold(
+        Reducer(lambda block: Windows.of(np.vstack([block.z, block.e]), 1, lagged_products))
+    )
+    (now, cross), (_, earlier) = (np.hsplit(half, 2) for half in np.vsplit(sums.total, 2))
+    rho, misfit = np.nan, np.eye(len(now))[-1]
+    for _ in range(MOST_ITERATIONS):
+        rho, previous = float(misfit @ cross @ misfit / (misfit @ earlier @ misfit)), rho
+        if not abs(rho) < 1:
+            raise DataError(
+                f"rho is estimated as {rho:.4g}, so the errors drift and are not AR(1). Fit the "
+                "changes between periods instead."
+            )
+        if not iterate or abs(rho - previous) < 1e-13:
+            return rho
+        products = now - rho * (cross + cross.T) + rho**2 * earlier
+        products += (1 - rho**2) * sums.head @ sums.head.T
+        misfit = np.append(-np.linalg.solve(products[:-1, :-1], products[:-1, -1]), 1)
+    raise DataError(
+        "The estimate of rho did not converge. Give rho, or use iterate=False (--no-iterate)."
+    )
