@@ -1,6 +1,7 @@
 """Transforms that learn from the fitted rows, and apply what they learned to any rows."""
 
 from collections.abc import Callable
+from functools import partial
 from itertools import accumulate
 from typing import Any
 
@@ -114,34 +115,30 @@ def _quantiles(total: Sum, count: float, probabilities: np.ndarray) -> np.ndarra
     """Exact quantiles (R's type 7) in fixed memory: each pass settles the next bits of each."""
     positions = probabilities * (count - 1)
     ranks = np.concatenate([np.floor(positions), np.ceil(positions)])
-    prefixes = np.zeros(len(ranks), np.uint64)
-    bits = 8 if count < 50_000 else 16
-
-    def histograms(known: np.ndarray, unsettled: int) -> np.ndarray:
-        def step(x: np.ndarray, counts: np.ndarray) -> np.ndarray:
-            leading = _sortable(x.view(np.int64)).view(np.uint64) + np.uint64(2**63) >> np.uint64(
-                unsettled
-            )
-            settled, digit = (
-                leading >> np.uint64(bits),
-                (leading & np.uint64(2**bits - 1)).astype(int),
-            )
-            matching = (settled == prefix for prefix in known)
-            return np.array([np.bincount(digit[rows], counts[rows], 2**bits) for rows in matching])
-
-        return total(step)
-
-    for unsettled in range(64 - bits, -1, -bits):
+    prefixes, unsettled = np.zeros(len(ranks), np.uint64), 64
+    for bits in (13, 13, 13, 13, 12):
+        unsettled -= bits
         known, which = np.unique(prefixes, return_inverse=True)
-        at_most = histograms(known, unsettled).cumsum(axis=1)[which]
+        at_most = total(partial(_next_bits, known, bits, unsettled)).cumsum(axis=1)[which]
         digits = (at_most <= ranks[:, None]).sum(axis=1)
         ranks -= np.where(digits > 0, at_most[np.arange(len(ranks)), digits - 1], 0)
-        prefixes = prefixes << np.uint64(bits) | digits.astype(np.uint64)
-    below, above = np.split(_sortable((prefixes + np.uint64(2**63)).view(np.int64)).view(float), 2)
+        prefixes = prefixes << bits | digits.astype(np.uint64)
+    below, above = np.split(_flipped((prefixes ^ 2**63).view(np.int64)).view(float), 2)
     return below + (positions % 1) * (above - below)
 
 
-def _sortable(bits: np.ndarray) -> np.ndarray:
+def _next_bits(
+    prefixes: np.ndarray, bits: int, unsettled: int, x: np.ndarray, counts: np.ndarray
+) -> np.ndarray:
+    """For each prefix, a histogram of the next bits of the values that begin with it."""
+    leading = (_flipped(x.view(np.int64)).view(np.uint64) ^ 2**63) >> unsettled
+    which = prefixes.searchsorted(leading >> bits).clip(max=len(prefixes) - 1)
+    cells = (which << bits) + (leading & (2**bits - 1)).astype(int)
+    matching = counts * (prefixes[which] == leading >> bits)
+    return np.bincount(cells, matching, len(prefixes) << bits).reshape(len(prefixes), -1)
+
+
+def _flipped(bits: np.ndarray) -> np.ndarray:
     """The bits of floats as integers in the same order. It is its own inverse."""
     return bits ^ ((bits >> 63) & (2**63 - 1))
 

@@ -36,6 +36,8 @@ class Judge:
         self.rule = RankRule(
             floor, slack, rounding if noise is None else rounding + (noise * units)[first:]
         )
+        # Rounding errors in a long sum of like terms, as in sorted rows, add up and do not cancel.
+        self.drift = min(1 + self.rows / 1000, 32)
         # Small problems get every digit, since it costs them next to nothing.
         self.tolerance = min(max(1e-16 * self.rows * len(floor), 1e-13), 1e-10)
 
@@ -72,7 +74,7 @@ class Judge:
         bulk = hypot(*scaled[:, -1].tolist())  # of y and its fitted parts, in residual lengths
         plain, orthogonal = [bulk * bulk, worst_gain * worst_gain], [bulk, worst_gain]
         for gain, coefficient in zip(gains, (unshifted[:, -1] / spreads).tolist(), strict=True):
-            size = max(abs(coefficient), self.rows**-0.5)
+            size = max(abs(coefficient) / self.drift, self.rows**-0.5)
             plain.append(gain * bulk / size)
             orthogonal.append((gain + bulk) / size)
         return Losses(

@@ -28,7 +28,7 @@ class Extended:
 
     def sum(self, axis: int) -> "Extended":
         terms = self.T if axis == 0 else self
-        return (terms @ np.ones((terms.high.shape[1], 1)))[:, 0]
+        return _inner_products(terms, Extended(np.ones((1, terms.high.shape[1]))))[:, 0]
 
     def __len__(self) -> int:
         return len(self.high)
