@@ -98,6 +98,7 @@ DESIGNS = [
     ("30 absorbed units, unequal variance", panel(0), "y ~ x | g", {}, CLASSICAL),
     ("the same, errors correlated within units", panel(0.6), "y ~ x | g", {}, CLASSICAL),
     ("the same, periods absorbed too", panel(0.6), "y ~ x | g + t", {}, CLASSICAL),
+    ("the same, 20 periods written first", panel(0.6, periods=20), "y ~ x | t + g", {}, CLASSICAL),
     (
         "strong instrument, unequal variance, 100 rows",
         instrumented(100),

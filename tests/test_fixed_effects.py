@@ -75,6 +75,19 @@ def test_the_default_leaves_out_one_unit_at_a_time():
     assert fit.se["x"] == pytest.approx(np.linalg.norm(np.array(without) - fit.coef["x"]), rel=1e-9)
 
 
+@pytest.mark.parametrize(
+    ("effects", "clusters"),
+    [
+        ("worker + firm", ("worker",)),
+        ("year + worker", ("worker",)),
+        ("firm + worker", ("firm", "worker")),
+        ("year", ()),
+    ],
+)
+def test_the_default_clusters_include_the_units_in_any_order(effects, clusters):
+    assert fl.ols(f"y ~ x | {effects}", panel()).errors.chosen.cluster == clusters
+
+
 def test_a_crossed_effect_has_a_level_for_each_pair():
     data = panel().with_columns(pair=pl.format("{}/{}", "firm", "year"))
     assert_same_slopes(fl.ols("y ~ x | firm^year", data), fl.ols("y ~ x | pair", data))

@@ -53,6 +53,7 @@ def test_a_known_covariance_matches_statsmodels():
     )
     assert fit.stats.mae == pytest.approx(np.abs(theirs.resid).mean())
     assert fit.stats.n_dropped == 1
+    assert not fit.predict(gappy)["extrapolated"].any()
 
 
 def test_ar1_equals_its_covariance_matrix_in_any_row_order(tmp_path):

@@ -120,6 +120,26 @@ def test_default_newey_west_follows_its_definition():
     assert "gaps" in fit.notes[0]
 
 
+def test_default_newey_west_has_no_error_for_a_one_period_event():
+    fit = fl.ols("y ~ x + I(t == 50)", DATA, se="HAC", time="t")
+    assert np.isnan(list(fit.se.values())).tolist() == [False, False, True]
+    assert "leverage 1" in fit.notes[-1]
+
+
+def test_heavy_sampling_weights_are_not_outliers():
+    rng, alarms = np.random.default_rng(0), 0
+    for _ in range(40):
+        x, error, log_weight = rng.normal(size=(3, 200))
+        data = {"x": x, "y": x + error, "w": np.exp(log_weight)}
+        alarms += bool(fl.ols("y ~ x", data, weights="w", weight_type="sampling").check().findings)
+    assert alarms <= 2
+    data["y"][np.argmax(data["w"])] += 15
+    assert (
+        fl.ols("y ~ x", data, weights="w", weight_type="sampling").check().findings[0].kind
+        == "influence"
+    )
+
+
 def test_with_se_reads_a_new_column_but_never_changes_the_rows():
     fit = fl.ols("y ~ x", DATA.with_columns(gappy=pl.when(pl.col("w") > 1).then("firm")))
     np.testing.assert_array_equal(

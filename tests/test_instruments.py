@@ -62,6 +62,12 @@ def test_anderson_rubin_limits_are_where_the_instruments_become_significant(opti
         assert reduced.test("z1", "z2").p == pytest.approx(0.05, rel=1e-7)
 
 
+def test_the_tests_run_under_the_automatic_lag():
+    tests = fl.ols("y ~ x | price ~ z1 + z2", market(), lags="nw94").instrument_tests()
+    assert tests["p"][0] < 1e-10
+    assert tests["p"].is_finite().all()
+
+
 def test_an_irrelevant_instrument_gives_an_unbounded_set():
     intervals = fl.ols("y ~ x | price ~ z1", market(strength=0)).anderson_rubin()
     assert (intervals[0][0], intervals[-1][1]) == (-np.inf, np.inf)

@@ -16,12 +16,16 @@ from fitline.model import saving
 FORMAT_1 = Path(__file__).parent / "saved"
 
 
+@pytest.mark.parametrize(
+    "formula", ["y ~ x", "y ~ 0 + x", "y ~ x | g", "y ~ offset(5 * x)", "y ~ 1 | x ~ z"]
+)
 @pytest.mark.parametrize("spread", [np.ones_like, np.abs])
-def test_default_prediction_intervals_follow_the_spread(spread):
+def test_default_prediction_intervals_follow_the_spread(spread, formula):
     rng = np.random.default_rng(0)
     x = rng.uniform(0, 10, 55_000)
     y = 5 * x + spread(x) * rng.normal(size=len(x))
-    found = fl.ols("y ~ x", {"x": x[:5000], "y": y[:5000]}).predict({"x": x[5000:]})
+    data = pl.DataFrame({"x": x, "y": y, "g": x.astype(int), "z": x + rng.normal(size=len(x))})
+    found = fl.ols(formula, data[:5000]).predict(data[5000:])
     inside = ((found["pi_low"] < y[5000:]) & (found["pi_high"] > y[5000:])).to_numpy()
     by_fifth = inside[np.argsort(x[5000:])].reshape(5, -1).mean(axis=1)
     assert ((by_fifth > 0.92) & (by_fifth < 0.98)).all()
@@ -49,6 +53,14 @@ def test_original_units_follow_a_changing_spread():
         np.exp(new + new**2 / 2),
         rtol=0.04,
     )
+
+
+def test_original_units_follow_precision_weights():
+    rng = np.random.default_rng(0)
+    w = rng.choice([0.7, 25], 100_000)
+    fit = fl.ols("log(y) ~ 1", {"w": w, "y": np.exp(rng.normal(size=len(w)) / w**0.5)}, weights="w")
+    found = fit.predict({"w": [0.7, 25]}, original_units=True)["prediction"]
+    np.testing.assert_allclose(found, np.exp(0.5 / np.array([0.7, 25])), rtol=0.02)
 
 
 def test_a_combination_never_seen_is_extrapolation_even_within_each_range():

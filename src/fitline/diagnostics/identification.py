@@ -66,7 +66,8 @@ def check_collinearity(case: Case, vifs: dict[Term, float]) -> Finding | None:
         f"{subject} {figure(vif**0.5)} times as large as without the overlap. Predictions within "
         "the data's range are unharmed."
     )
-    if case.plain:
+    options = case.request.options
+    if case.plain and len(options.cluster) + bool(options.time) < 2:  # folds can follow only one
         advice = (
             "Test them jointly or combine them. Ridge steadies them, but cannot say which matters:"
         )

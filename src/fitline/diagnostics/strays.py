@@ -19,6 +19,7 @@ from fitline.diagnostics.wording import (
     percent,
 )
 from fitline.estimators.estimate import FULL_LEVERAGE
+from fitline.inference.statistics import typical_weight
 from fitline.lazy import lazy
 from fitline.numerics.tails import f_p, t_p
 from fitline.numerics.triangular import lengths, orthonormal
@@ -143,8 +144,17 @@ class Suspects:
         material |= (joint >= LARGE_COOK) & (cooks >= joint / len(members) ** 2 / 2)
         clear = t_p(np.sqrt(gains * deletion.df / deletion.rss), deletion.df) < ALPHA
         clear &= np.abs(deletion.misses) / self.rows.root[members] > self._rounding
+        clear &= self._far_unweighted(members, gains / deletion.rss, deletion.df)
         failing = np.flatnonzero(~(material & clear))
         return int(failing[gains[failing].argmin()]) if len(failing) else None
+
+    def _far_unweighted(self, members: list[int], shares: np.ndarray, df: int) -> np.ndarray | bool:
+        """A sampling weight does not make a row precise, so its miss must stand out without it."""
+        estimate = self.case.estimate
+        if estimate.sample.weight_type != "sampling":
+            return True
+        t = np.sqrt(shares * df * typical_weight(estimate)) / self.rows.root[members]
+        return estimate.sample.n * t_p(t, df) < ALPHA
 
     def lone(self) -> list[int]:
         """The rows that decide a slope alone, wherever their response lies.

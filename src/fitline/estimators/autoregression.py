@@ -71,8 +71,8 @@ def _edges(rows: Rows) -> tuple[int, np.ndarray, int]:
 
 def _estimated_rho(start: Estimate, iterate: bool) -> float:
     """ρ = Σ eₜeₜ₋₁ / Σ eₜ₋₁². The lagged products of [Z e] serve every iteration, in one pass."""
-    if not start.sigma > 0:
-        raise DataError("The fit leaves no residuals from which to estimate rho.")
+    if not start.sigma > 0 or start.sample.n < 3:
+        raise DataError("The fit leaves too few residuals from which to estimate rho.")
 
     def lagged_products(series: np.ndarray) -> np.ndarray:
         return Matrix([*series[:, 1:], *series[:, :-1]]).cross_products()

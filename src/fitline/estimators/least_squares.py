@@ -165,7 +165,12 @@ def degenerate_notes(estimate: Estimate) -> list[str]:
     """What the reader must know when nothing is left to explain, or R² is not the usual one."""
     solution, response = estimate.solution, estimate.design.formula.response.text
     notes = []
-    if estimate.df_resid <= 0:
+    if estimate.df_resid <= 0 and not estimate.exact:
+        notes.append(
+            "Counting every absorbed level leaves 0 residual degrees of freedom, so errors are "
+            "undefined. Leave out any effect that repeats another."
+        )
+    elif estimate.df_resid <= 0:
         notes.append(
             "There are 0 residual degrees of freedom: the fit passes through every row, and its "
             "errors and p-values are undefined."

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, replace
 
+from fitline.design.levels import Grouping
 from fitline.errors import FitlineError
 from fitline.estimators.estimate import Estimate
 from fitline.inference.clusters import clustered
@@ -44,15 +45,15 @@ def _resolved(estimate: Estimate, options: Options) -> tuple[str | None, tuple[s
         raise FitlineError(
             f"{for_hac[0]} applies only to Newey-West errors, which se='HAC' (--se HAC) gives."
         )
-    has_units = effects and len(effects[0]) >= FEWEST_DEFAULT_CLUSTERS
-    if kind is None and not (clusters or has_units):
+    units = _units(effects)
+    if kind is None and not (clusters or units):
         kind = "HC1" if len(effects) > 1 else "HC3"
     if not clusters and (kind is None or kind.startswith("CR")):
         if not effects:
             raise FitlineError(
                 f"{kind} errors need a column to cluster by: give cluster= (--cluster)."
             )
-        clusters = (effects[0].name,)
+        clusters = units or (effects[0].name,)
     if kind in ("HC2", "HC3", "HC4") and len(effects) > 1:
         raise FitlineError(
             f"{kind} needs each row's leverage, which several absorbed effects hide. Use HC1 or "
@@ -63,3 +64,12 @@ def _resolved(estimate: Estimate, options: Options) -> tuple[str | None, tuple[s
             "Classical errors are not valid under sampling weights. Use robust or clustered errors."
         )
     return kind, clusters
+
+
+def _units(effects: list[Grouping]) -> tuple[str, ...]:
+    """The effects to cluster by unasked: the first, and the largest too if that is another.
+
+    Units come first by custom, as in `| firm + year`, but `| year + firm` must not lose them.
+    """
+    large = [effect for effect in effects if len(effect) >= FEWEST_DEFAULT_CLUSTERS]
+    return tuple(dict.fromkeys([large[0].name, max(large, key=len).name])) if large else ()

@@ -10,6 +10,7 @@ from fitline.estimators.estimate import Estimate
 from fitline.estimators.instruments import Roles, solution_of
 from fitline.inference.choice import standard_errors
 from fitline.inference.coefficients import NUMBERS, t_columns
+from fitline.inference.covariance import Covariance
 from fitline.inference.wald import f_of_effects
 from fitline.numerics.tails import chi2_p, f_critical, f_p, t_critical
 from fitline.numerics.triangular import lengths
@@ -70,9 +71,22 @@ class _Stages:
         return self.regression(target, self.exogenous + self.instruments)
 
 
+def _covariance(regression: Estimate, options: Options) -> Covariance:
+    """The fit's kind of error. The 1994 lag rule needs columns with units, so it gives way."""
+    if options.lags == "nw94":
+        options = replace(
+            options,
+            se="HAC",
+            lags=None,
+            prewhiten=bool(options.prewhiten),
+            adjust=bool(options.adjust),
+        )
+    return standard_errors(regression, options).chosen
+
+
 def _test_last(name: str, regression: Estimate, count: int, options: Options) -> InstrumentTest:
     """The F test that a regression's last columns add nothing, under the fit's kind of error."""
-    covariance = standard_errors(regression, options).chosen
+    covariance = _covariance(regression, options)
     f = f_of_effects(regression, covariance, np.eye(len(regression.solution.coef))[:, -count:])
     return InstrumentTest(name, f, count, covariance.df, float(f_p(f, count, covariance.df)))
 
@@ -129,7 +143,7 @@ def first_stages(estimate: Estimate, options: Options) -> pl.DataFrame:
     stages, frames = _Stages(estimate), []
     for j in stages.endogenous:
         first = stages.on_instruments(stages.unit[j])
-        covariance = standard_errors(first, options).chosen
+        covariance = _covariance(first, options)
         errors, df = covariance.std_errors(first), covariance.df
         numbers = t_columns(first.solution.coef, errors, df, t_critical(0.95, df))
         labels = {"endogenous": estimate.design.names[j], "term": first.names}
@@ -156,7 +170,7 @@ def anderson_rubin(estimate: Estimate, options: Options, level: float) -> list[t
     effects, meats = [], []
     for beta in (centre - step, centre, centre + step):
         regression = stages.on_instruments(stages.unit[-1] - beta * stages.unit[x])
-        covariance = standard_errors(regression, options).chosen
+        covariance = _covariance(regression, options)
         effects.append(regression.solution.effects[-count:] / estimate.sigma)
         meats.append(covariance.meat[-count:, -count:] * (regression.sigma / estimate.sigma) ** 2)
     critical = f_critical(level, count, covariance.df)

@@ -53,13 +53,20 @@ def outside(ranges: Range, matrix: Matrix) -> np.ndarray:
 
 def learn_reach(estimate: Estimate) -> Reach:
     design, formula = estimate.design, estimate.design.formula
+    shift, basis = estimate.solution.shift[: design.model_width], None
+    if estimate.log_variance is not None:
+        basis = estimate.solution.basis[:, : design.model_width]
 
     def step(block: Residuals) -> tuple[Range, Range, float]:
-        own = np.einsum("ij,ij->j", block.z, block.z)
-        leverages = Range.of(own if block.root is None else own / block.root**2)
+        predictors = design.predictors(block.rows.kept)
+        if basis is None:
+            own = np.einsum("ij,ij->j", block.z, block.z)
+            leverages = Range.of(own if block.root is None else own / block.root**2)
+        else:  # as a new row would have it
+            leverages = Range.of((predictors.combine(basis, shift) ** 2).sum(axis=0))
         left_out = np.where(block.leverage < FULL_LEVERAGE, block.e / (1 - block.leverage), np.nan)
         squares = float(block.total(left_out**2))
-        return column_ranges(design.predictors(block.rows.kept)), leverages, squares
+        return column_ranges(predictors), leverages, squares
 
     columns, leverages, squares = estimate.fold(Reducer(step))
     loo_rmse = float(estimate.sigma * np.sqrt(squares / estimate.sample.weight_total))
@@ -98,17 +105,19 @@ class Predictor:
         leverage = np.einsum("ij,ij->j", z, z)
 
         of_mean = leverage if self.covariance.kind == "classical" else self.covariance.variances(z)
-        variances = self.spread.variances(z)
+        variances = self.spread.variances(z, mean)
         if estimate.log_variance is not None:
             variances = np.exp(_combined(estimate, matrix, estimate.log_variance[None])[0])
         if estimate.absorbed:
             of_mean = of_mean + variances * estimate.absorbed.variance(codes)
         of_row = variances / (typical if weights is None else weights)
         critical = t_critical(self.level, self.covariance.df)
+        if estimate.absorbed:  # few clusters leave the mean uncertain, but not the rows' spread
+            of_row = of_row * (t_critical(self.level, estimate.df_resid) / critical) ** 2
         columns = with_limits(mean, critical * estimate.sigma, of_mean, of_row)
         if self.original_units:
             # The limits of one row carry over as they are. A mean needs the smearing factor.
-            lift = self.spread.smearing * of_row * typical
+            lift = self.spread.smearing * variances * (1 if weights is None else typical / weights)
             for name, values in columns.items():
                 columns[name] = unlogged(estimate.design, values, 0 if "pi_" in name else lift)
         beyond = outside(self.reach.columns, designed) | (

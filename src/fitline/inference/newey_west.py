@@ -13,6 +13,7 @@ from fitline.engine.states import GroupSums, Windows
 from fitline.errors import DataError, FitlineError, counted
 from fitline.estimators.estimate import FULL_LEVERAGE, Estimate, Residuals
 from fitline.inference.covariance import Covariance
+from fitline.inference.robust import blind_to, forced_rows
 from fitline.numerics.matrix import Matrix, Vector
 from fitline.request import Options
 
@@ -70,7 +71,10 @@ def newey_west(estimate: Estimate, options: Options) -> Covariance:
     description = (
         f"Newey-West with {counted(lags, 'lag')}{' after prewhitening' * prewhiten}, {correction}"
     )
-    return Covariance("HAC", meat, df, description, notes=scores.notes)
+    covariance = Covariance("HAC", meat, df, description, notes=scores.notes)
+    return blind_to(
+        estimate.fold(Reducer(forced_rows)) if corrected else None, covariance, estimate
+    )
 
 
 def _moving_products(lags: int, series: np.ndarray) -> np.ndarray:

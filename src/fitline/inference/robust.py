@@ -12,6 +12,7 @@ from fitline.errors import quoted
 from fitline.estimators.estimate import FULL_LEVERAGE, Estimate, Residuals
 from fitline.inference.covariance import Covariance, undefined_terms
 
+Forced = tuple[np.ndarray, RowSet] | None
 CORRECTIONS = {
     "HC0": "with no small-sample correction",
     "HC1": "scaled by n/(n-k)",
@@ -32,27 +33,40 @@ def leverage_divisor(kind: str, leverage: np.ndarray, rows_per_parameter: Any) -
 def robust(estimate: Estimate, kind: str) -> Covariance:
     rows_per_parameter = estimate.sample.n / estimate.n_parameters
 
-    def step(block: Residuals) -> tuple[np.ndarray, Any, Any]:
+    def step(block: Residuals) -> tuple[np.ndarray, Forced]:
         if kind in ("HC0", "HC1"):
-            return block.meat(block.e), None, None
-        leverage, blind, alone = block.leverage, None, None
-        divisor = leverage_divisor(kind, leverage, rows_per_parameter)
-        if leverage.max() > FULL_LEVERAGE:
-            full = np.flatnonzero(leverage > FULL_LEVERAGE)
-            divisor[full], z = np.inf, block.z_at(full)
-            blind, alone = z @ z.T, RowSet.of(block.numbers[full])
-        return block.meat(np.divide(block.e, divisor, out=divisor)), blind, alone
+            return block.meat(block.e), None
+        divisor = leverage_divisor(kind, block.leverage, rows_per_parameter)
+        if forced := forced_rows(block):
+            divisor[block.leverage > FULL_LEVERAGE] = np.inf
+        return block.meat(np.divide(block.e, divisor, out=divisor)), forced
 
-    meat, blind, alone = estimate.fold(Reducer(step))
+    meat, forced = estimate.fold(Reducer(step))
     if kind == "HC1":
         meat *= estimate.sample.n / estimate.df_resid
     description = f"robust to unequal variance, {CORRECTIONS[kind]}"
-    covariance = Covariance(kind, meat, estimate.df_resid, description, blind)
-    if alone is None or not (terms := undefined_terms(covariance, estimate)):
+    return blind_to(forced, Covariance(kind, meat, estimate.df_resid, description), estimate)
+
+
+def forced_rows(block: Residuals) -> Forced:
+    """The rows of leverage 1, if any: Σ z zᵀ over them, and their numbers."""
+    if block.leverage.max() <= FULL_LEVERAGE:
+        return None
+    rows = np.flatnonzero(block.leverage > FULL_LEVERAGE)
+    z = block.z_at(rows)
+    return z @ z.T, RowSet.of(block.numbers[rows])
+
+
+def blind_to(forced: Forced, covariance: Covariance, estimate: Estimate) -> Covariance:
+    """Marks what rests on those rows alone as undefined, with a note."""
+    if forced is None:
+        return covariance
+    covariance, rows = replace(covariance, blind=forced[0]), forced[1]
+    if not (terms := undefined_terms(covariance, estimate)):
         return covariance
     note = (
-        f"The fit is forced through {name_rows(alone)} (leverage 1), so the {kind} error of "
-        f"{quoted(terms)} is undefined. The other errors are those of the fit without "
-        f"{'it' if alone.count == 1 else 'them'}."
+        f"The fit is forced through {name_rows(rows)} (leverage 1), so the {covariance.kind} error "
+        f"of {quoted(terms)} is undefined. The other errors are those of the fit without "
+        f"{'it' if rows.count == 1 else 'them'}."
     )
-    return replace(covariance, notes=(note,))
+    return replace(covariance, notes=(*covariance.notes, note))

@@ -1,11 +1,12 @@
-"""How the spread of the errors changes over the predictors, for prediction intervals.
+"""How the spread of the errors changes from row to row, for prediction intervals.
 
-One pass finds the direction in which log e² grows. A second groups the rows along it and measures
-each group's spread. The curve through the groups is then shrunk towards a constant by as much as
-its bends could be chance, so that equal spread gives the textbook interval.
+The spread is taken to follow one index: the prediction itself, or the combination of the terms
+along which log e² grows. One pass finds that combination, and a second measures the spread in
+groups along both. The clearer curve is kept, and shrunk towards a constant by as much as its bends
+could be chance, so that equal spread gives the textbook interval.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -23,54 +24,90 @@ LOG_OF_BASE = {"log": 1.0, "log1p": 1.0, "log2": np.log(2), "log10": np.log(10)}
 
 
 @dataclass(frozen=True)
-class Spread:
-    """A row's standard deviation, over σ, is `deviations` interpolated at its index direction·z."""
+class Index:
+    """direction·z + slope (prediction - centre), with deviation about 1 over the fitted rows."""
 
     direction: np.ndarray
+    slope: float = 0.0
+    centre: float = 0.0
+    length: float = 0.0  # of the slopes of log e², if the direction is theirs
+
+    def at(self, z: np.ndarray, prediction: np.ndarray) -> np.ndarray:
+        return self.slope * (prediction - self.centre) if self.slope else self.direction @ z
+
+
+@dataclass(frozen=True)
+class Spread:
+    """A row's standard deviation, over σ, is `deviations` interpolated at its index."""
+
+    index: Index
     knots: np.ndarray
     deviations: np.ndarray
     smearing: float  # for a logged response, log E[exp(error)] per unit of variance over σ²
 
-    def variances(self, z: np.ndarray) -> np.ndarray | float:
+    def variances(self, z: np.ndarray, prediction: np.ndarray) -> np.ndarray | float:
         if len(self.knots) == 1:
             return float(self.deviations[0] ** 2)
-        index, (x, y) = self.direction @ z, (self.knots, self.deviations)
+        index, x, y = self.index.at(z, prediction), self.knots, self.deviations
         # Carry the slope at each end outwards, but never below half of that end's spread.
-        below = np.maximum((y[1] - y[0]) / (x[1] - x[0]) * np.minimum(index - x[0], 0), -y[0] / 2)
-        last_slope = (y[-1] - y[-2]) / (x[-1] - x[-2])
+        first_slope, last_slope = (np.diff(y) / np.diff(x))[[0, -1]]
+        below = np.maximum(first_slope * np.minimum(index - x[0], 0), -y[0] / 2)
         above = np.maximum(last_slope * np.maximum(index - x[-1], 0), -y[-1] / 2)
         return (np.interp(index, x, y) + below + above) ** 2
 
 
+class _Sums(NamedTuple):
+    """Over the rows of each bin or group."""
+
+    rows: Any
+    position: Any  # along the index
+    squares: Any
+    fourths: Any
+    smeared: Any  # exp(error), over what normal errors of equal spread would make its mean
+    inverse_weights: Any
+
+
 def learn_spread(estimate: Estimate, varying: bool) -> Spread:
     """With `varying` false the spread is constant, and the smearing is Duan's."""
-    k = len(estimate.solution.coef)
+    flat = Spread(Index(np.zeros(len(estimate.solution.coef))), np.zeros(1), np.ones(1), 0.0)
     base = LOG_OF_BASE.get(estimate.design.formula.response.operator, 0.0)
-    varying &= estimate.df_resid >= FEWEST_DF and estimate.sigma > 0 and k > 1
-    if not (varying or base):
-        return Spread(np.zeros(k), np.zeros(1), np.ones(1), 0.0)
-    weighted, typical = estimate.sample.weight_type in (None, "precision"), typical_weight(estimate)
-    sampled = typical if estimate.sample.weight_type == "sampling" else None
-    centre, growth, learned = _growth(estimate, sampled) if varying else (0.0, np.zeros(k), False)
-    scale = np.sqrt(estimate.sample.weight_total) / (np.linalg.norm(growth) or 1)
+    varying &= estimate.df_resid >= FEWEST_DF
+    if not (estimate.sigma > 0 and (varying or base)):
+        return flat
+    by_precision = estimate.sample.weight_type in (None, "precision")
+    sampled = typical_weight(estimate) if estimate.sample.weight_type == "sampling" else None
+    mean_log, indexes = _indexes(estimate, sampled) if varying else (0.0, [flat.index])
+    normal = (base * estimate.sigma) ** 2 / 2 / (sampled or 1) if base else 0.0  # its smearing
+    weight = estimate.sample.weight_total
 
     def step(block: Residuals) -> np.ndarray:
-        z, squares = block.z, _squares(block, sampled)
-        index = growth @ z
-        if learned:  # leave each row out of its own index, as a new row is
-            own = times(block.root, np.log(squares + 0.02) - centre)
-            room = np.maximum(1 - block.leverage, 1e-9)
-            index = (index - block.leverage * own) / room
-        index = scale * (index if block.root is None else index / block.root)
-        bins = np.clip(np.arcsinh(index) * BINS_PER_UNIT + BINS / 2, 0, BINS - 1).astype(int)
-        ones = np.ones(block.size)
-        inverse_weights = ones if block.root is None or not weighted else block.root**-2
-        smeared = np.exp(base * block.raw) if base else ones
-        columns = Matrix(_Sums(ones, index, squares, squares**2, smeared, inverse_weights))
-        return columns.group_sums(bins, BINS, root=None if weighted else block.rows.weights)
+        ones, root = np.ones(block.size), 1.0 if block.root is None else block.root
+        squares = _squares(block, sampled)
+        inverse_weights = ones / root**2 if by_precision else ones
+        smeared = np.exp(base * block.raw - normal * inverse_weights)
+        histograms = []
+        for index in indexes:
+            position = index.at(block.z / root, block.fitted)
+            if index.length:  # leave each row out of the slopes of log e², as a new row is
+                own = block.leverage * _tempered_log(squares, mean_log) * weight**0.5 / index.length
+                position = (position - own) / np.maximum(1 - block.leverage, 1e-9)
+            bins = np.clip(np.arcsinh(position) * BINS_PER_UNIT + BINS / 2, 0, BINS - 1).astype(int)
+            columns = Matrix(_Sums(ones, position, squares, squares**2, smeared, inverse_weights))
+            histograms.append(
+                columns.group_sums(bins, BINS, root=None if by_precision else block.rows.weights)
+            )
+        return np.array(histograms)
 
-    histogram = estimate.fold(Reducer(step)) / typical
-    return _curve(histogram, scale * growth, varying)
+    histograms = estimate.fold(Reducer(step)) / (sampled or 1)
+    trusts = [_trust(_even_groups(bins)) if varying else 0.0 for bins in histograms]
+    best = int(np.argmax(trusts))
+    if not (trust := trusts[best]):
+        whole = _Sums(*histograms[0].sum(axis=0))
+        return replace(flat, smearing=float(_log_smearing(whole, normal) / whole.inverse_weights))
+    groups, index = _even_groups(histograms[best]), indexes[best]
+    variances = trust * groups.squares / groups.rows + (1 - trust)
+    smearing = _log_smearing(groups, normal) / (variances @ groups.inverse_weights)
+    return Spread(index, groups.position / groups.rows, np.sqrt(variances), float(smearing))
 
 
 def _squares(block: Residuals, mean_weight: float | None) -> np.ndarray:
@@ -78,70 +115,64 @@ def _squares(block: Residuals, mean_weight: float | None) -> np.ndarray:
 
     Sampling weights, whose mean is given, say nothing of a row's variance and are taken out.
     """
-    room = 1 - block.leverage
-    squares = np.where(block.leverage < FULL_LEVERAGE, block.e**2 / room, 1.0)
+    squares = np.where(block.leverage < FULL_LEVERAGE, block.e**2 / (1 - block.leverage), 1.0)
     if mean_weight is None or block.rows.weights is None:
         return squares
     return squares * mean_weight / block.rows.weights
 
 
-def _growth(estimate: Estimate, mean_weight: float | None) -> tuple[float, np.ndarray, bool]:
-    """The mean of log e², its slopes on Z, and True. If they are chance, the fitted values'."""
+def _tempered_log(squares: np.ndarray, less: float = 0.0) -> np.ndarray:
+    return np.log(squares + 0.02) - less  # a tiny residual says little about the spread
+
+
+def _indexes(estimate: Estimate, mean_weight: float | None) -> tuple[float, list[Index]]:
+    """The mean of log e², and the indexes to try: the prediction, and the slopes of log e² on Z."""
+    origin = estimate.stream.preview(lambda rows: float(rows.response[0]))[0] or 0.0
 
     def step(block: Residuals) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        logs = np.log(_squares(block, mean_weight) + 0.02)  # tempered: a tiny residual says little
+        z, logs = block.z, _tempered_log(_squares(block, mean_weight))
         root = np.ones(block.size) if block.root is None else block.root
-        moments = np.array([block.total(root**2 * logs), block.total(root**2 * logs**2)])
-        weighted = times(block.counts, root)
-        return block.z @ (weighted * logs), block.z @ weighted, moments
+        weighted, fitted = times(block.counts, root), (block.fitted - origin) / block.unit
+        moments = block.total(np.array([root**2 * logs, root**2 * logs**2, fitted, fitted**2]))
+        return z @ (weighted * logs), z @ weighted, moments
 
-    slopes, constant, (first, second) = estimate.fold(Reducer(step))
-    weight, solution = estimate.sample.weight_total, estimate.solution
-    mean = first / weight
-    slopes = slopes - mean * constant
-    variance = max(second - mean * first, 1e-300) / estimate.sample.n
-    if chi2_p(slopes @ slopes / variance, len(slopes) - (solution.constant is not None)) < 0.05:
-        return mean, slopes, True
-    fitted = solution.effects / (np.abs(solution.effects).max() or 1)
-    return mean, fitted - constant * (constant @ fitted) / weight, False
-
-
-class _Sums(NamedTuple):
-    """Over the rows of each bin or group."""
-
-    count: Any
-    position: Any  # along the index
-    squares: Any
-    fourths: Any
-    smeared: Any  # exp(error), for a logged response
-    inverse_weights: Any
-
-
-def _curve(bins: np.ndarray, direction: np.ndarray, varying: bool) -> Spread:
-    whole, groups = _Sums(*bins.sum(axis=0)), _even_groups(bins)
-    trust = _trust(groups) if varying and len(groups.count) > 1 else 0.0
-    if not trust:
-        smearing = np.log(whole.smeared / whole.count) * whole.count / whole.inverse_weights
-        return Spread(direction, np.zeros(1), np.ones(1), float(smearing))
-    variances = trust * groups.squares / groups.count + (1 - trust)
-    lifts = groups.count @ np.log(groups.smeared / groups.count)
-    smearing = lifts / (variances @ groups.inverse_weights)
-    return Spread(direction, groups.position / groups.count, np.sqrt(variances), float(smearing))
+    slopes, constant, (logs, log_squares, first, second) = estimate.fold(Reducer(step))
+    n, weight = estimate.sample.n, estimate.sample.weight_total
+    mean_log, variance = logs / weight, second / n - (first / n) ** 2
+    slope = variance**-0.5 / estimate.sigma if variance > 1e-12 * second / n else 0.0
+    indexes = [Index(np.zeros(len(slopes)), float(slope), origin + estimate.sigma * first / n)]
+    slopes = slopes - mean_log * constant
+    length, df = float(np.linalg.norm(slopes)), len(slopes) - (estimate.solution.constant is not None)
+    explained = n * length**2 / max(log_squares - mean_log * logs, 1e-300)  # n R²
+    # With instruments, a new row has no such z.
+    if df and chi2_p(explained, df) < 0.05 and not estimate.transformed:
+        indexes.append(Index(slopes * weight**0.5 / length, length=length))
+    return float(mean_log), indexes
 
 
 def _even_groups(bins: np.ndarray) -> _Sums:
     """Neighbouring bins joined into about √n/4 groups of equal count."""
-    counts = bins[:, 0]
+    counts = _Sums(*bins.T).rows
     wanted = int(np.clip(np.sqrt(counts.sum()) / 4, 2, MOST_GROUPS))
     shares = (counts.cumsum() - counts / 2) / counts.sum()
     groups = Matrix(bins.T).group_sums(np.minimum(shares * wanted, wanted - 1).astype(int), wanted)
     found = _Sums(*groups.T)
-    return _Sums(*groups[(found.count >= 5) & (found.squares > 0)].T)
+    groups = groups[(found.rows >= 5) & (found.squares > 0)]
+    # A level of a factor that straddles two bins is split by its own residuals: join it again.
+    apart = np.diff(groups[:, 1] / groups[:, 0], prepend=-np.inf) > 1 / BINS_PER_UNIT
+    return _Sums(*np.add.reduceat(groups, np.flatnonzero(apart)).T)
 
 
 def _trust(groups: _Sums) -> float:
-    """1 - G/χ², where under equal spread a log variance has the variance (kurtosis - 1)/count."""
-    count, variances = groups.count, groups.squares / groups.count
-    kurtosis = np.average(groups.fourths / count / variances**2, weights=count)
-    gaps = np.log(variances / np.average(variances, weights=count))
-    return max(0.0, 1 - len(count) * max(kurtosis - 1, 2) / max(count @ gaps**2, 1e-9))
+    """1 - G/χ², where under equal spread a log variance has the variance (kurtosis - 1)/rows."""
+    rows, variances = groups.rows, groups.squares / groups.rows
+    if len(rows) < 2:
+        return 0.0
+    kurtosis = np.average(groups.fourths / rows / variances**2, weights=rows)
+    gaps = np.log(variances / np.average(variances, weights=rows))
+    return max(0.0, 1 - len(rows) * max(kurtosis - 1, 2) / max(rows @ gaps**2, 1e-9))
+
+
+def _log_smearing(sums: _Sums, normal: float) -> float:
+    """log E[exp(error)], summed over the rows."""
+    return np.sum(sums.rows * np.log(sums.smeared / sums.rows) + normal * sums.inverse_weights)

@@ -154,7 +154,7 @@ class Model(ABC):
     def refit(
         self, formula: str | None = None, *, method: str | None = None, **options: Any
     ) -> Any:
-        """Fit the same data again, with another formula, method or options."""
+        """Fit the data again as it now stands, with another formula, method or options."""
         from fitline.model.fitting import fit_model
 
         return fit_model(self.request, from_rows(self.source), formula, method, options)

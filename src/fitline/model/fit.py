@@ -251,7 +251,7 @@ class Fit(Model):
     def _predictor(self, level: float, original_units: bool) -> Predict:
         estimate, chosen = self.estimate, self.errors.chosen
         checked_level(level)
-        varying = chosen.kind != "classical" and not estimate.transformed
+        varying = chosen.kind != "classical" and estimate.log_variance is None
         reach = self._once("reach", learn_reach)
         spread = self._once("spread", partial(learn_spread, varying=varying))
         return Predictor(self._rowless, chosen, reach, spread, level, original_units)
