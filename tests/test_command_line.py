@@ -158,3 +158,15 @@ def test_a_small_fit_loads_no_heavy_library():
         "'scipy.linalg'} & set(sys.modules))"
     )
     assert subprocess.check_output([sys.executable, "-c", code], text=True).split() == []
+
+
+@pytest.mark.parametrize("data", ["*.csv", "."])
+def test_an_output_never_replaces_a_file_that_a_pattern_or_folder_reads(data):
+    run("fit", "data.csv", "y ~ x", "--save", "model")
+    assert "already used" in run("predict", "model", data, "-o", "data.csv", status=2)
+    assert pl.read_csv("data.csv").shape == DATA.shape
+
+
+def test_formulas_share_standard_input():
+    piped = CliRunner().invoke(commands, ["compare", "-", "y ~ x", "y ~ z"], input=DATA.write_csv())
+    assert piped.stdout == run("compare", "data.csv", "y ~ x", "y ~ z")

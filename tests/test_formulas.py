@@ -131,9 +131,10 @@ def test_an_ordered_categorical_keeps_its_order_and_unused_levels_go():
 def test_an_offset_is_taken_from_the_response_and_added_to_predictions():
     fit, moved = fl.ols("y ~ z + offset(2 * x)", DATA), fl.ols("I(y - 2 * x) ~ z", DATA)
     assert fit.coef == pytest.approx(moved.coef)
-    np.testing.assert_allclose(
-        fit.predict(DATA)["pi_low"], moved.predict(DATA)["pi_low"].to_numpy() + 2 * DATA["x"]
-    )
+    # A learned spread follows the prediction, which the offset moves; a constant one cannot.
+    for se, limit in [("HC3", "ci_low"), ("classical", "pi_low")]:
+        ours, theirs = (model.with_se(se).predict(DATA)[limit] for model in (fit, moved))
+        np.testing.assert_allclose(ours, theirs + 2 * DATA["x"])
 
 
 def test_a_dot_leaves_out_columns_that_have_another_role():
@@ -238,3 +239,29 @@ def test_any_text_is_fitted_or_refused(text):
 @given(st.text(min_size=1))
 def test_any_name_can_be_quoted(name):
     assert parse_formula(f"{quote(name)} ~ 1").response.value == name
+
+
+@pytest.mark.parametrize(
+    ("where", "message"),
+    [
+        ("day >= 2024-10-11", "date in quotes"),
+        ("x == 1 | 2", "not a condition"),
+        ('g in ["a", "B"]', "No row has `B`"),
+    ],
+)
+def test_a_filter_that_cannot_mean_what_it_says_is_refused(where, message):
+    data = {"y": [1, 2, 4], "x": [1, 2, 3], "g": list("abb"), "day": ["2024-01-01"] * 3}
+    with pytest.raises(fl.FitlineError, match=message):
+        fl.ols("y ~ x", data, where=where)
+
+
+def test_labels_that_are_equal_as_numbers_stay_apart():
+    data = {"y": [1, 2, 4, 7], "version": ["1.1", "1.10", "1.1", "1.10"]}
+    assert list(fl.ols("y ~ C(version)", data).coef.values()) == pytest.approx([2.5, 2])
+
+
+@pytest.mark.parametrize("spellings", [["USD {}"], ["US${}"], ["{} kg", "{} lb"], ["{}K", "{}M"]])
+def test_measures_do_not_become_levels(spellings):
+    x = [spellings[row % len(spellings)].format(row + 1) for row in range(24)]
+    with pytest.raises(fl.FitlineError, match="with the unit"):
+        fl.ols("y ~ x", {"y": list(range(24)), "x": x})

@@ -250,3 +250,21 @@ def test_threads_and_forks_fit_and_leave_data_and_settings_alone(arrays):
         assert pool.apply_async(slope, arrays).get(60) == expected
     assert threadpool_info() == settings
     assert all(np.array_equal(a, b) for a, b in zip(arrays, copies, strict=True))
+
+
+def fit_or_refusal(data):
+    try:
+        return fl.ols("y ~ g", data).coef
+    except fl.FitlineError as refusal:
+        return str(refusal)
+
+
+@pytest.mark.filterwarnings("ignore:.*fork")
+def test_a_fork_after_polars_has_started_does_not_hang(tmp_path):
+    data = {"y": np.arange(30_000.0), "g": ["a", "b", "c"] * 10_000}
+    pl.DataFrame(data).write_csv(tmp_path / "data.csv")
+    expected = fit_or_refusal(tmp_path / "data.csv")
+    with multiprocessing.get_context("fork").Pool(1) as pool:
+        in_memory, on_disk = pool.map_async(fit_or_refusal, [data, tmp_path / "data.csv"]).get(60)
+    assert in_memory == pytest.approx(expected)
+    assert "spawn" in on_disk

@@ -1,3 +1,4 @@
+import io
 import json
 import pickle
 from pathlib import Path
@@ -216,3 +217,30 @@ def test_models_saved_in_format_1_still_open(name):
         loaded.predict(DATA)["prediction"], fresh.predict(DATA)["prediction"], rtol=1e-8
     )
     assert loaded.formula in str(loaded)
+
+
+def text(*lines):
+    return io.StringIO("\n".join(lines) + "\n")
+
+
+def test_new_rows_in_doubt_are_read_as_the_fitted_ones_were(tmp_path):
+    rows = ["1;1.000,0;13/01/2024", "3;3.000,0;01/02/2024", "4;4.000,0;20/03/2024"]
+    fl.ols("y ~ x", text("y;x;day", *rows)).save(tmp_path / "model.json")
+    fit = fl.load(tmp_path / "model.json")
+    assert fit.predict(text("x\tid", "2.000\ta"))["prediction"][0] == pytest.approx(2)
+    with pytest.raises(fl.FitlineError, match="two ways"):
+        fit.predict(text("x,id", "2.000,a"))
+    fit = fl.ols("y ~ day", text("y;x;day", *rows))
+    assert fit.predict({"day": ["02/03/2024"]}).equals(fit.predict({"day": ["2024-03-02"]}))
+
+
+@pytest.mark.parametrize(("fitted", "new"), [("%", ""), ("", "%"), ("$", "€")])
+def test_a_change_of_sign_is_refused(fitted, new):
+    fit = fl.ols("y ~ x", text("y,x", f"1,1{fitted}", f"2,2{fitted}", f"4,3{fitted}"))
+    with pytest.raises(fl.FitlineError, match="when the model was fitted"):
+        fit.predict(text("x", f"2{new}"))
+
+
+def test_a_missing_value_in_a_file_of_one_column_keeps_its_row():
+    found = fl.ols("y ~ x", DATA).predict(text("x", "1.5", '""', "", "2.5", '""'))
+    assert found["prediction"].is_null().to_list() == [False, True, False, True]

@@ -31,6 +31,10 @@ class _Commands(click.Group):
             message = "\n".join(map(printable, str(refusal).split("\n")))
         except MemoryError:
             message = "There is not enough memory for this. Use fewer columns, levels or clusters."
+        except BrokenPipeError:
+            raise  # as after `| head`: Click leaves quietly
+        except OSError as problem:
+            message = f"{problem.strerror or problem}."
         click.echo(f"Error: {message}", err=True)
         raise click.exceptions.Exit(REFUSED)
 
@@ -53,7 +57,9 @@ def commands() -> None:
 def main() -> None:
     gc.freeze()  # what is imported stays until the end, so never search it for garbage
     # Leave by an exception, so that drafts and temporary files are removed on the way out.
-    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    for stop in (signal.SIGTERM, getattr(signal, "SIGHUP", signal.SIGTERM)):
+        if signal.getsignal(stop) is not signal.SIG_IGN:  # as under nohup
+            signal.signal(stop, lambda number, _: sys.exit(128 + number))
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     commands(prog_name="fitline")

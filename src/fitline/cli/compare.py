@@ -1,5 +1,8 @@
 """fitline compare"""
 
+import shutil
+from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 import click
@@ -29,7 +32,8 @@ def compare(arguments: tuple[str, ...], to: str, nested: bool, **flags: Any) -> 
     first, *others = arguments
     options = given(flags)
     if others and not others[0].lower().endswith(".json"):
-        models = [fit_file(first, formula, options) for formula in others]
+        file = _rereadable(first)
+        models = [fit_file(file, formula, options) for formula in others]
     elif options:
         raise FitlineError(
             f"--{next(iter(options)).replace('_', '-')} cannot change a saved model."
@@ -38,3 +42,13 @@ def compare(arguments: tuple[str, ...], to: str, nested: bool, **flags: Any) -> 
         models = [api.load(path) for path in arguments]
     comparison = api.compare(*models, nested=nested)
     click.echo(getattr(comparison, f"to_{to}")().rstrip("\n"))
+
+
+def _rereadable(file: str) -> str:
+    """A pipe can be read only once, so the formulas share a copy."""
+    if file != "-" and not Path(file).is_fifo():
+        return file
+    copy = Path(click.get_current_context().with_resource(TemporaryDirectory()), "standard input")
+    with click.open_file(file, "rb") as pipe, copy.open("wb") as stream:
+        shutil.copyfileobj(pipe, stream)
+    return str(copy)

@@ -9,6 +9,7 @@ import click
 from fitline import api
 from fitline.errors import FitlineError
 from fitline.request import ERROR_KINDS
+from fitline.sources.paths import paths_of
 
 
 def option_group(*options: Callable[[Any], Any]) -> Callable[[Any], Any]:
@@ -136,7 +137,7 @@ def fit_file(file: str, formula: str, options: dict[str, Any]) -> Any:
 
 def require_distinct(inputs: list[str], outputs: list[str | None]) -> None:
     """Refuses an output that would replace an input or another output."""
-    taken = [os.path.realpath(path) for path in inputs]
+    taken = [os.path.realpath(path) for text in inputs for path in paths_of(text)]
     for path in filter(None, outputs):
         if os.path.realpath(path) in taken:
             raise FitlineError(

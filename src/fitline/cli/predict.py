@@ -9,7 +9,7 @@ import click
 from fitline import api
 from fitline.cli.options import given, reading_options, require_distinct
 from fitline.model.codec import strict
-from fitline.render.files import write_frames
+from fitline.render.files import write_frames, write_text
 
 
 @click.command()
@@ -41,10 +41,12 @@ def predict(
     Example:
       fitline predict model.json new.csv --output predictions.csv
     """
+    output = None if output == "-" else output
     require_distinct([model, file], [output])
     loaded, options = api.load(model), given(flags)
     if score:
-        click.echo(json.dumps(strict(asdict(loaded.score(file, **options))), indent=2))
+        text = json.dumps(strict(asdict(loaded.score(file, **options))), indent=2)
+        write_text(output, text + "\n") if output else click.echo(text)
         return
     blocks = loaded.predict_blocks(
         file, level, weights=weights, original_units=original_units, **options

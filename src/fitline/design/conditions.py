@@ -1,15 +1,15 @@
 """Comparisons and logic on columns. True is 1, false is 0, and what is unknown is NaN."""
 
 import operator
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
-from fitline.errors import FormulaError
+from fitline.errors import FormulaError, did_you_mean
 from fitline.formula.expressions import COMPARISONS, Expression
 from fitline.numerics.extended import rounded
-from fitline.sources.table import Coded
+from fitline.sources.table import Coded, Field
 
 _ORDERINGS = (operator.eq, operator.ne, operator.lt, operator.le, operator.gt, operator.ge)
 _COMPARE = dict(zip(COMPARISONS, _ORDERINGS, strict=True))
@@ -17,12 +17,34 @@ _COMPARE = dict(zip(COMPARISONS, _ORDERINGS, strict=True))
 
 def require_comparable(comparison: Expression, symbol: str, kinds: Sequence[str]) -> None:
     """Text goes with text, for equality only, or with a date that it spells."""
+    if set(kinds) == {"date", "number"} and len(list(comparison.columns())) == 1:
+        raise FormulaError(f'In `{comparison.text}`, write the date in quotes, as "2024-12-31".')
     if "text" not in kinds or "date" in kinds:
         return
+    if set(kinds) == {"text", "number"} and symbol in ("==", "!="):
+        raise FormulaError(
+            f"In `{comparison.text}`, one side is text and the other is numbers. Put quotes "
+            "around text, and none around numbers."
+        )
     if set(kinds) != {"text"} or symbol not in ("==", "!="):
         raise FormulaError(
             f"In `{comparison.text}`, text can only be compared with other text, by == or !=."
         )
+
+
+def absent_levels(condition: Expression, fields: Mapping[str, Field]) -> Iterator[str]:
+    """A note for each quoted value that its column never has. A slip of letter case is refused."""
+    for part in condition.walk():
+        names = [each.value for each in part.operands if each.operator == "column"]
+        if len(names) != 1 or not (levels := fields[names[0]].levels):
+            continue
+        constants = [each.value for each in part.operands if each.operator == "constant"]
+        for value in part.value if part.operator in ("in", "not in") else constants:
+            if value not in levels:
+                message = f"No row has `{value}` in `{names[0]}`.{did_you_mean(value, levels)}"
+                if value.strip().casefold() in map(str.casefold, levels):
+                    raise FormulaError(message)
+                yield message
 
 
 def days(text: Any) -> float:

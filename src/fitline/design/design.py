@@ -1,6 +1,6 @@
 """A formula together with what it learned from the data: enough to turn any rows into numbers."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -37,6 +37,9 @@ class Design:
     dot: tuple[str, ...]  # the columns that `.` stands for
     scope: Scope
     levels: dict[str, Levels]  # of each factor, by its text
+    # How the columns were written, which new data may leave in doubt or must not contradict.
+    signs: dict[str, str] = field(default_factory=dict)
+    conventions: dict[str, bool] = field(default_factory=dict)
 
     @lazy
     def formula(self) -> Formula:

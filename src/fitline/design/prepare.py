@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from fitline.design.coding import position_of
+from fitline.design.conditions import absent_levels
 from fitline.design.design import INTERCEPT, Design
 from fitline.design.levels import Levels, Seen, label_of
 from fitline.design.plan import columns_of, make_plan, wanted_columns, weights_expression
@@ -34,7 +35,7 @@ class Source:
     covariance: Any = field(default=None, repr=False)  # of the errors, for GLS
 
     def open(self, wanted: Sequence[str], reading: dict[str, Any], **roles: Any) -> Table:
-        """`roles` are open_table's `everything`, `labels` and `texts`."""
+        """`roles` are open_table's `everything`, `labels`, `texts` and `conventions`."""
         options = ReadOptions(**reading) if reading else _DEFAULT_READING
         table = open_table(self.data, wanted, options=options, client=self.engine.client, **roles)
         tuning.expect(table.n_rows * len(table.fields))
@@ -74,6 +75,13 @@ def prepare(
         plan.design,
         [*table.notes, *plan.notes],
     )
+    fields = table.fields.items()
+    signs = {name: each.sign for name, each in fields if each.sign}
+    conventions = {name: each.convention for name, each in fields if each.convention is not None}
+    if signs or conventions:
+        design = replace(design, signs=signs, conventions=conventions)
+    if wanted.where:
+        notes += absent_levels(wanted.where, table.fields)
     if plan.transforms:
         reader = _with_transforms(reader, plan.transforms)
     if plan.transforms or plan.factors:
@@ -144,7 +152,7 @@ def _learn_levels(reader: Reader, factors: Sequence[Expression]) -> dict[str, Le
 def _check_width(design: Design, limit: int) -> None:
     if design.width - 2 > limit:
         raise DataError(
-            f"The model has {design.width - 2:,} columns, and the limit is "
+            f"The model has {design.width - 2:,} columns besides the intercept, and the limit is "
             f"{limit:,}.{widest_factor(design)}"
         )
     names = design.names[0 if design.intercept else 1 : design.model_width]

@@ -63,7 +63,14 @@ class Scope:
         if "text" in kinds:
             text = operands[kinds.index("text")].text
             raise FormulaError(f"`{text}` is text, but `{expression.text}` needs a number.")
-        return "boolean" if name == "not" or (name == "chain" and value[0] in "&|") else "number"
+        joins = name == "chain" and value[0] in "&|"
+        for operand, kind in zip(operands, kinds, strict=True):
+            if joins and kind == "number" and not list(operand.columns()):
+                raise FormulaError(
+                    f"In `{expression.text}`, `{operand.text}` is not a condition. For one of "
+                    "several values, write x in [1, 2]."
+                )
+        return "boolean" if joins or name == "not" else "number"
 
     def values(self, expression: Expression, rows: HasColumns, exact: bool = False) -> Any:
         """One value per row, or a list of such columns for a basis. True is 1; missing is NaN.

@@ -142,7 +142,10 @@ def _indexes(estimate: Estimate, mean_weight: float | None) -> tuple[float, list
     slope = variance**-0.5 / estimate.sigma if variance > 1e-12 * second / n else 0.0
     indexes = [Index(np.zeros(len(slopes)), float(slope), origin + estimate.sigma * first / n)]
     slopes = slopes - mean_log * constant
-    length, df = float(np.linalg.norm(slopes)), len(slopes) - (estimate.solution.constant is not None)
+    length, df = (
+        float(np.linalg.norm(slopes)),
+        len(slopes) - (estimate.solution.constant is not None),
+    )
     explained = n * length**2 / max(log_squares - mean_log * logs, 1e-300)  # n R²
     # With instruments, a new row has no such z.
     if df and chi2_p(explained, df) < 0.05 and not estimate.transformed:

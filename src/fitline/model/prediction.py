@@ -19,7 +19,7 @@ from fitline.formula.expressions import Expression
 from fitline.inference.statistics import Misses
 from fitline.numerics.matrix import Vector
 from fitline.request import Request
-from fitline.sources import Block
+from fitline.sources import Block, Table
 
 COLUMNS = ("prediction", "ci_low", "ci_high", "pi_low", "pi_high", "extrapolated")
 Predict = Callable[[Kept, Vector], dict[str, np.ndarray]]  # from rows and their weights
@@ -141,8 +141,17 @@ def _open(
     needed = list(dict.fromkeys(columns_of(variables) + groups))
     texts = [name for name in needed if kinds[name] == "text"]
     wanted = [*needed, *weight_columns(weighted_by)]
-    table = source.open(wanted, reading, labels=texts, texts=texts, everything=not needed)
+    table = source.open(
+        wanted,
+        reading,
+        labels=texts,
+        texts=texts,
+        everything=not needed,
+        conventions=design.conventions,
+    )
     require_columns(table, needed)
+    for name in needed:
+        _require_sign(table, name, design.signs.get(name, ""))
 
     weights = weights_expression(weighted_by, table.fields)
     usable = {name for name, field in table.fields.items() if field.kind != "text"}
@@ -163,6 +172,17 @@ def _open(
     for name in columns_of(computed):
         _require_kind(reader, name, kinds[name])
     return reader, weights
+
+
+def _require_sign(table: Table, name: str, fitted: str) -> None:
+    """A currency sign may be left off. After 12%, a bare 12 could mean 12 or 0.12."""
+    found = table.fields[name].sign
+    if found is not None and found != fitted and ("%" in (found, fitted) or (found and fitted)):
+        now, then = (f"the sign {sign}" if sign else "no sign" for sign in (found, fitted))
+        raise DataError(
+            f"`{name}` has {now} in {table.name}, but had {then} when the model was fitted. "
+            "Write it in the same way."
+        )
 
 
 _NOUNS = {"number": "numbers", "boolean": "true and false", "date": "dates", "text": "text"}

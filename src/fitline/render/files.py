@@ -22,7 +22,7 @@ def replacing(path: Destination) -> Iterator[BinaryIO]:
     target = Path(os.path.realpath(path))
     draft = target.with_name(f".{target.name[:100]}.{os.urandom(4).hex()}.part")
     try:
-        if target.exists() and not target.is_file():  # a device or pipe cannot be replaced
+        if os.path.exists(path) and not os.path.isfile(path):  # a device or pipe cannot be replaced
             with open(path, "wb") as file:
                 yield file
             return
@@ -35,6 +35,8 @@ def replacing(path: Destination) -> Iterator[BinaryIO]:
         draft.replace(target)
     except OSError as problem:
         raise FitlineError(f"Cannot write {path}: {problem.strerror or problem}.") from None
+    except pl.exceptions.ComputeError as problem:  # how Polars reports a full disk
+        raise FitlineError(f"Cannot write {path}: {problem}.") from None
     finally:
         if os.path.lexists(draft):
             draft.unlink()
@@ -62,6 +64,7 @@ def write_frames(frames: Iterable[pl.DataFrame], path: Destination | None) -> No
     if path is None:
         for position, frame in enumerate(frames):
             sys.stdout.write(as_csv(frame, header=not position))
+        sys.stdout.flush()
         return
     suffix = Path(path).suffix.lower()
     if suffix not in ("", ".csv", ".parquet"):

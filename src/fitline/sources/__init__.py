@@ -4,11 +4,13 @@ A reader yields pieces: some rows of the wanted columns, each with a survey of w
 surveys together decide one reading for each column, so a type never rests on the first rows alone.
 """
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from os import PathLike
 from typing import Any
 
+from fitline.errors import FitlineError
 from fitline.sources.columns import library
+from fitline.sources.forks import polars_is_stuck
 from fitline.sources.frames import frame_library
 from fitline.sources.memory import memory_table
 from fitline.sources.options import ReadOptions
@@ -39,20 +41,27 @@ def open_table(
     texts: Collection[str] = (),
     options: ReadOptions = DEFAULTS,
     client: Any = None,
+    conventions: Mapping[str, bool] | None = None,
 ) -> Table:
     """The `wanted` columns of `data` that exist, or all its columns with `everything`.
 
     `labels` are columns used only to tell rows apart, which may mix numbers and text. Those also
     in `texts` keep their spelling even if all of it looks like decimals, dates or booleans.
+    `conventions` are those of earlier data, for columns that leave their own in doubt.
     With a Dask `client`, each part can be sent to a worker, or is a future that gives a part.
     """
-    request = Request(wanted, everything, labels, options, texts)
+    request = Request(wanted, everything, labels, options, texts, conventions)
     if isinstance(data, dict) or frame_library(data):
         return memory_table(data, request, in_parts=client is not None)
     if library(data) in ("dask", "dask_expr") and hasattr(data, "columns"):
         from fitline.sources.cluster import dask_table
 
         return dask_table(data, request, client)
+    if (_names_files(data) or _is_stream(data)) and polars_is_stuck():
+        raise FitlineError(
+            "This process was forked after Polars had started, so it cannot read files. Start it "
+            'with multiprocessing.get_context("spawn").'
+        )
     if _names_files(data):
         from fitline.sources.files import file_table
 

@@ -12,6 +12,7 @@ import numpy as np
 from fitline.errors import DataError
 from fitline.sources import survey
 from fitline.sources.cells import LARGEST_EXACT, ROUNDED, Form, days, spell, spell_unmistakably
+from fitline.sources.forks import polars_is_stuck
 from fitline.sources.readings import as_labels
 from fitline.sources.request import Request
 from fitline.sources.survey import Raw, categorical, typed
@@ -97,7 +98,9 @@ def _from_pandas(array: Any, name: str, request: Request) -> Raw:
         labels = [_as_text(level, is_label=True) for level in dtype.categories.tolist()]
         if len(set(labels)) < len(labels):
             raise DataError(f"`{name}` has different categories that are written alike.")
-        return categorical(Coded(array.codes.astype(np.int32), labels), bool(dtype.ordered))
+        column = Coded(array.codes.astype(np.int32), labels)
+        numeric = dtype.categories.dtype.kind in "iuf" and dtype.categories.is_monotonic_increasing
+        return categorical(column, bool(dtype.ordered or numeric))  # so that 2 comes before 10
     if getattr(dtype, "storage", None) == "pyarrow":
         from fitline.sources.arrow import series_from_arrow
 
@@ -156,12 +159,12 @@ def _from_numbers(values: list[Any], present: int, name: str, is_label: bool) ->
     large = np.flatnonzero(np.abs(numbers) >= LARGEST_EXACT)
     rounded = any(isinstance(values[row], Integral | Decimal) for row in large)
     if rounded and is_label:
-        return categorical(_coded([None if value is None else spell(value) for value in values]))
+        return categorical(coded([None if value is None else spell(value) for value in values]))
     return typed(numbers, Form.NUMBER, present, ROUNDED if rounded else "")
 
 
 def _from_strings(values: list[Any], name: str, request: Request) -> Raw:
-    if len(values) < LONG_TEXT:
+    if len(values) < LONG_TEXT or polars_is_stuck():
         return read_texts(values, request)
     import polars as pl
 
@@ -170,10 +173,10 @@ def _from_strings(values: list[Any], name: str, request: Request) -> Raw:
 
 def read_texts(values: list[Any], request: Request) -> Raw:
     """A short list of strings and None."""
-    return survey.text(_coded(values), request.options)
+    return survey.text(coded(values), request.options)
 
 
-def _coded(values: list[Any]) -> Coded:
+def coded(values: list[Any]) -> Coded:
     labels = sorted(set(values) - {None})
     position = {None: -1} | {label: code for code, label in enumerate(labels)}
     return Coded(np.fromiter(map(position.__getitem__, values), np.int32, len(values)), labels)

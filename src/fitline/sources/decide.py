@@ -19,12 +19,14 @@ FORMS: dict[Kind, tuple[Form, ...]] = {
     "boolean": (Form.BOOLEAN,),
     "text": (Form.WORD,),
 }
+CONVENTIONAL = (Form.COMMA_OR_THOUSANDS, Form.MONTH_FIRST, Form.EITHER_FIRST)
 NOUNS = {"number": "numbers", "date": "dates", "boolean": "true and false"}
 FEW_LEVELS = 10
 _MEASURE = re.compile(
     r"[-+]?\d[\d.,]* ?(?!(?:st|nd|rd|th)$)(?![-_/:]|[QHW]\d)([^\d.,]{1,12}\d?)"
-    r"|([A-Z]{3} |R\$ ?)\d+[.,][\d.,]+"
+    r"|([A-Z]{3} (?=\d+[.,])|(?:USD|EUR|GBP|JPY|CHF|CNY|INR|[A-Z]{1,2}\$|Rs\.?) ?)\d[\d.,]*"
 )
+_FRACTION = re.compile(r"\d+[.,]0*[1-9]\d*")  # as labels, 1.1 and 1.10 differ
 
 
 @dataclass
@@ -36,6 +38,7 @@ class Decision:
     options: ReadOptions
     marks: Collection[Form]  # the decimal marks that other columns prove
     separator: str | None  # None where the source holds types of its own
+    earlier: bool | None = None  # the convention of the data that the model was fitted on
     notes: list[str] = field(default_factory=list)
 
     def reading(self) -> Reading:
@@ -54,7 +57,9 @@ class Decision:
         self._note_blanks(self.survey.blanks - {"NA", "NaN", "nan"})
         if none := self.survey.forms.get(Form.NONE):
             self._note_blanks({none.text})
-        return Reading(Field(kinds[0]), self.options, other)
+        convention = other if other or self._seen(CONVENTIONAL) else None
+        sign = max(self.survey.units, default=None)
+        return Reading(Field(kinds[0], sign=sign, convention=convention), self.options)
 
     def reading_as_labels(self, keep_spelling: bool) -> Reading:
         """For a column of labels, whatever is not plainly of one type is text."""
@@ -63,7 +68,10 @@ class Decision:
             return self._categorical()
         if keep_spelling and not self.survey.converted:
             return self._text()
-        if not (forms.keys() & {Form.WORD, Form.CODE, Form.NONE} or any(self.survey.units)):
+        fractions = (level for level in sorted(self.survey.levels) if _FRACTION.fullmatch(level))
+        if twins := _first_alike({level: level.rstrip("0") for level in fractions}):
+            self.notes.append(f"In `{self.name}`, {quoted(twins)} are kept as separate labels.")
+        elif not (forms.keys() & {Form.WORD, Form.CODE, Form.NONE} or any(self.survey.units)):
             try:
                 return self.reading()
             except DataError:
@@ -104,10 +112,16 @@ class Decision:
         levels, words = self.survey.levels, self.survey.forms.get(Form.WORD)
         matches = (_MEASURE.fullmatch(level.strip()) for level in levels)
         units = Counter((match[1] or match[2]).strip() for match in matches if match)
-        if not (words and units):
+        if not words:
             return
-        unit, count = units.most_common(1)[0]
+        unit, count = max(units.items(), key=lambda item: item[::-1], default=("", 0))
+        # Units may be mixed, as in kg and lb or 1.2K and 3M. But 1a and 1b are labels.
+        count = max(count, sum(n for each, n in units.items() if each[1:] or each in "KkMBmg"))
         if 2 * count <= len(levels):
+            if 2 * sum(level[:1].isdigit() for level in levels) > max(len(levels), 2 * FEW_LEVELS):
+                self.notes.append(
+                    f"`{self.name}` is read as levels: `{words.text[:60]}` is not a number or date."
+                )
             return
         if count > FEW_LEVELS or (count > 2 and 2 * count > words.rows):
             raise DataError(
@@ -140,7 +154,10 @@ class Decision:
         """Whether the decimal mark is a comma, in a column of values like 1,234 or 1.234."""
         marks = set(self.marks)
         only_points = Form.COMMA_OR_THOUSANDS not in self.survey.forms
-        if marks == {Form.POINT} or (only_points and not marks and self.separator != ";"):
+        if self.earlier is not None and not marks and not (only_points and self.separator == ","):
+            return self.earlier
+        usual = only_points and not marks and self.separator != ";" and not self.earlier
+        if marks == {Form.POINT} or usual:
             return False
         if marks == {Form.COMMA} and (self.separator == ";" or not only_points):
             return True
@@ -170,6 +187,8 @@ class Decision:
         if Form.DAY_FIRST in forms or Form.MONTH_FIRST in forms:
             first = "day" if Form.DAY_FIRST in forms else "month"
             self.notes.append(f"The dates in `{self.name}` have the {first} first.")
+        elif self.earlier is not None:
+            return self.earlier
         elif doubtful := forms.get(Form.EITHER_FIRST):
             raise DataError(
                 f"The dates in `{self.name}` may have the day or the month first: "
@@ -215,14 +234,15 @@ class Decision:
             self.notes.append(f"The order of `{self.name}` varies, so its levels are sorted.")
             return self._with_levels(reading)
         levels = tuple(name for name in reading.level_names(longest) if name is not None)
-        return replace(reading, field=Field("text", levels), levels=levels)
+        return replace(reading, field=Field("text", levels, levels))
 
     def _with_levels(self, reading: Reading) -> Reading:
         """Give all parts the same labels, where the survey has listed every one."""
         if self.survey.converted or len(self.survey.levels) > MOST_LEVELS:
             return reading
         names = set(reading.level_names(self.survey.levels))
-        return replace(reading, levels=tuple(sorted(name for name in names if name is not None)))
+        levels = tuple(sorted(name for name in names if name is not None))
+        return replace(reading, field=Field("text", levels=levels))
 
     def _note_blanks(self, blanks: set[str]) -> None:
         if inferred := sorted(blanks.difference(self.options.missing)):

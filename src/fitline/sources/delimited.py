@@ -113,7 +113,7 @@ class Parser:
         self.line = layout.lines  # lines before the next chunk
         self.guesses: dict[str, Guess] = {}
         separator = layout.separator.encode()
-        self._filler = b' \t"' + separator
+        self._filler = b" \t" + separator + (b'"' if len(layout.header) > 1 else b"")
         self._blank_line = re.compile(b"\n[" + re.escape(self._filler) + b"]*\n")
         self._content = bytes(set(range(256)).difference(b'"\n' + separator))
         for name, position in layout.chosen.items():
@@ -217,7 +217,7 @@ class Parser:
         for row in reader:
             if reader.line_num > n_lines:
                 break
-            if "".join(row).strip():
+            if "".join(row).strip() or (width == 1 and row == [""]):  # "" is a missing value
                 if len(row) < named or "".join(row[width:]).strip():
                     raise self._ragged(line, row)
                 writer.writerow(row[:width] + [""] * (width - len(row)))

@@ -113,6 +113,14 @@ def find_files(data: Any, stack: ExitStack) -> tuple[str, list[File]]:
     return files[0].name, files
 
 
+def paths_of(text: str) -> list[Path]:
+    """The files that a path, glob or folder stands for; none if reading it would be refused."""
+    try:
+        return [path for path, _ in _expand(text)]
+    except DataError:
+        return []
+
+
 def _file(path: Path, root: Path, alone: bool, stack: ExitStack) -> File:
     name = path.name if alone else str(path)
     if not path.is_file():  # a named pipe, as in <(command)

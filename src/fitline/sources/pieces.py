@@ -105,7 +105,8 @@ def make_plan(summaries: Iterable[Summary], request: Request) -> Plan:
     separator = ";" if ";" in separators else next(iter(separators - {None}), None)
     readings = {}
     for name, survey in surveys.items():
-        decision = Decision(name, survey, request.options, marks, separator)
+        earlier = (request.conventions or {}).get(name)
+        decision = Decision(name, survey, request.options, marks, separator, earlier)
         if name in request.labels:
             readings[name] = decision.reading_as_labels(keep_spelling=name in request.texts)
         else:

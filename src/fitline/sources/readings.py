@@ -15,9 +15,7 @@ from fitline.sources.table import Coded, Column, Field
 class Reading:
     field: Field
     options: ReadOptions
-    other_convention: bool = False  # a decimal comma, or the day first
     categorical: bool = False  # the labels are levels exactly as they stand
-    levels: tuple[str, ...] | None = None  # all of them, where they are few
 
     def apply(self, column: Column) -> Column:
         if self.field.kind == "text":
@@ -43,7 +41,9 @@ class Reading:
 
     def _levels(self, column: Coded) -> Coded:
         names = self.level_names(column.labels)
-        levels = self.levels or tuple(dict.fromkeys(name for name in names if name is not None))
+        levels = self.field.levels or tuple(
+            dict.fromkeys(name for name in names if name is not None)
+        )
         if tuple(names) == levels:
             return Coded(column.codes, levels)
         position: dict[str | None, int] = {name: code for code, name in enumerate(levels)}
@@ -57,7 +57,7 @@ class Reading:
 
     def _value(self, text: str, missing: set[str]) -> float:
         cell = read_cell(text, missing)
-        return cell.other_value if self.other_convention else cell.value
+        return cell.other_value if self.field.convention else cell.value
 
     def _missing_numbers(self) -> list[float]:
         numbers = (self._value(spelling, set()) for spelling in self.options.missing)

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from fitline.errors import DataError
 from fitline.sources.cells import tidy
 from fitline.sources.options import ReadOptions
+from fitline.text import printable
 
 TITLE_ROWS = 200  # how far down a header is looked for
 HEADER_CANDIDATES = 10
@@ -19,6 +20,7 @@ class Request:
     labels: Collection[str]
     options: ReadOptions
     texts: Collection[str] = ()
+    conventions: Mapping[str, bool] | None = None
 
     def choose(self, header: Sequence[str], source: str, notes: list[str]) -> dict[str, int]:
         """The position in `header` of each column to read, under the name that the model uses."""
@@ -76,8 +78,9 @@ class Request:
 
 
 def _words(text: str) -> set[str]:
-    return set(_key(text).translate(_SEPARATORS).split())
+    return set(tidy(text).casefold().translate(_SEPARATORS).split())
 
 
 def _key(name: str) -> str:
-    return tidy(name).casefold()
+    """A line break in a name may be typed as a space, or as messages print it."""
+    return printable(tidy(name)).replace("\\r", "").replace("\\n", " ").casefold()

@@ -7,12 +7,14 @@ from fitline.sources import survey
 from fitline.sources.cells import LARGEST_EXACT, ROUNDED, Form, missing_spellings, read_cell
 from fitline.sources.columns import (
     IN_DAYS,
+    coded,
     exceeds_floats,
     read_column,
     read_texts,
     unusable,
     whole_numbers,
 )
+from fitline.sources.forks import polars_is_stuck
 from fitline.sources.request import Request
 from fitline.sources.survey import Raw, Seen, Survey, categorical, typed
 from fitline.sources.table import Coded
@@ -67,6 +69,8 @@ def needs_survey(dtype: pl.DataType, is_label: bool) -> bool:
 
 def encode(strings: pl.Series) -> Coded:
     """Hash each string once if a sample finds every level, as it does for most factors."""
+    if polars_is_stuck():
+        return coded(strings.to_list())
     sample = strings.gather_every(len(strings) // SAMPLE + 1).drop_nulls()
     levels = sample.unique().sort()
     if 4 * len(levels) < len(sample):
@@ -94,7 +98,7 @@ def _from_integers(series: pl.Series, is_label: bool) -> Raw:
 
 
 def _from_strings(strings: pl.Series, is_label: bool, request: Request) -> Raw:
-    if len(strings) < SHORT_TEXT:
+    if len(strings) < SHORT_TEXT or polars_is_stuck():
         return read_texts(strings.to_list(), request)
     missing = missing_spellings(request.options)
     start = {read_cell(text, missing).form for text in strings.head(10).drop_nulls()}

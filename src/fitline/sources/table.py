@@ -1,7 +1,7 @@
 """What every source becomes: a table of typed columns that loads in parts."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Literal, Protocol
 
 import numpy as np
@@ -32,6 +32,10 @@ Column = np.ndarray | Coded
 class Field:
     kind: Kind
     order: tuple[str, ...] | None = None  # the levels of an ordered categorical
+    # How it was written, where it was text.
+    levels: tuple[str, ...] | None = field(default=None, compare=False)  # all, where they are few
+    sign: str | None = field(default=None, compare=False)  # a currency or %; "" for bare numbers
+    convention: bool | None = field(default=None, compare=False)  # a decimal comma, or day first
 
 
 @dataclass(frozen=True, slots=True)

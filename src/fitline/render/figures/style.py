@@ -2,6 +2,7 @@
 
 import base64
 import io
+import threading
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -110,12 +111,18 @@ def dress(ax: Axes, title: str, x: str = "", y: str = "") -> None:
     ax.set_axisbelow(True)
 
 
+_SETTINGS = threading.Lock()  # Matplotlib's settings are shared by all threads
+
+
 def image_bytes(figure: Figure, kind: str, dpi: int = 160) -> bytes:
     """The figure as "png" or "svg": the same bytes each time. SVG leaves fonts to the viewer."""
     file = io.BytesIO()
     metadata = {"Date": None, "Creator": None} if kind == "svg" else {"Software": None}
-    with mpl.rc_context(
-        {"svg.fonttype": "none", "svg.hashsalt": "fitline", "svg.image_inline": True}
+    with (
+        _SETTINGS,
+        mpl.rc_context(
+            {"svg.fonttype": "none", "svg.hashsalt": "fitline", "svg.image_inline": True}
+        ),
     ):
         figure.savefig(file, format=kind, dpi=dpi, metadata=metadata)
     return file.getvalue()
