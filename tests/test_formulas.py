@@ -134,7 +134,7 @@ def test_an_offset_is_taken_from_the_response_and_added_to_predictions():
     # A learned spread follows the prediction, which the offset moves; a constant one cannot.
     for se, limit in [("HC3", "ci_low"), ("classical", "pi_low")]:
         ours, theirs = (model.with_se(se).predict(DATA)[limit] for model in (fit, moved))
-        np.testing.assert_allclose(ours, theirs + 2 * DATA["x"])
+        np.testing.assert_allclose(ours, theirs.to_numpy() + 2 * DATA["x"])
 
 
 def test_a_dot_leaves_out_columns_that_have_another_role():
