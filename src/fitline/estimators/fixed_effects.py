@@ -35,7 +35,7 @@ def absorb(stream: Stream, keep_singletons: bool) -> Absorbed:
     groupings = _learn_groupings(stream)
     cells = read_cells(stream.reader, groupings)
     if not keep_singletons:
-        stream, groupings, cells = _drop_singletons(stream, groupings, cells)
+        stream, groupings = _drop_singletons(stream, groupings, cells)
 
     def level_sums(rows: Rows, shift: np.ndarray) -> tuple[GroupSums, ...]:
         codes = (group_codes(grouping, rows.kept) for grouping in groupings)
@@ -72,30 +72,31 @@ def _learn_groupings(stream: Stream) -> list[Grouping]:
 
 def _drop_singletons(
     stream: Stream, groupings: list[Grouping], cells: Cells
-) -> tuple[Stream, list[Grouping], Cells]:
-    """A level's only row is fitted exactly and says nothing, yet would count in n and in G."""
+) -> tuple[Stream, list[Grouping]]:
+    """A level's only row is fitted exactly and says nothing, yet would count in n and in G.
+
+    `cells` is renumbered in place.
+    """
     present, dropped = cells.repeated_levels([len(grouping) for grouping in groupings])
     if not dropped.any():
-        return stream, groupings, cells
+        return stream, groupings
     if dropped.all():
         names = quoted((grouping.name for grouping in groupings), "or")
         raise DataError(
             f"Every row is the only one of its level of {names}, so nothing is left to fit."
         )
     # A dropped cell stays in place, under a neighbouring level and with no weight.
-    renumbered = (np.maximum(levels.cumsum(dtype=np.int32) - 1, 0) for levels in present)
-    codes = np.array([new.take(old) for new, old in zip(renumbered, cells.codes, strict=True)])
+    for levels, codes in zip(present, cells.codes, strict=True):
+        if not levels.all():
+            codes[:] = np.maximum(levels.cumsum(dtype=np.int32) - 1, 0).take(codes)
+    cells.weights[dropped] = 0
     remaining = [
         g.take(np.flatnonzero(levels)) for g, levels in zip(groupings, present, strict=True)
     ]
     # A row goes only if one of its levels goes with it.
     shrunk = [new for new, old in zip(remaining, groupings, strict=True) if len(new) < len(old)]
     reader = stream.reader.filtered(partial(_in_every, shrunk))
-    return (
-        replace(stream, reader=reader),
-        remaining,
-        replace(cells, codes=codes, weights=cells.weights * ~dropped),
-    )
+    return replace(stream, reader=reader), remaining
 
 
 def _in_every(groupings: list[Grouping], kept: Kept) -> Kept:

@@ -82,9 +82,7 @@ class _Links:
         def band(span: slice) -> tuple[slice, Any]:
             own = np.flatnonzero((rows >= span.start) & (rows < span.stop))
             places = rows.take(own) - span.start, columns.take(own)
-            return span, sparse.csr_array(
-                (entries.take(own), places), (span.stop - span.start, width)
-            )
+            return span, _tabulated(entries.take(own), places, (span.stop - span.start, width))
 
         cuts = [0, len(totals) // 2, len(totals)] if len(rows) > SHARED_FROM else [0, len(totals)]
         self.totals, self.mapper = totals[:, None], mapper
@@ -111,6 +109,19 @@ class _Links:
         if (np.diff(whole.indptr).astype(float) ** 2).sum() > LARGEST_COMPLEMENT:
             return None
         return whole.T @ (whole * (1 / self.totals)).tocsr()
+
+
+def _tabulated(entries: np.ndarray, places: Any, shape: tuple[int, int]) -> Any:
+    """Summing repeated cells takes a sort, which pays only if a sample of rows has many."""
+    cells = sparse.coo_array((entries, places), shape)
+    cells.has_canonical_format = True  # so that converting leaves the repeats as they are
+    table = cells.tocsr()
+    sample = table[:: shape[0] // 500 + 1].copy()
+    before = sample.nnz
+    sample.sum_duplicates()
+    if sample.nnz < 0.8 * before:
+        table.sum_duplicates()
+    return table
 
 
 def _solve_complement(
