@@ -12,6 +12,7 @@ import statsmodels.api as sm
 import statsmodels.formula.api as smf
 from cases import formula_of, table
 from sklearn import linear_model
+from sklearn.preprocessing import OneHotEncoder
 from timing import best_time, header, milliseconds, row
 
 import fitline as fl
@@ -45,6 +46,12 @@ def arrays_of(n, k, order="C", dtype=float, **shape):
     data = table(n, k, **shape)
     X = data.drop("y").to_numpy(order="c") * (100 if dtype is int else 1)
     return X.astype(dtype, order), data["y"].to_numpy()
+
+
+def one_hot(n, levels):
+    rng = np.random.default_rng(0)
+    X = OneHotEncoder(drop="first").fit_transform(rng.integers(levels + 1, size=(n, 3)))
+    return X, X @ rng.normal(size=X.shape[1]) + rng.normal(size=n)
 
 
 def by_arrays(X, y):
@@ -157,6 +164,11 @@ CASES = {
     "LinearRegression, 100 × 3": lambda: by_estimator("LinearRegression", *arrays_of(100, 3)),
     "Ridge": lambda: by_estimator("Ridge", *arrays_of(N, 12)),
     "Ridge, 100 × 3": lambda: by_estimator("Ridge", *arrays_of(100, 3)),
+    "Ridge, 100 × 20,000": lambda: by_estimator("Ridge", *arrays_of(100, 20_000)),
+    "Ridge, 500 × 2,000": lambda: by_estimator("Ridge", *arrays_of(500, 2000)),
+    "LinearRegression, sparse one-hot, 200,000 × 600": lambda: by_estimator(
+        "LinearRegression", *one_hot(200_000, 200)
+    ),
     "Lasso": lambda: by_estimator("Lasso", *arrays_of(N, 30), alpha=0.05),
     "Lasso, 500 × 10": lambda: by_estimator("Lasso", *arrays_of(500, 10), alpha=0.05),
     "predict one row, with intervals": lambda: prediction(1),
