@@ -1,6 +1,6 @@
 PYTHON ?= python3
 BIN = .venv/bin
-INSTALL = -m pip install --quiet --constraint constraints.txt
+INSTALL = -m pip install --quiet --no-compile --constraint constraints.txt
 
 .PHONY: demo test wheel bench clean
 

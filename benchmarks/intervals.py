@@ -115,7 +115,7 @@ def covers(fit):
 
 
 def coefficient_table():
-    header("Data", "Conventional", "", "Default", "")
+    header("Data", "Conventional", "Covers", "Default", "Covers")
     for name, draw, formula, options, conventional in DESIGNS:
         rng, hits = np.random.default_rng(0), []
         for _ in range(RUNS):
