@@ -265,3 +265,15 @@ def test_measures_do_not_become_levels(spellings):
     x = [spellings[row % len(spellings)].format(row + 1) for row in range(24)]
     with pytest.raises(fl.FitlineError, match="with the unit"):
         fl.ols("y ~ x", {"y": list(range(24)), "x": x})
+
+
+def test_a_filter_may_list_a_spelling_that_does_not_occur():
+    data = {"y": [1, 2, 4, 7], "x": [1, 2, 3, 5], "g": list("abbb")}
+    fit = fl.ols("y ~ x", data, where='g in ["b", "B"]')
+    assert fit.stats.n == 3
+    assert any("No row has `B`" in note for note in fit.notes)
+
+
+def test_categories_that_are_numbers_sort_as_numbers():
+    data = {"y": [1, 2, 4, 7], "dose": pd.Categorical([10, 2, 10, 2])}
+    assert list(fl.ols("y ~ dose", data).coef) == ["Intercept", "dose[T.10]"]

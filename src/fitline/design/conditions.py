@@ -34,17 +34,21 @@ def require_comparable(comparison: Expression, symbol: str, kinds: Sequence[str]
 
 def absent_levels(condition: Expression, fields: Mapping[str, Field]) -> Iterator[str]:
     """A note for each quoted value that its column never has. A slip of letter case is refused."""
+    asked: dict[str, set[str]] = {}
     for part in condition.walk():
         names = [each.value for each in part.operands if each.operator == "column"]
-        if len(names) != 1 or not (levels := fields[names[0]].levels):
-            continue
-        constants = [each.value for each in part.operands if each.operator == "constant"]
-        for value in part.value if part.operator in ("in", "not in") else constants:
-            if value not in levels:
-                message = f"No row has `{value}` in `{names[0]}`.{did_you_mean(value, levels)}"
-                if value.strip().casefold() in map(str.casefold, levels):
-                    raise FormulaError(message)
-                yield message
+        if len(names) == 1 and fields[names[0]].levels:
+            constants = [each.value for each in part.operands if each.operator == "constant"]
+            values = part.value if part.operator in ("in", "not in") else constants
+            asked.setdefault(names[0], set()).update(values)
+    for name, values in asked.items():
+        levels = fields[name].levels or ()
+        unasked = {level.casefold() for level in levels if level not in values}
+        for value in sorted(values.difference(levels)):
+            message = f"No row has `{value}` in `{name}`.{did_you_mean(value, levels)}"
+            if value.strip().casefold() in unasked:
+                raise FormulaError(message)
+            yield message
 
 
 def days(text: Any) -> float:

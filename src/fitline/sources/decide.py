@@ -1,6 +1,7 @@
 """Choose a column's type and conventions from its survey, or refuse where two are possible."""
 
 import re
+import unicodedata
 from collections import Counter
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field, replace
@@ -216,9 +217,10 @@ class Decision:
         if same := _first_alike({label: tidy(label) for label in spellings if label.strip()}):
             self.notes.append(f"In `{self.name}`, {quoted(same)} are read as one level.")
         names = filter(None, reading.level_names(spellings))
-        if alike := _first_alike({name: "".join(name.casefold().split()) for name in names}):
+        if alike := _first_alike({name: _loosely(name) for name in names}):
             self.notes.append(
-                f"In `{self.name}`, {quoted(alike)} differ only in case or spacing. "
+                f"In `{self.name}`, {quoted(alike)} differ only in case or spacing, or a full "
+                "stop. "
                 "They are kept as separate levels."
             )
         return reading
@@ -254,6 +256,10 @@ class Decision:
 
 def _place(seen: Seen) -> str:
     return f"row {seen.row + 1} of {seen.source} has `{seen.text[:60]}`"
+
+
+def _loosely(name: str) -> str:
+    return "".join(unicodedata.normalize("NFKC", name).casefold().split()).rstrip(".")
 
 
 def _first_alike(keys: dict[str, str]) -> tuple[str, str] | None:
