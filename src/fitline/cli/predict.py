@@ -46,7 +46,10 @@ def predict(
     loaded, options = api.load(model), given(flags)
     if score:
         text = json.dumps(strict(asdict(loaded.score(file, **options))), indent=2)
-        write_text(output, text + "\n") if output else click.echo(text)
+        if output:
+            write_text(output, text + "\n")
+        else:
+            click.echo(text)
         return
     blocks = loaded.predict_blocks(
         file, level, weights=weights, original_units=original_units, **options

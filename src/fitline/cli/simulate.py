@@ -1,13 +1,11 @@
 """fitline simulate"""
 
-from collections.abc import Callable
-from functools import reduce
 from typing import Any
 
 import click
 
 from fitline.cli.explain import lesson_options, show
-from fitline.cli.options import fit_file, given, reading_options
+from fitline.cli.options import fit_file, given, option_group, reading_options
 from fitline.errors import FitlineError
 
 
@@ -45,7 +43,7 @@ def _add(name: str, summary: str, example: str, **own: tuple[type, str]) -> None
 
         show(make, to, plot, [file] if file else [])
 
-    decorators: list[Callable[[Any], Any]] = [
+    option_group(
         simulate.command(
             name, help=f"{summary}\n\n\b\nExample:\n  fitline simulate {name} {example}"
         ),
@@ -58,8 +56,7 @@ def _add(name: str, summary: str, example: str, **own: tuple[type, str]) -> None
         lesson_options,
         click.option("--where", metavar="CONDITION", help="Use only these rows."),
         reading_options,
-    ]
-    reduce(lambda command, decorate: decorate(command), reversed(decorators), run)
+    )(run)
 
 
 _TERM = (str, "The predictor to follow. By default the first.")

@@ -79,6 +79,11 @@ class Design:
         """The columns up to the last that gets a coefficient."""
         return 1 + sum(term.width for term in self.terms)
 
+    @property
+    def reported(self) -> slice:
+        """The columns that get a coefficient."""
+        return slice(0 if self.intercept else 1, self.model_width)
+
     @lazy
     def names(self) -> list[str]:
         """The name of every column of the matrix."""

@@ -155,7 +155,7 @@ def _check_width(design: Design, limit: int) -> None:
             f"The model has {design.width - 2:,} columns besides the intercept, and the limit is "
             f"{limit:,}.{widest_factor(design)}"
         )
-    names = design.names[0 if design.intercept else 1 : design.model_width]
+    names = design.names[design.reported]
     if len(set(names)) < len(names):
         twice = next(name for name in names if names.count(name) > 1)
         hint = " Rename that column." if twice == INTERCEPT else ""

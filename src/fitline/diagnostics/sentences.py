@@ -12,11 +12,9 @@ from fitline.diagnostics.wording import figure
 from fitline.errors import listed, quoted
 from fitline.estimators.estimate import Estimate
 from fitline.formula.expressions import Expression
-from fitline.formula.functions import BASES
+from fitline.formula.functions import BASES, LOG_BASES
 from fitline.inference.covariance import Covariance
 from fitline.numerics.tails import t_critical
-
-LOG_BASES = {"log": np.e, "log1p": np.e, "log2": 2.0, "log10": 10.0}
 
 
 class Part(NamedTuple):

@@ -60,14 +60,14 @@ class Engine:
         """The table's rows, if they are here in memory and make just one block."""
         first = table.parts[0]
         if self.client is None and len(table.parts) == 1 and isinstance(first, Block):
-            return first if first.size <= self._rows(width) else None
+            return first if first.size <= self.rows_per_block(width) else None
         return None
 
-    def _rows(self, width: int) -> int:
+    def rows_per_block(self, width: int) -> int:
         return self.block_rows or min(max(BLOCK_VALUES // width, SHORTEST_BLOCK), LONGEST_BLOCK)
 
     def _states(self, reducer: Reducer, table: Table, width: int) -> Any:
-        rows = self._rows(width)
+        rows = self.rows_per_block(width)
         count = self.threads or threads.default_count()
         table.confirm()
         if self.client is not None:

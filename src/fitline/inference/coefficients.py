@@ -27,7 +27,7 @@ def coefficient_columns(
     if units is not None:
         coef, errors = units * coef, units * errors
     numbers = t_columns(coef, errors, covariance.df, t_critical(level, covariance.df))
-    terms = design.names[0 if design.intercept else 1 : design.model_width]
+    terms = design.names[design.reported]
     columns = [column.tolist() for column in numbers]
     if len(coef) < len(terms):
         by_term = (dict(zip(estimate.names, column, strict=True)) for column in columns)

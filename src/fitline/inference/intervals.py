@@ -13,8 +13,9 @@ from fitline.engine.states import Range
 from fitline.errors import DataError, FitlineError
 from fitline.estimators.cells import read_cells
 from fitline.estimators.estimate import FULL_LEVERAGE, Estimate, Residuals
+from fitline.formula.functions import LOG_BASES
 from fitline.inference.covariance import Covariance
-from fitline.inference.spread import LOG_OF_BASE, Spread
+from fitline.inference.spread import Spread
 from fitline.inference.statistics import typical_weight
 from fitline.numerics.matrix import Matrix, Vector
 from fitline.numerics.tails import t_critical
@@ -192,9 +193,9 @@ def known_groups(grouping: Grouping, kept: Kept) -> np.ndarray:
 def unlogged(design: Design, values: np.ndarray, lift: Any) -> np.ndarray:
     """Values of a logged response in its original units, multiplied by exp(lift)."""
     response = design.formula.response
-    if response.operator not in LOG_OF_BASE:
+    if response.operator not in LOG_BASES:
         raise FitlineError(
             f"Original units apply to a logged response, and this one is `{response.text}`."
         )
     undo = np.expm1 if response.operator == "log1p" else np.exp
-    return undo(LOG_OF_BASE[response.operator] * values + lift)
+    return undo(np.log(LOG_BASES[response.operator]) * values + lift)

@@ -13,7 +13,7 @@ from fitline.engine.states import GroupSums, Windows
 from fitline.errors import DataError, FitlineError, counted
 from fitline.estimators.estimate import FULL_LEVERAGE, Estimate, Residuals
 from fitline.inference.covariance import Covariance
-from fitline.inference.robust import blind_to, forced_rows
+from fitline.inference.robust import Forced, blind_to, forced_rows
 from fitline.numerics.matrix import Matrix, Vector
 from fitline.request import Options
 
@@ -72,9 +72,7 @@ def newey_west(estimate: Estimate, options: Options) -> Covariance:
         f"Newey-West with {counted(lags, 'lag')}{' after prewhitening' * prewhiten}, {correction}"
     )
     covariance = Covariance("HAC", meat, df, description, notes=scores.notes)
-    return blind_to(
-        estimate.fold(Reducer(forced_rows)) if corrected else None, covariance, estimate
-    )
+    return blind_to(scores.forced, covariance, estimate)
 
 
 def _moving_products(lags: int, series: np.ndarray) -> np.ndarray:
@@ -105,6 +103,8 @@ class _Scores:
         self.periods = estimate.sample.n if line.periods is None else len(line.periods)
         self.notes = line.notes
         self.gathered: Vector = None
+        self.leave_one_out = leave_one_out
+        self.forced: Forced = None  # the rows that cannot be left out, known after any pass
         if self.periods < estimate.sample.n:
             self.notes += (
                 f"Rows that share a value of `{time}` count as one period ({self.periods:,} in "
@@ -116,15 +116,19 @@ class _Scores:
                 codes = group_codes(periods, block.rows.kept)
                 return GroupSums.of(Matrix(block.z), codes, len(periods), residuals(block))
 
-            self.gathered = np.ascontiguousarray(estimate.fold(Reducer(step)).dense().T)
+            self.gathered = np.ascontiguousarray(self._fold(step).dense().T)
+
+    def _fold(self, step: Callable[[Residuals], Any]) -> Any:
+        if not self.leave_one_out:
+            return self.estimate.fold(Reducer(step))
+        state, self.forced = self.estimate.fold(Reducer(step), Reducer(forced_rows))
+        return state
 
     def windows(self, lags: int, total_of: Total) -> Windows:
         if self.gathered is not None:
             return Windows.of(self.gathered, lags, total_of)
         residuals = self.residuals
-        return self.estimate.fold(
-            Reducer(lambda block: Windows.of(block.z * residuals(block), lags, total_of))
-        )
+        return self._fold(lambda block: Windows.of(block.z * residuals(block), lags, total_of))
 
     def padded_total(self, lags: int, total_of: Total, persistence: Vector) -> Any:
         """The total over the filtered series, with zeros before its start and after its end."""

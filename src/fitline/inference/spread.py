@@ -13,6 +13,7 @@ import numpy as np
 
 from fitline.engine import Reducer
 from fitline.estimators.estimate import FULL_LEVERAGE, Estimate, Residuals
+from fitline.formula.functions import LOG_BASES
 from fitline.inference.statistics import typical_weight
 from fitline.numerics.matrix import Matrix, times
 from fitline.numerics.tails import chi2_p
@@ -20,7 +21,6 @@ from fitline.numerics.tails import chi2_p
 FEWEST_DF = 20
 MOST_GROUPS = 20
 BINS, BINS_PER_UNIT = 512, 60  # of asinh(index): fine near the middle, and out to 35 deviations
-LOG_OF_BASE = {"log": 1.0, "log1p": 1.0, "log2": np.log(2), "log10": np.log(10)}
 
 
 @dataclass(frozen=True)
@@ -70,7 +70,7 @@ class _Sums(NamedTuple):
 def learn_spread(estimate: Estimate, varying: bool) -> Spread:
     """With `varying` false the spread is constant, and the smearing is Duan's."""
     flat = Spread(Index(np.zeros(len(estimate.solution.coef))), np.zeros(1), np.ones(1), 0.0)
-    base = LOG_OF_BASE.get(estimate.design.formula.response.operator, 0.0)
+    base = np.log(LOG_BASES.get(estimate.design.formula.response.operator, 1.0))
     varying &= estimate.df_resid >= FEWEST_DF
     if not (estimate.sigma > 0 and (varying or base)):
         return flat

@@ -102,19 +102,17 @@ class GroupedFit(Model):
     def _stream(self) -> Stream:
         return from_rows(self.stream)
 
-    @property
-    def _columns(self) -> slice:
-        return slice(int(not self.design.intercept), self.design.model_width)
-
     def _labelled(self, values: np.ndarray) -> dict[str, float]:
         names = [
-            f"{group}: {term}" for group in self.groups for term in self.design.names[self._columns]
+            f"{group}: {term}"
+            for group in self.groups
+            for term in self.design.names[self.design.reported]
         ]
-        estimable = ~np.isnan(self.results.coef[:, self._columns].ravel())
+        estimable = ~np.isnan(self.results.coef[:, self.design.reported].ravel())
         return {
             name: value
             for name, value, kept in zip(
-                names, values[:, self._columns].ravel().tolist(), estimable, strict=True
+                names, values[:, self.design.reported].ravel().tolist(), estimable, strict=True
             )
             if kept
         }
@@ -154,8 +152,8 @@ class GroupedFit(Model):
 
     def table(self, level: float = 0.95) -> pl.DataFrame:
         """The group columns, then those of `Fit.table`. What could not be estimated is null."""
-        results, terms = self.results, self.design.names[self._columns]
-        coef, se = results.coef[:, self._columns], results.se[:, self._columns]
+        results, terms = self.results, self.design.names[self.design.reported]
+        coef, se = results.coef[:, self.design.reported], results.se[:, self.design.reported]
         df = results.df[:, None]
         numbers = dict(zip(NUMBERS, t_columns(coef, se, df, t_criticals(level, df)), strict=True))
         rows = np.arange(coef.size)

@@ -136,14 +136,10 @@ class PenalisedFit(WithoutInference, Model):
         return self.estimate.alpha_max
 
     @property
-    def _columns(self) -> slice:
-        return slice(0 if self.design.intercept else 1, self.design.model_width)
-
-    @property
     def coef(self) -> dict[str, float]:
         """Every term's coefficient, zeros included."""
-        values = coefficients(self.estimate.misfit, self.estimate.shift)[self._columns]
-        return dict(zip(self.design.names[self._columns], values.tolist(), strict=True))
+        values = coefficients(self.estimate.misfit, self.estimate.shift)[self.design.reported]
+        return dict(zip(self.design.names[self.design.reported], values.tolist(), strict=True))
 
     @property
     def notes(self) -> list[str]:
@@ -186,10 +182,11 @@ class PenalisedFit(WithoutInference, Model):
                 alphas = estimate.penalty.grid(problem, self.sample.rows < self.design.width)
             with small_steps(problem):
                 misfits = problem.misfits(estimate.penalty.path(problem, alphas))
-            values = coefficients(misfits, estimate.shift)[:, self._columns]
+            values = coefficients(misfits, estimate.shift)[:, self.design.reported]
             self.computed.path = np.column_stack([alphas, values])
         names = [
-            "`alpha`" if name == "alpha" else name for name in self.design.names[self._columns]
+            "`alpha`" if name == "alpha" else name
+            for name in self.design.names[self.design.reported]
         ]
         return pl.DataFrame(self.computed.path, ["alpha", *names], orient="row")
 

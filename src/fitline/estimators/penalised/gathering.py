@@ -16,7 +16,6 @@ from fitline.design.prepare import MAX_COLUMNS, widest_factor
 from fitline.design.reader import changed_error
 from fitline.design.stream import Rows, Stream
 from fitline.engine import Reducer
-from fitline.engine.executors import BLOCK_VALUES, LONGEST_BLOCK, SHORTEST_BLOCK
 from fitline.errors import DataError
 from fitline.estimators.moments import (
     Moments,
@@ -72,8 +71,7 @@ def _entries(design: Design) -> int:
 def in_long_blocks(stream: Stream) -> Stream:
     """Blocks sized for the codes of factors, for a pass that never writes out their columns."""
     engine = stream.reader.engine
-    rows = min(max(BLOCK_VALUES // _entries(stream.design), SHORTEST_BLOCK), LONGEST_BLOCK)
-    engine = replace(engine, block_rows=engine.block_rows or rows)
+    engine = replace(engine, block_rows=engine.rows_per_block(_entries(stream.design)))
     return replace(stream, reader=replace(stream.reader, engine=engine))
 
 
