@@ -76,3 +76,10 @@ def test_the_interval_is_the_fits_own():
     assert fl.ols("price ~ size", houses, se="classical").interpret()["size"] == (
         "Where `size` is 1 higher, `price` is 7.6 higher on average (95% interval +6.13 to +9.07)."
     )
+
+
+def test_a_narrow_interval_keeps_its_ends_apart():
+    # The error of the slope is 0.0001 √(4/2/5) and t is 4.303, so the ends are 3 ± 0.00027.
+    x = np.arange(4.0)
+    fit = fl.ols("y ~ x", {"x": x, "y": 3 * x + 1e-4 * np.array([1, -1, -1, 1])}, se="classical")
+    assert "interval +2.9997 to +3.0003" in fit.interpret()["x"]

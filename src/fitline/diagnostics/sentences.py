@@ -32,14 +32,20 @@ class Reading(NamedTuple):
     values: np.ndarray  # the estimate, then the interval's ends
     level: float
 
-    def interval(self, show: Callable[[float], str] = lambda value: figure(value, 3)) -> str:
+    def figure(self, value: float) -> str:
+        """Three digits, or as many more as tell the interval's ends apart."""
+        low, high = self.values[1:]
+        apart = (digits for digits in range(3, 11) if figure(low, digits) != figure(high, digits))
+        return figure(value, next(apart, 3))
+
+    def interval(self, show: Callable[[float], str]) -> str:
         if not np.isfinite(self.values).all():
             return "(its interval is undefined)"
         low, high = sorted(self.values[1:])
         return f"({100 * self.level:g}% interval {show(low)} to {show(high)})"
 
     def plain(self) -> str:
-        return f"{figure(self.values[0], 3)} {self.interval()}"
+        return f"{self.figure(self.values[0])} {self.interval(self.figure)}"
 
 
 def sentences(estimate: Estimate, covariance: Covariance, level: float) -> dict[str, str]:
@@ -183,8 +189,10 @@ class Speaker:
             reading = reading._replace(values=100 * np.expm1(reading.values * np.log(self.base)))
         change = reading.values[0]
         return (
-            f"{figure(abs(change), 3)}{unit} {'higher' if change >= 0 else 'lower'}",
-            reading.interval(lambda value: f"{'+' if value > 0 else ''}{figure(value, 3)}{unit}"),
+            f"{reading.figure(abs(change))}{unit} {'higher' if change >= 0 else 'lower'}",
+            reading.interval(
+                lambda value: f"{'+' if value > 0 else ''}{reading.figure(value)}{unit}"
+            ),
         )
 
     def _level(self, opening: str, reading: Reading) -> str:
