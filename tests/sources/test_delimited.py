@@ -21,7 +21,7 @@ EUROPEAN = CLEAN.replace(",", ";").replace(".", ",")
 def zipped(content):
     buffer = io.BytesIO()
     with zipfile.ZipFile(buffer, "w") as archive:
-        archive.writestr("data.csv", content)
+        archive.writestr(zipfile.ZipInfo("data.csv"), content)  # a fixed date, not the clock's
     return buffer.getvalue()
 
 
@@ -44,7 +44,7 @@ SAVED = {
     "trailing separator": CLEAN.replace("\n", ",\n"),
     "header case": CLEAN.replace("y,x", "Y, x "),
     "totals": CLEAN + "0.75,40,Total\n",
-    "gzip": gzip.compress(CLEAN.encode()),
+    "gzip": gzip.compress(CLEAN.encode(), mtime=0),
     "bzip2": bz2.compress(CLEAN.encode()),
     "xz": lzma.compress(CLEAN.encode()),
     "zip": zipped(CLEAN),
@@ -95,8 +95,9 @@ def test_other_columns_settle_a_doubtful_mark(read, saved):
         ("y x\n1 2\n", "--separator ' '"),
         ("y,x,g\n1,2,a\n5,5,Total\n", "says `Total`.*--no-totals"),
         ("y,x,g\n1,2,a\n2,3,b\n4,1,c\n7,6,\n", "sum of `y` and `x`"),
-        (gzip.compress(CLEAN.encode())[:-12], "data.csv is damaged, cut short"),
+        (gzip.compress(CLEAN.encode(), mtime=0)[:-12], "data.csv is damaged, cut short"),
     ],
+    ids=lambda value: "bytes" if isinstance(value, bytes) else None,
 )
 def test_refusals(read, saved, content, message):
     with pytest.raises(DataError, match=message):
