@@ -5,9 +5,11 @@ from dataclasses import asdict
 from typing import Any
 
 import click
+from click.core import ParameterSource
 
 from fitline import api
 from fitline.cli.options import given, reading_options, require_distinct
+from fitline.errors import FitlineError
 from fitline.model.codec import strict
 from fitline.render.files import write_frames, write_text
 
@@ -15,7 +17,9 @@ from fitline.render.files import write_frames, write_text
 @click.command()
 @click.argument("model")
 @click.argument("file")
-@click.option("-o", "--output", metavar="OUT", help="Write to a .csv or .parquet file.")
+@click.option(
+    "-o", "--output", metavar="OUT", help="Write to a .csv or .parquet file, or the score to JSON."
+)
 @click.option(
     "--level", type=float, default=0.95, show_default=True, help="The intervals' confidence."
 )
@@ -42,10 +46,14 @@ def predict(
       fitline predict model.json new.csv --output predictions.csv
     """
     output = None if output == "-" else output
+    if score and output and output.lower().endswith((".csv", ".parquet")):
+        raise FitlineError(f"--score writes JSON, so it cannot write {output}. Name a .json file.")
     require_distinct([model, file], [output])
     loaded, options = api.load(model), given(flags)
     if score:
-        text = json.dumps(strict(asdict(loaded.score(file, **options))), indent=2)
+        _refuse_interval_flags()
+        found = loaded.score(file, original_units=original_units, **options)
+        text = json.dumps(strict(asdict(found)), indent=2)
         if output:
             write_text(output, text + "\n")
         else:
@@ -55,3 +63,11 @@ def predict(
         file, level, weights=weights, original_units=original_units, **options
     )
     write_frames(blocks, output)
+
+
+def _refuse_interval_flags() -> None:
+    context = click.get_current_context()
+    reasons = {"level": "has no intervals", "weights": "takes the model's own column of weights"}
+    for name, reason in reasons.items():
+        if context.get_parameter_source(name) is not ParameterSource.DEFAULT:
+            raise FitlineError(f"--{name} does not apply to --score, which {reason}.")

@@ -12,7 +12,8 @@ from fitline.diagnostics.wording import figure
 from fitline.errors import listed, quoted
 from fitline.estimators.estimate import Estimate
 from fitline.formula.expressions import Expression
-from fitline.formula.functions import BASES, LOG_BASES
+from fitline.formula.functions import BASES
+from fitline.formula.logarithms import logarithm_in
 from fitline.inference.covariance import Covariance
 from fitline.numerics.tails import t_critical
 
@@ -83,8 +84,8 @@ def _parts(design: Design, coding: Coding) -> list[Part]:
 
 
 def _numeric_part(design: Design, variable: Expression) -> Part:
-    if base := LOG_BASES.get(variable.operator):
-        return Part(variable, f"{_logged(variable)} is 1% higher", np.log(1.01) / np.log(base))
+    if logarithm := logarithm_in(variable):
+        return Part(variable, f"{logarithm.quantity} is 1% higher", np.log(1.01) / logarithm.rate)
     if variable.operator == "scale":
         return Part(variable, f"`{variable.operands[0].text}` is one standard deviation higher")
     inner = variable.operands[0] if variable.operator == "center" else variable
@@ -92,17 +93,13 @@ def _numeric_part(design: Design, variable: Expression) -> Part:
     return Part(variable, f"`{inner.text}` is {unit}")
 
 
-def _logged(call: Expression) -> str:
-    return f"{'1 + ' * (call.operator == 'log1p')}`{call.operands[0].text}`"
-
-
 class Speaker:
     """Knows the response's scale, and which terms share a variable."""
 
     def __init__(self, design: Design) -> None:
         self.design, response = design, design.formula.response
-        self.base = LOG_BASES.get(response.operator)
-        self.response = _logged(response) if self.base else f"`{response.text}`"
+        self.logarithm = logarithm_in(response)
+        self.response = self.logarithm.quantity if self.logarithm else f"`{response.text}`"
         self.holding: dict[str, list[CodedTerm]] = {}
         for term in design.terms:
             for name in {name for variable in term.term for name in variable.columns()}:
@@ -164,9 +161,9 @@ class Speaker:
         first, *further = (part.contrast for part in contrasts)
         size, interval = self._difference(scaled)
         if not further:
-            size = f"typically {size}" if self.base else f"{size} on average"
+            size = f"typically {size}" if self.logarithm else f"{size} on average"
             return f"Where {first}, {self.response} is {size} {interval}{setting}."
-        gap = f"{'ratio' if self.base else 'difference'} in {self.response} seen where {first}"
+        gap = f"{'ratio' if self.logarithm else 'difference'} in {self.response} seen where {first}"
         return f"The {gap} is itself {size} where {listed(further)} {interval}{setting}."
 
     def _at_rest(self, coding: Coding) -> str:
@@ -184,9 +181,9 @@ class Speaker:
 
     def _difference(self, reading: Reading) -> tuple[str, str]:
         """Such as "3 lower" or, for a logged response, "20% higher"; and its interval."""
-        unit = "%" if self.base else ""
-        if self.base:
-            reading = reading._replace(values=100 * np.expm1(reading.values * np.log(self.base)))
+        unit = "%" if self.logarithm else ""
+        if self.logarithm:
+            reading = reading._replace(values=100 * np.expm1(reading.values * self.logarithm.rate))
         change = reading.values[0]
         return (
             f"{reading.figure(abs(change))}{unit} {'higher' if change >= 0 else 'lower'}",
@@ -198,7 +195,7 @@ class Speaker:
     def _level(self, opening: str, reading: Reading) -> str:
         """Undoing a log gives the geometric mean, which is below the mean."""
         beyond = " beyond the offset" * bool(self.design.formula.offsets)
-        if not self.base:
+        if not self.logarithm:
             return f"{opening}, {self.response} averages {reading.plain()}{beyond}."
-        unlogged = reading._replace(values=self.base**reading.values)
+        unlogged = reading._replace(values=np.exp(self.logarithm.natural(reading.values)))
         return f"{opening}, the geometric mean of {self.response} is {unlogged.plain()}{beyond}."

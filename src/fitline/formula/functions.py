@@ -1,13 +1,11 @@
 """The functions that a formula may call, and the settings that each takes."""
 
-import math
 from typing import Any
 
 from fitline.errors import did_you_mean
 
 ELEMENTWISE = ("log", "log1p", "log2", "log10", "exp", "sqrt", "abs")
 BASES = ("poly", "ns", "bs")  # each makes several columns
-LOG_BASES = {"log": math.e, "log1p": math.e, "log2": 2.0, "log10": 10.0}
 SUMMARIES = ("mean", "sd", "std", "var", "median", "min", "max", "sum")
 MAX_BASIS = 200  # columns
 

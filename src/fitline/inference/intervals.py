@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from fitline.design.design import Design, encode_known
+from fitline.design.design import encode_known
 from fitline.design.levels import Grouping
 from fitline.design.screen import Kept
 from fitline.engine import Reducer
@@ -13,7 +13,7 @@ from fitline.engine.states import Range
 from fitline.errors import DataError, FitlineError
 from fitline.estimators.cells import read_cells
 from fitline.estimators.estimate import FULL_LEVERAGE, Estimate, Residuals
-from fitline.formula.functions import LOG_BASES
+from fitline.formula.logarithms import undoable_logarithm
 from fitline.inference.covariance import Covariance
 from fitline.inference.spread import Spread
 from fitline.inference.statistics import typical_weight
@@ -117,14 +117,29 @@ class Predictor:
             of_row = of_row * (t_critical(self.level, estimate.df_resid) / critical) ** 2
         columns = with_limits(mean, critical * estimate.sigma, of_mean, of_row)
         if self.original_units:
-            # The limits of one row carry over as they are. A mean needs the smearing factor.
             lift = self.spread.smearing * variances * (1 if weights is None else typical / weights)
-            for name, values in columns.items():
-                columns[name] = unlogged(estimate.design, values, 0 if "pi_" in name else lift)
+            columns = self._unlogged(columns, lift)
         beyond = outside(self.reach.columns, designed) | (
             leverage > self.reach.leverage * (1 + 1e-7)
         )
         return columns | {"extrapolated": beyond | self._undetermined(matrix, codes)}
+
+    def _unlogged(self, columns: dict[str, np.ndarray], lift: Any) -> dict[str, np.ndarray]:
+        """The limits of one row carry over as they are. A mean is multiplied by exp(lift)."""
+        logarithm = undoable_logarithm(self.estimate.design.formula.response)
+        if self.estimate.sigma > 0 and not self.spread.smearing:
+            raise FitlineError(
+                "This model was saved without the smearing factor that original units need. "
+                "Fit it again."
+            )
+        found = {
+            name: logarithm.undone(values, 0 if "pi_" in name else lift)
+            for name, values in columns.items()
+        }
+        if not logarithm.is_increasing:
+            for low, high in (("ci_low", "ci_high"), ("pi_low", "pi_high")):
+                found[low], found[high] = found[high], found[low]
+        return found
 
     def _undetermined(self, matrix: Matrix, codes: list[np.ndarray]) -> Any:
         """Rows that break a relation among the fitted columns, or join effects never linked."""
@@ -188,14 +203,3 @@ def known_groups(grouping: Grouping, kept: Kept) -> np.ndarray:
             "model was not fitted on."
         )
     return codes
-
-
-def unlogged(design: Design, values: np.ndarray, lift: Any) -> np.ndarray:
-    """Values of a logged response in its original units, multiplied by exp(lift)."""
-    response = design.formula.response
-    if response.operator not in LOG_BASES:
-        raise FitlineError(
-            f"Original units apply to a logged response, and this one is `{response.text}`."
-        )
-    undo = np.expm1 if response.operator == "log1p" else np.exp
-    return undo(np.log(LOG_BASES[response.operator]) * values + lift)

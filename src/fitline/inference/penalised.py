@@ -12,7 +12,7 @@ from fitline.estimators.estimate import FULL_LEVERAGE
 from fitline.estimators.penalised.estimate import PenalisedEstimate
 from fitline.estimators.penalised.standardised import reciprocals
 from fitline.inference.intervals import column_ranges
-from fitline.inference.statistics import NAN, Misses, Stats
+from fitline.inference.statistics import NAN, Misses, Stats, without_mape_of_logs
 from fitline.numerics.conjugate import Implicit
 from fitline.numerics.matrix import Matrix, times
 
@@ -83,5 +83,5 @@ def penalised_statistics(estimate: PenalisedEstimate, measures: Measures) -> Sta
         df_resid=sample.n - estimate.design.intercept - measures.effective_df,
         r2=1 - (measures.errors["rmse"] / spread) ** 2 if spread else NAN,
         figures=figures,
-        **measures.errors,
+        **without_mape_of_logs(measures.errors, estimate.design.formula.response),
     )

@@ -13,7 +13,7 @@ import numpy as np
 
 from fitline.engine import Reducer
 from fitline.estimators.estimate import FULL_LEVERAGE, Estimate, Residuals
-from fitline.formula.functions import LOG_BASES
+from fitline.formula.logarithms import logarithm_in
 from fitline.inference.statistics import typical_weight
 from fitline.numerics.matrix import Matrix, times
 from fitline.numerics.tails import chi2_p
@@ -70,21 +70,22 @@ class _Sums(NamedTuple):
 def learn_spread(estimate: Estimate, varying: bool) -> Spread:
     """With `varying` false the spread is constant, and the smearing is Duan's."""
     flat = Spread(Index(np.zeros(len(estimate.solution.coef))), np.zeros(1), np.ones(1), 0.0)
-    base = np.log(LOG_BASES.get(estimate.design.formula.response.operator, 1.0))
+    logarithm = logarithm_in(estimate.design.formula.response)
+    rate = logarithm.rate if logarithm else 0.0
     varying &= estimate.df_resid >= FEWEST_DF
-    if not (estimate.sigma > 0 and (varying or base)):
+    if not (estimate.sigma > 0 and (varying or rate)):
         return flat
     by_precision = estimate.sample.weight_type in (None, "precision")
     sampled = typical_weight(estimate) if estimate.sample.weight_type == "sampling" else None
     mean_log, indexes = _indexes(estimate, sampled) if varying else (0.0, [flat.index])
-    normal = (base * estimate.sigma) ** 2 / 2 / (sampled or 1) if base else 0.0  # its smearing
+    normal = (rate * estimate.sigma) ** 2 / 2 / (sampled or 1) if rate else 0.0  # its smearing
     weight = estimate.sample.weight_total
 
     def step(block: Residuals) -> np.ndarray:
         ones, root = np.ones(block.size), 1.0 if block.root is None else block.root
         squares = _squares(block, sampled)
         inverse_weights = ones / root**2 if by_precision else ones
-        smeared = np.exp(base * block.raw - normal * inverse_weights)
+        smeared = np.exp(rate * block.raw - normal * inverse_weights)
         histograms = []
         for index in indexes:
             position = index.at(block.z / root, block.fitted)

@@ -10,6 +10,8 @@ from fitline.engine import Reducer
 from fitline.errors import did_you_mean
 from fitline.estimators.estimate import Estimate, Residuals
 from fitline.estimators.moments import cross_products
+from fitline.formula.expressions import Expression
+from fitline.formula.logarithms import holds_logarithm
 from fitline.inference.covariance import Covariance
 from fitline.inference.wald import f_of_effects
 from fitline.numerics.matrix import Vector
@@ -78,6 +80,11 @@ class Misses(NamedTuple):
         return {"mae": mae, "mse": rmse * rmse, "rmse": rmse, "mape": mape if mape < inf else NAN}
 
 
+def without_mape_of_logs(measures: dict[str, float], response: Expression) -> dict[str, float]:
+    """A percentage of a logarithm would change with the units, so that MAPE is undefined."""
+    return measures | {"mape": NAN} if holds_logarithm(response) else measures
+
+
 def row_statistics(estimate: Estimate) -> dict[str, float]:
     """The statistics that take a pass over the rows."""
     weight_type = estimate.sample.weight_type  # None for the weights that GLS finds itself
@@ -144,7 +151,7 @@ def statistics(estimate: Estimate, covariance: Covariance, from_rows: dict[str, 
         robust_f=robust_f,
         robust_f_p=float(f_p(robust_f, df_model, covariance.df)),
         figures=figures,
-        **from_rows,
+        **without_mape_of_logs(from_rows, estimate.design.formula.response),
     )
 
 

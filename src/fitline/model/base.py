@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
+from functools import partial
 from os import PathLike
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
@@ -15,6 +16,7 @@ from fitline.design.screen import Kept
 from fitline.engine import Engine
 from fitline.errors import FitlineError, did_you_mean, from_rows
 from fitline.estimators.estimate import Sample
+from fitline.formula.logarithms import undoable_logarithm
 from fitline.inference.statistics import Stats
 from fitline.model import prediction, saving
 from fitline.model.arrays import named_columns
@@ -116,16 +118,28 @@ class Model(ABC):
         **options: Any,
     ) -> Iterator[pl.DataFrame]:
         """`predict` a block at a time, for data larger than memory."""
+        if original_units:
+            undoable_logarithm(self.design.formula.response)
         predictor = self._predictor(level, original_units)
         return prediction.predictions(
             self.design, self.request, *self._new(new, options), predictor, weights
         )
 
-    def score(self, new: Any, y: Any = None, **options: Any) -> Score:
-        """MAE, RMSE, MAPE and R² on new rows, on the scale of the formula's response."""
-        return prediction.score(
-            self.design, self.request, *self._new(new, options, y), self._mean()
-        )
+    def score(
+        self, new: Any, y: Any = None, *, original_units: bool = False, **options: Any
+    ) -> Score:
+        """MAE, RMSE, MAPE and R² on new rows, on the scale of the formula's response.
+
+        `original_units` undoes a logged response, as in `predict`. Only then has it a MAPE.
+        """
+        response = self.design.formula.response
+        scored = partial(prediction.score, self.design, self.request, *self._new(new, options, y))
+        if not original_units:
+            mean = self._mean()
+            return scored(response, lambda kept, _: mean(kept))
+        column = undoable_logarithm(response).inside.core
+        predict = self._predictor(0.95, original_units=True)
+        return scored(column, lambda kept, weights: predict(kept, weights)["prediction"])
 
     def _new(
         self, new: Any, options: dict[str, Any], y: Any = None

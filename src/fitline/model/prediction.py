@@ -16,7 +16,7 @@ from fitline.design.screen import Kept, Screen, missing_in
 from fitline.engine import Reducer
 from fitline.errors import DataError
 from fitline.formula.expressions import Expression
-from fitline.inference.statistics import Misses
+from fitline.inference.statistics import Misses, without_mape_of_logs
 from fitline.numerics.matrix import Vector
 from fitline.request import Request
 from fitline.sources import Block, Table
@@ -94,10 +94,11 @@ def score(
     request: Request,
     source: Source,
     reading: dict[str, Any],
-    mean_of: Callable[[Kept], np.ndarray],
+    response: Expression,
+    mean_of: Callable[[Kept, Vector], np.ndarray],
 ) -> Score:
     """Rows with a missing value are passed over. Weights count if the new rows have them."""
-    response = design.formula.response
+    is_precision = request.options.weight_type == "precision"
     reader, weights = _open(
         design, request, source, reading, [response], request.options.weights, required=False
     )
@@ -109,10 +110,8 @@ def score(
             np.asarray(design.scope.values(response, kept), float),
             screen.weights_of(kept),
         )
-        misses, mean = (
-            Misses.of(observed - mean_of(kept), observed, w),
-            np.average(observed, weights=w),
-        )
+        misses = Misses.of(observed - mean_of(kept, w if is_precision else None), observed, w)
+        mean = np.average(observed, weights=w)
         variance = np.average((observed - mean) ** 2, weights=w)
         return kept.size, misses, [(misses.weight, mean, variance)]
 
@@ -122,7 +121,8 @@ def score(
     n, misses, blocks = state
     sizes, means, variances = np.array(blocks).T
     total = sizes @ (variances + (means - np.average(means, weights=sizes)) ** 2)
-    return Score(n=n, r2=float(1 - misses.squared / total) if total else np.nan, **misses.means())
+    r2 = float(1 - misses.squared / total) if total else np.nan
+    return Score(n=n, r2=r2, **without_mape_of_logs(misses.means(), response))
 
 
 def _open(
