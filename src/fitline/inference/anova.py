@@ -10,6 +10,7 @@ from fitline.design.design import INTERCEPT
 from fitline.errors import FitlineError
 from fitline.estimators.estimate import Estimate
 from fitline.inference.covariance import Covariance
+from fitline.inference.sum_coding import sum_coded
 from fitline.inference.wald import f_of
 from fitline.numerics.tails import f_p
 from fitline.numerics.triangular import lengths, orthonormal
@@ -32,7 +33,7 @@ def anova(estimate: Estimate, covariance: Covariance, kind: int) -> pl.DataFrame
         )
     sigma = estimate.sigma if estimate.sigma > 0 else np.nan
     rows: list[tuple[object, ...]] = []
-    for name, directions, parts in _tested(estimate, kind):
+    for name, directions, parts in _last(estimate) if kind == 3 else _tested(estimate, kind):
         df, robust_f = len(parts), f_of(covariance, directions, parts / sigma)
         f = ((parts / sigma) ** 2).mean() if df else np.nan
         rows.append(
@@ -60,12 +61,9 @@ def anova(estimate: Estimate, covariance: Covariance, kind: int) -> pl.DataFrame
 def _tested(estimate: Estimate, kind: int) -> Iterator[tuple[str, np.ndarray, np.ndarray]]:
     """Each term's name, its orthonormal directions in Z, and the response's parts along them."""
     solution, terms = estimate.solution, estimate.design.terms
-    if kind == 3 and estimate.design.intercept:
-        size = lengths(solution.loadings[0])
-        yield INTERCEPT, solution.loadings[:1].T / size, solution.coef[:1] / size
     for term in terms:
         own = np.flatnonzero(np.isin(solution.columns, term.span))
-        above = [other for other in terms if kind == 2 and set(term.term) < set(other.term)]
+        above = [other for other in terms if set(term.term) < set(other.term)]
         if kind == 1:
             directions = np.eye(len(solution.coef))[:, own]
         elif len(solution.dependencies):
@@ -77,6 +75,21 @@ def _tested(estimate: Estimate, kind: int) -> Iterator[tuple[str, np.ndarray, np
             )
             directions = orthonormal(solution.loadings[[*ignored, *own]].T)[:, len(ignored) :]
         yield term.name, directions, solution.effects @ directions
+
+
+def _last(estimate: Estimate) -> Iterator[tuple[str, np.ndarray, np.ndarray]]:
+    """The same for each term added last, with every factor taken as if it were sum-coded."""
+    solution = estimate.solution
+    for name, weights in sum_coded(estimate.design).items():
+        loadings = weights @ solution.loadings
+        if (
+            name == INTERCEPT and estimate.design.intercept
+        ):  # the effects are those of the response less its shift
+            size = lengths(loadings[0])
+            yield name, loadings.T / size, weights @ solution.coef / size
+        else:
+            directions = orthonormal(loadings.T)
+            yield name, directions, solution.effects @ directions
 
 
 def _added_by(estimate: Estimate, term: CodedTerm, ignored: list[CodedTerm]) -> np.ndarray:
