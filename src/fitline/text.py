@@ -28,6 +28,13 @@ def number(value: float | None, digits: int = 5) -> str:
     return f"{value + 0.0:.{digits}g}"
 
 
+def degrees(df: float | None) -> str:
+    """Degrees of freedom, which need not be whole: one decimal, while that matters."""
+    if df is None or math.isnan(df):
+        return "n/a"
+    return f"{df:.0f}" if df >= 100 else f"{round(df, 1):g}"
+
+
 def digits_to_resolve(value: float, uncertainty: float | None) -> int:
     """The significant digits of a value that show the first two of its uncertainty."""
     if not uncertainty or not value or not math.isfinite(value / uncertainty):

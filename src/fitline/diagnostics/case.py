@@ -15,7 +15,7 @@ from fitline.formula.functions import BASES
 from fitline.formula.terms import Formula
 from fitline.inference.covariance import Covariance
 from fitline.lazy import lazy
-from fitline.request import Request
+from fitline.request import NEWEY_WEST, Request
 
 ALPHA = 0.005  # each check's false-alarm rate, shared among the tests within it
 MOST_LEVELS = 12  # of a factor whose levels are compared one by one
@@ -114,16 +114,17 @@ class Case:
         others, where = f"row() not in {numbers}", self.request.options.where
         return self.request.remedy(where=f"({where}) & {others}" if where else others)
 
-    def with_errors(self, se: str) -> str:
-        """The remedy that switches to these errors, dropping options that only HAC takes."""
+    def keeping_errors(self) -> str:
+        """The remedy that is the fit as it stands."""
+        return self.request.remedy()
+
+    def with_errors(self, se: str | None = None, **options: Any) -> str:
+        """The remedy that switches to these errors, or else to the default for its clusters."""
         given = self.request.given()
-        stale: dict[str, Any] = {
-            name: None for name in ("lags", "prewhiten", "adjust") if name in given and se != "HAC"
-        }
-        return self.request.remedy(se=se, **stale)
+        stale = {name: None for name in NEWEY_WEST if name in given and se != "HAC"}
+        changed = {"se": se} if se or "se" in given else {}
+        return self.request.remedy(**(changed | stale | options))
 
     def with_robust_errors(self) -> str:
         """The remedy that keeps the errors if they are robust, and otherwise makes them so."""
-        if self.covariance.kind != "classical":
-            return self.with_errors(self.covariance.kind)
-        return self.with_errors("HC1" if len(self.effects) > 1 else "HC3")
+        return self.with_errors() if self.covariance.kind == "classical" else self.keeping_errors()

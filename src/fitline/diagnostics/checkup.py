@@ -11,6 +11,7 @@ from fitline.diagnostics import findings as status
 from fitline.diagnostics.case import Case
 from fitline.diagnostics.curvature import bends, check_curvature
 from fitline.diagnostics.dependence import check_autocorrelation, check_clustering, why_no_order
+from fitline.diagnostics.few_clusters import check_few_clusters
 from fitline.diagnostics.findings import (
     COEFFICIENTS,
     KINDS,
@@ -44,6 +45,7 @@ ASSUMPTIONS = {
     "clustering": ("Rows in a group are independent", [UNCERTAINTY]),
     "non_normal": ("Roughly normal errors", [UNCERTAINTY]),
     "collinearity": ("Predictors can be told apart", [COEFFICIENTS]),
+    "few_clusters": ("Enough clusters bear on each coefficient", [UNCERTAINTY]),
     "weak_instruments": ("Strong instruments", [COEFFICIENTS, UNCERTAINTY]),
     "exogeneity": ("Nothing left out moves with the predictors", [COEFFICIENTS]),
 }
@@ -76,6 +78,8 @@ def _design_checks(case: Case) -> dict[str, Outcome]:
         else Skipped("there are no two predictors to compare"),
         "exogeneity": Skipped("residuals cannot test this", status.UNTESTABLE),
     }
+    if case.covariance.cluster:
+        outcomes["few_clusters"] = check_few_clusters(case)
     if case.formula.instruments:
         outcomes["weak_instruments"] = check_instruments(case)
     return outcomes

@@ -74,9 +74,11 @@ def check_autocorrelation(trial: Trial) -> Finding | None:
         message += f"The {kind} errors assume that it does not, and are probably too "
         message += "small." if rho > 0 else "large."
     if panels and allowed:
-        advice, remedy = KEEP_ERRORS, case.with_errors(kind)
+        advice, remedy = KEEP_ERRORS, case.keeping_errors()
     elif panels and panels[0] in (case.request.options.cluster or [case.groupings[0].name]):
-        advice, remedy = f"Cluster the errors by `{panels[0]}`:", case.with_errors("CR3")
+        advice = f"Cluster the errors by `{panels[0]}`:"
+        named = panels[0] in case.request.options.cluster or ":" in panels[0]
+        remedy = case.with_errors() if named else case.with_errors(cluster=panels[0])
     elif not allowed:
         advice, remedy = "Use Newey-West errors:", case.with_errors("HAC")
         if not time:
@@ -88,7 +90,7 @@ def check_autocorrelation(trial: Trial) -> Finding | None:
         advice = "Modelling the correlation may sharpen the estimates:"
         remedy = case.request.remedy(method="gls", errors="ar1")
     else:
-        advice, remedy = KEEP_ERRORS, case.with_errors(kind)
+        advice, remedy = KEEP_ERRORS, case.keeping_errors()
     return Finding(
         "autocorrelation",
         [],
@@ -132,7 +134,7 @@ def check_clustering(case: Case, cluster_sums: tuple[GroupSums, ...]) -> Finding
         [],
         names,
         message,
-        case.with_errors(kind if allowed else "CR3"),
+        case.keeping_errors() if allowed else case.with_errors(),
         KEEP_ERRORS if allowed else "Use clustered errors:",
         f"analysis of variance of the residuals: {chance(p)}",
         effect,

@@ -11,6 +11,7 @@ KINDS = (
     "clustering",
     "non_normal",
     "collinearity",
+    "few_clusters",
     "weak_instruments",
 )
 
@@ -44,7 +45,7 @@ class Finding:
     rows: list[int]  # counted from 1 in the user's table
     terms: list[str]
     message: str  # what is wrong, how large it is and what it harms
-    remedy: str  # runs as printed: a call in Python, a command on the command line
+    remedy: str | None  # runs as printed: a call in Python, a command on the command line
     advice: str = ""  # what the remedy does, in words that lead up to it
     evidence: str = ""  # the test and its p-value
     size: float = float("nan")  # the effect, on the scale that `measure` names

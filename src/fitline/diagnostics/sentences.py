@@ -15,7 +15,6 @@ from fitline.formula.expressions import Expression
 from fitline.formula.functions import BASES
 from fitline.formula.logarithms import logarithm_in
 from fitline.inference.covariance import Covariance
-from fitline.numerics.tails import t_critical
 
 
 class Part(NamedTuple):
@@ -51,7 +50,7 @@ class Reading(NamedTuple):
 
 def sentences(estimate: Estimate, covariance: Covariance, level: float) -> dict[str, str]:
     design = estimate.design
-    margins = t_critical(level, covariance.df) * covariance.std_errors(estimate)
+    margins = covariance.uncertainty(estimate).margin(level)
     readings = {
         name: Reading(coef + np.array([0, -margin, margin]), level)
         for name, coef, margin in zip(estimate.names, estimate.solution.coef, margins, strict=True)

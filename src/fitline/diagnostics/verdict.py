@@ -13,7 +13,7 @@ def entries(summary: dict[str, Any]) -> list[tuple[str, str]]:
     return [
         (finding["message"], "")
         if finding["advice"] == KEEP_ERRORS
-        else (f"{finding['message']} {finding['advice']}", finding["remedy"])
+        else (f"{finding['message']} {finding['advice']}", finding["remedy"] or "")
         for finding in sorted(summary["findings"], key=lambda finding: finding["allowed_for"])
     ]
 

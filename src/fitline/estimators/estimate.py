@@ -107,6 +107,8 @@ class Residuals:
         return own if self.rows.absorbed_leverage is None else own + self.rows.absorbed_leverage
 
     def z_at(self, rows: np.ndarray) -> np.ndarray:
+        if self._has_z:
+            return self.z[:, rows]
         root = None if self.root is None else self.root[rows]
         return self.rows.matrix[rows].combine(self.recipes[:-1], self.shift, root)
 

@@ -7,7 +7,8 @@ import polars as pl
 
 from fitline.errors import FitlineError
 from fitline.estimators.estimate import Estimate
-from fitline.inference.clusters import BATCH_VALUES, cluster_groupings, cluster_moments
+from fitline.inference.clusters import cluster_groupings
+from fitline.inference.leave_out import BATCH_VALUES, ClusterSolver
 from fitline.inference.wald import restrictions
 from fitline.numerics.tails import checked_level
 from fitline.numerics.triangular import lengths
@@ -48,7 +49,8 @@ def wild_bootstrap(
             f"{groups:,} clusters and {len(solution.coef):,} coefficients are too many to "
             "bootstrap. Use CR3 errors."
         )
-    leverages, scores = map(np.concatenate, zip(*cluster_moments(estimate, grouping), strict=True))
+    batches = ClusterSolver(estimate, grouping).moments(np.arange(groups))
+    _, leverages, scores = map(np.concatenate, zip(*batches, strict=True))
     draws = np.random.default_rng(seed).choice(WEBB if groups < 12 else [-1.0, 1.0], (reps, groups))
 
     rows = []

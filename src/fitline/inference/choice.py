@@ -2,16 +2,14 @@
 
 from dataclasses import dataclass, replace
 
-from fitline.design.levels import Grouping
 from fitline.errors import FitlineError
 from fitline.estimators.estimate import Estimate
+from fitline.inference.automatic import automatic, units_of
 from fitline.inference.clusters import clustered
 from fitline.inference.covariance import Covariance, classical
 from fitline.inference.newey_west import newey_west
-from fitline.inference.robust import robust
+from fitline.inference.robust import robust, row_jackknife
 from fitline.request import NEWEY_WEST, Options
-
-FEWEST_DEFAULT_CLUSTERS = 10  # an absorbed effect with fewer levels is not clustered on unasked
 
 
 @dataclass(frozen=True)
@@ -19,42 +17,43 @@ class Errors:
     chosen: Covariance
     conventional: Covariance | None  # what other tools print, shown beside it
 
+    def detached(self) -> "Errors":
+        return Errors(self.chosen.detached(), self.conventional)
+
 
 def standard_errors(estimate: Estimate, options: Options) -> Errors:
-    kind, clusters = _resolved(estimate, options)
+    """A kind that is named keeps the textbook's t. The default is a jackknife with its own."""
+    kind = _checked_kind(estimate, options)
+    clusters = _clusters(estimate, options, kind)
     if not (estimate.sigma > 0 and len(estimate.solution.coef)):
         # With no residuals every kind gives the same: zero, or undefined.
         empty = replace(classical(estimate), description="with no residuals to go on")
-        return Errors(replace(empty, kind=kind or "CR3"), None)
+        return Errors(replace(empty, kind=kind or ("CR3" if clusters else "HC3")), None)
     if kind == "classical":
         return Errors(classical(estimate), None)
-    if kind is None or kind.startswith("CR"):
+    if clusters:
         return Errors(*clustered(estimate, clusters, kind, options.smallest_g))
-    chosen = newey_west(estimate, options) if kind == "HAC" else robust(estimate, kind)
+    if kind is None and estimate.absorbed:
+        return Errors(*automatic(estimate, options))
+    if kind is None:
+        chosen = row_jackknife(estimate)
+    else:
+        chosen = newey_west(estimate, options) if kind == "HAC" else robust(estimate, kind)
     sampled = estimate.sample.weight_type == "sampling"
     return Errors(chosen, None if sampled else classical(estimate))
 
 
-def _resolved(estimate: Estimate, options: Options) -> tuple[str | None, tuple[str, ...]]:
-    """The kind (None leaves it to the number of clusters) and the cluster variables."""
-    kind, clusters, effects = options.se, options.cluster, estimate.effect_groupings
+def _checked_kind(estimate: Estimate, options: Options) -> str | None:
+    """The kind that was named or implied; None for the default."""
+    kind = options.se
     for_hac = [name for name in NEWEY_WEST if getattr(options, name) is not None]
-    if kind is None and for_hac and not clusters:
+    if kind is None and for_hac and not options.cluster:
         kind = "HAC"
     if for_hac and kind != "HAC":
         raise FitlineError(
             f"{for_hac[0]} applies only to Newey-West errors, which se='HAC' (--se HAC) gives."
         )
-    units = _units(effects)
-    if kind is None and not (clusters or units):
-        kind = "HC1" if len(effects) > 1 else "HC3"
-    if not clusters and (kind is None or kind.startswith("CR")):
-        if not effects:
-            raise FitlineError(
-                f"{kind} errors need a column to cluster by: give cluster= (--cluster)."
-            )
-        clusters = units or (effects[0].name,)
-    if kind in ("HC2", "HC3", "HC4") and len(effects) > 1:
+    if kind in ("HC2", "HC3", "HC4") and len(estimate.effect_groupings) > 1:
         raise FitlineError(
             f"{kind} needs each row's leverage, which several absorbed effects hide. Use HC1 or "
             "clustered errors."
@@ -63,13 +62,16 @@ def _resolved(estimate: Estimate, options: Options) -> tuple[str | None, tuple[s
         raise FitlineError(
             "Classical errors are not valid under sampling weights. Use robust or clustered errors."
         )
-    return kind, clusters
+    return kind
 
 
-def _units(effects: list[Grouping]) -> tuple[str, ...]:
-    """The effects to cluster by unasked: the first, and the largest too if that is another.
-
-    Units come first by custom, as in `| firm + year`, but `| year + firm` must not lose them.
-    """
-    large = [effect for effect in effects if len(effect) >= FEWEST_DEFAULT_CLUSTERS]
-    return tuple(dict.fromkeys([large[0].name, max(large, key=len).name])) if large else ()
+def _clusters(estimate: Estimate, options: Options, kind: str | None) -> tuple[str, ...]:
+    """Those that were named. A clustered kind with none takes the absorbed units."""
+    if kind is None or not kind.startswith("CR"):
+        return () if kind else options.cluster
+    if options.cluster:
+        return options.cluster
+    if not (effects := estimate.effect_groupings):
+        raise FitlineError(f"{kind} errors need a column to cluster by: give cluster= (--cluster).")
+    largest = max(effects, key=lambda effect: (len(effect), effect.name))
+    return tuple(way.name for way in units_of(estimate, options.time)[:2] or [largest])

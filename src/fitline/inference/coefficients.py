@@ -6,27 +6,31 @@ import numpy as np
 import polars as pl
 
 from fitline.estimators.estimate import Estimate
-from fitline.inference.covariance import Covariance
-from fitline.numerics.tails import t_critical, t_p
+from fitline.inference.covariance import Covariance, Uncertainty
+from fitline.numerics.tails import t_p
 
-NUMBERS = ("estimate", "std_error", "t", "p", "ci_low", "ci_high")
+NUMBERS = ("estimate", "std_error", "t", "p", "ci_low", "ci_high", "df")
 _SCHEMA = {"term": pl.String(), **dict.fromkeys(NUMBERS, pl.Float64())}
 
 
-def t_columns(coef: np.ndarray, errors: np.ndarray, df: Any, critical: Any) -> list[np.ndarray]:
-    """The NUMBERS, with t = estimate / error and limits `critical` errors to each side."""
-    t, margin = coef / np.where(errors > 0, errors, np.nan), critical * errors
-    return [coef, errors, t, t_p(t, df), coef - margin, coef + margin]
+def t_columns(coef: np.ndarray, uncertainty: Uncertainty, level: float) -> list[np.ndarray]:
+    """The NUMBERS. t is estimate / error, while p and the interval use the adjusted error."""
+    errors, adjusted, df = uncertainty
+    defined = np.where(errors > 0, coef, np.nan)
+    margin = uncertainty.margin(level)
+    p = t_p(defined / adjusted, df)
+    return [coef, errors, defined / errors, p, coef - margin, coef + margin, df]
 
 
 def coefficient_columns(
     estimate: Estimate, covariance: Covariance, level: float, units: np.ndarray | None = None
 ) -> dict[str, list[Any]]:
     """One entry for each term of the design, with None for those left out."""
-    coef, errors, design = estimate.solution.coef, covariance.std_errors(estimate), estimate.design
+    coef, design = estimate.solution.coef, estimate.design
+    uncertainty = covariance.uncertainty(estimate)
     if units is not None:
-        coef, errors = units * coef, units * errors
-    numbers = t_columns(coef, errors, covariance.df, t_critical(level, covariance.df))
+        coef, uncertainty = units * coef, uncertainty.times(units)
+    numbers = t_columns(coef, uncertainty, level)
     terms = design.names[design.reported]
     columns = [column.tolist() for column in numbers]
     if len(coef) < len(terms):

@@ -105,17 +105,18 @@ class Predictor:
         z = _combined(estimate, matrix, estimate.solution.basis)
         leverage = np.einsum("ij,ij->j", z, z)
 
-        of_mean = leverage if self.covariance.kind == "classical" else self.covariance.variances(z)
         variances = self.spread.variances(z, mean)
         if estimate.log_variance is not None:
             variances = np.exp(_combined(estimate, matrix, estimate.log_variance[None])[0])
+        # Each part is a squared margin, since the mean and the rows' spread have their own df.
+        covariance, of_mean = self.covariance, self.covariance.margins(z, self.level) ** 2
+        textbook = t_critical(self.level, covariance.df) ** 2
+        of_rows = t_critical(self.level, estimate.df_resid) ** 2 if estimate.absorbed else textbook
         if estimate.absorbed:
-            of_mean = of_mean + variances * estimate.absorbed.variance(codes)
-        of_row = variances / (typical if weights is None else weights)
-        critical = t_critical(self.level, self.covariance.df)
-        if estimate.absorbed:  # few clusters leave the mean uncertain, but not the rows' spread
-            of_row = of_row * (t_critical(self.level, estimate.df_resid) / critical) ** 2
-        columns = with_limits(mean, critical * estimate.sigma, of_mean, of_row)
+            multiple = of_rows if covariance.is_adjusted else textbook
+            of_mean = of_mean + multiple * variances * estimate.absorbed.variance(codes)
+        of_row = of_rows * variances / (typical if weights is None else weights)
+        columns = with_limits(mean, estimate.sigma, of_mean, of_row)
         if self.original_units:
             lift = self.spread.smearing * variances * (1 if weights is None else typical / weights)
             columns = self._unlogged(columns, lift)

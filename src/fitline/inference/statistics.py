@@ -13,7 +13,7 @@ from fitline.estimators.moments import cross_products
 from fitline.formula.expressions import Expression
 from fitline.formula.logarithms import holds_logarithm
 from fitline.inference.covariance import Covariance
-from fitline.inference.wald import f_of_effects
+from fitline.inference.wald import JointTest, test_of_effects
 from fitline.numerics.matrix import Vector
 from fitline.numerics.tails import f_p
 from fitline.numerics.triangular import lengths
@@ -40,6 +40,7 @@ class Stats:
     df_model: float = NAN
     robust_f: float = NAN  # the same test under the fit's own errors
     robust_f_p: float = NAN
+    robust_f_df: float = NAN  # of its denominator
     loglik: float = NAN
     aic: float = NAN
     bic: float = NAN
@@ -122,7 +123,9 @@ def statistics(estimate: Estimate, covariance: Covariance, from_rows: dict[str, 
         slopes = np.linalg.qr(solution.constant[:, None], mode="complete")[0][:, 1:]
     explained, df_model = float(lengths(solution.effects @ slopes)), slopes.shape[1]
     f = (explained / estimate.sigma) ** 2 / df_model if df_model and estimate.sigma > 0 else NAN
-    robust_f = f if covariance.kind == "classical" else f_of_effects(estimate, covariance, slopes)
+    robust = JointTest(f, df, float(f_p(f, df_model, df)))
+    if covariance.kind != "classical":
+        robust = test_of_effects(estimate, covariance, slopes)
 
     def r_squared(total: float, free: int) -> tuple[float, float]:
         if not total:
@@ -148,8 +151,9 @@ def statistics(estimate: Estimate, covariance: Covariance, from_rows: dict[str, 
         f=f,
         f_p=float(f_p(f, df_model, df)),
         df_model=df_model,
-        robust_f=robust_f,
-        robust_f_p=float(f_p(robust_f, df_model, covariance.df)),
+        robust_f=robust.statistic,
+        robust_f_p=robust.p,
+        robust_f_df=robust.df_resid,
         figures=figures,
         **without_mape_of_logs(from_rows, estimate.design.formula.response),
     )

@@ -2,15 +2,17 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
 from fitline.errors import FitlineError, FormulaError, quoted
 from fitline.estimators.estimate import Estimate
 from fitline.formula.hypotheses import parse_hypothesis
-from fitline.inference.covariance import Covariance
-from fitline.numerics.tails import f_p, t_critical
+from fitline.inference.covariance import CANCELLED, Covariance
+from fitline.numerics.tails import f_p
 from fitline.numerics.triangular import lengths
+from fitline.text import degrees
 
 
 @dataclass(frozen=True)
@@ -21,7 +23,7 @@ class FTest:
     hypothesis: str
     statistic: float
     df: int
-    df_resid: int
+    df_resid: float
     p: float
     kind: str
     estimate: float | None = None
@@ -32,8 +34,8 @@ class FTest:
 
     def __str__(self) -> str:
         text = (
-            f"{self.hypothesis}: F({self.df}, {self.df_resid}) = {self.statistic:.4g}, p = "
-            f"{self.p:.3g} ({self.kind})"
+            f"{self.hypothesis}: F({self.df}, {degrees(self.df_resid)}) = {self.statistic:.4g}, "
+            f"p = {self.p:.3g} ({self.kind})"
         )
         if self.estimate is None:
             return text
@@ -43,32 +45,71 @@ class FTest:
         )
 
 
-def f_of(covariance: Covariance, directions: np.ndarray, distances: np.ndarray) -> float:
-    """F = dᵀ(AᵀMA)⁻¹d / q, for orthonormal directions A and distances d along them over σ.
+class JointTest(NamedTuple):
+    statistic: float  # F
+    df_resid: float
+    p: float
 
-    NaN where the covariance cannot support the test, as with more restrictions than clusters.
+
+def joint_test(covariance: Covariance, directions: np.ndarray, distances: np.ndarray) -> JointTest:
+    """The F test of distances d, in units of σ, along orthonormal directions A.
+
+    It is NaN where the covariance cannot support it, as with more restrictions than clusters. Of
+    several candidate covariances, the one with the largest p-value decides.
     """
-    if (
-        not len(distances)
-        or not np.isfinite(distances).all()
-        or np.isnan(covariance.variances(directions)).any()
-    ):
-        return np.nan
-    variances, axes = np.linalg.eigh(directions.T @ covariance.meat @ directions)
-    if variances[0] <= 1e-12 * variances[-1] or (
-        covariance.cluster and len(distances) > covariance.df
-    ):
-        return np.nan
-    return float(((distances @ axes) ** 2 / variances).mean())
+    q, undefined = len(distances), JointTest(np.nan, covariance.df, np.nan)
+    if not q or not np.isfinite(distances).all() or (covariance.cluster and q > covariance.df):
+        return undefined
+    if q == 1:
+        _, (error,), (df,) = covariance.along(directions)
+        df = df if covariance.is_adjusted else covariance.df
+        return _f_test((distances[0] / error) ** 2, 1, df) if error > 0 else undefined
+    needed = [part for part in covariance.parts if not part.only_widens]
+    if any(part.unseen(directions).any() for part in needed):
+        return undefined
+    tests = [(part, _own_test(part, directions, distances)) for part in covariance.parts]
+    if not any(test for part, test in tests if not part.only_widens):
+        return undefined
+    return max((test for _, test in tests if test), key=lambda test: (test.p, -test.statistic))
+
+
+def _own_test(part: Covariance, directions: np.ndarray, distances: np.ndarray) -> JointTest | None:
+    """F = dᵀV⁻¹d / q, with V = AᵀMA.
+
+    Under an adjusted covariance, V is first rescaled to be unbiased. It is then taken as Wishart
+    with ν degrees of freedom, so that Hotelling's F (ν - q + 1)/ν has ν - q + 1.
+    """
+    q, meat = len(distances), directions.T @ part.meat @ directions
+    variances = np.linalg.eigvalsh(meat)
+    if variances[0] <= max(1e-12 * variances[-1], CANCELLED) or part.unseen(directions).any():
+        return None
+    if part.moments is None:
+        return _f_test(distances @ np.linalg.solve(meat, distances) / q, q, part.df)
+    mean, df = part.reference(directions)
+    sizes, axes = np.linalg.eigh(mean)
+    stretched, df = axes * np.sqrt(sizes) @ axes.T @ distances, max(df, q)
+    f = stretched @ np.linalg.solve(meat, stretched) / q
+    return _f_test(f * (df - q + 1) / df, q, df - q + 1)
+
+
+def _f_test(f: float, q: int, df: float) -> JointTest:
+    return JointTest(float(f), df if isinstance(df, int) else float(df), float(f_p(f, q, df)))
+
+
+def test_of_effects(
+    estimate: Estimate, covariance: Covariance, directions: np.ndarray
+) -> JointTest:
+    """The test that the response has no part along these directions of Z."""
+    sigma = estimate.sigma if estimate.sigma > 0 else np.nan
+    return joint_test(covariance, directions, estimate.solution.effects @ directions / sigma)
+
+
+def f_of(covariance: Covariance, directions: np.ndarray, distances: np.ndarray) -> float:
+    return joint_test(covariance, directions, distances).statistic
 
 
 def f_of_effects(estimate: Estimate, covariance: Covariance, directions: np.ndarray) -> float:
-    """F for the hypothesis that the response has no part along these directions of Z."""
-    return (
-        f_of(covariance, directions, estimate.solution.effects @ directions / estimate.sigma)
-        if estimate.sigma > 0
-        else np.nan
-    )
+    return test_of_effects(estimate, covariance, directions).statistic
 
 
 def restrictions(estimate: Estimate, hypotheses: Sequence[str]) -> np.ndarray:
@@ -98,14 +139,14 @@ def wald_test(
         raise FitlineError(f"The hypotheses {quoted(hypotheses)} repeat or contradict one another.")
     with np.errstate(all="ignore"):
         distances = np.linalg.solve(r.T, (values + rows[:, -1]) / sizes) / estimate.sigma
-    f, df = f_of(covariance, directions, distances), covariance.df
-    if covariance.cluster and len(rows) > df:
+    if covariance.cluster and len(rows) > (most := covariance.df):
         raise FitlineError(
-            f"{df + 1} clusters can test at most {df} restrictions at once, not {len(rows)}."
+            f"{most + 1} clusters can test at most {most} restrictions at once, not {len(rows)}."
         )
-    result = ", ".join(hypotheses), f, len(rows), df, float(f_p(f, len(rows), df)), covariance.kind
+    f, df, p = joint_test(covariance, directions, distances)
+    result = ", ".join(hypotheses), f, len(rows), df, p, covariance.kind
     if len(rows) > 1:
         return FTest(*result)
-    value, error = float(values[0]), float(covariance.std_errors(estimate, loadings)[0])
-    margin = t_critical(level, df) * error
+    value, uncertainty = float(values[0]), covariance.uncertainty(estimate, loadings)
+    error, margin = float(uncertainty.error[0]), float(uncertainty.margin(level)[0])
     return FTest(*result, value, error, value - margin, value + margin, level)

@@ -11,13 +11,12 @@ from fitline.engine import Reducer
 from fitline.estimators.estimate import FULL_LEVERAGE, Estimate, Residuals
 from fitline.inference.choice import Errors
 from fitline.inference.coefficients import NUMBERS, coefficient_columns
-from fitline.inference.covariance import Covariance, classical
+from fitline.inference.covariance import Covariance, Uncertainty, classical
 from fitline.inference.robust import robust
 from fitline.inference.statistics import Stats
 from fitline.lessons.factor import Factor, response_name
 from fitline.numerics.extended import rounded
 from fitline.numerics.matrix import times
-from fitline.numerics.tails import t_critical
 
 WHOLE_TABLE = 10  # rows; a longer table is cut
 CUT_TABLE = 5
@@ -65,7 +64,7 @@ class Inference:
     """The coefficient table under one kind of standard error."""
 
     covariance: Covariance
-    critical: float
+    uncertainty: Uncertainty
     columns: dict[str, np.ndarray]  # for the estimable terms
 
     @staticmethod
@@ -73,7 +72,7 @@ class Inference:
         table = coefficient_columns(estimate, covariance, LEVEL)
         estimable = estimate.solution.columns - (not estimate.design.intercept)
         columns = {name: np.array(table[name], float)[estimable] for name in NUMBERS}
-        return Inference(covariance, t_critical(LEVEL, covariance.df), columns)
+        return Inference(covariance, covariance.uncertainty(estimate), columns)
 
     def row(self, term: int) -> dict[str, float]:
         return {name: float(values[term]) for name, values in self.columns.items()}

@@ -41,7 +41,9 @@ def decode(kind: Any, data: Any) -> Any:
         return decode(np.ndarray, data) if isinstance(data, dict) and "shape" in data else data
     if origin in (Union, UnionType):
         simple = [option for option in arguments if option is type(data)]
-        return decode((simple or arguments)[0], data)
+        records = [o for o in arguments if is_dataclass(o) and isinstance(data, dict)]
+        named = [option for option in records if data.keys() <= _hints(option).keys()]
+        return decode((simple or named or arguments)[0], data)
     if origin is Literal:
         return arguments[arguments.index(data)]
     if isinstance(kind, type) and is_dataclass(kind):

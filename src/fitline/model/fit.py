@@ -19,6 +19,7 @@ from fitline.inference.anova import anova
 from fitline.inference.bootstrap import wild_bootstrap
 from fitline.inference.choice import Errors, standard_errors
 from fitline.inference.coefficients import coefficient_columns, coefficient_frame
+from fitline.inference.covariance import Covariance
 from fitline.inference.instrument_tests import (
     InstrumentTest,
     anderson_rubin,
@@ -102,7 +103,7 @@ class Fit(Model):
         return getattr(self.computed, name)
 
     def table(self, level: float = 0.95) -> pl.DataFrame:
-        """term, estimate, std_error, t, p, ci_low, ci_high. A term left out is a row of nulls."""
+        """term, estimate, std_error, t, p, ci_low, ci_high, df. A term left out is all nulls."""
         return coefficient_frame(self.estimate, self.errors.chosen, level)
 
     def standardized(self, level: float = 0.95) -> pl.DataFrame:
@@ -240,6 +241,7 @@ class Fit(Model):
             "errors": {
                 "kind": chosen.kind,
                 "df": chosen.df,
+                "adjusted": chosen.is_adjusted,
                 "description": chosen.description,
                 "conventional": conventional and conventional.kind,
             },
@@ -254,7 +256,11 @@ class Fit(Model):
         varying = chosen.kind != "classical" and estimate.log_variance is None
         reach = self._once("reach", learn_reach)
         spread = self._once("spread", partial(learn_spread, varying=varying))
-        return Predictor(self._rowless, chosen, reach, spread, level, original_units)
+        return Predictor(self._rowless, self._for_predictions, reach, spread, level, original_units)
+
+    @lazy
+    def _for_predictions(self) -> Covariance:
+        return self.errors.chosen.detached().borrowing()
 
     def _mean(self) -> Callable[[Kept], np.ndarray]:
         estimate = self._rowless
@@ -266,7 +272,7 @@ class Fit(Model):
 
     def detached(self) -> Self:
         self.verify()
-        return replace(self, source=None, estimate=self._rowless)
+        return replace(self, source=None, estimate=self._rowless, errors=self.errors.detached())
 
 
 def fit_of(request: Request, estimate: Estimate, source: Source | None) -> Fit:

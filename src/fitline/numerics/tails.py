@@ -20,8 +20,21 @@ def t_critical(level: float, df: float) -> float:
 
 
 def t_criticals(level: float, df: np.ndarray) -> np.ndarray:
-    distinct, which = np.unique(df, return_inverse=True)
-    return -special.stdtrit(distinct, (1 - checked_level(level)) / 2)[which]
+    """The same for many degrees of freedom. A long array's are interpolated, to 12 digits."""
+    upper_tail = (1 - checked_level(level)) / 2
+    if df.size and (df == df.flat[0]).all():
+        return np.full(df.shape, _t_quantile(upper_tail, df.flat[0]))
+    if df.size < 200 or not 1e-4 <= upper_tail <= 0.25 or (df < 1).any():
+        return -special.stdtrit(df, upper_tail)
+    return np.exp(_log_t_quantile(upper_tail)(1 / df))
+
+
+@lru_cache(maxsize=8)
+def _log_t_quantile(upper_tail: float) -> Any:
+    """The log of the quantile, as a polynomial in 1/df."""
+    return np.polynomial.Chebyshev.interpolate(
+        lambda inverse: np.log(-special.stdtrit(1 / inverse, upper_tail)), 40, (0, 1)
+    )
 
 
 def checked_level(level: float) -> float:

@@ -4,7 +4,7 @@ from html import escape
 from typing import Any
 
 from fitline.diagnostics.verdict import caveat, checkup_text, entries
-from fitline.text import digits_to_resolve, number, p_value, paragraph, printable, table
+from fitline.text import degrees, digits_to_resolve, number, p_value, paragraph, printable, table
 
 Summary = dict[str, Any]
 MOST_ROWS = 200  # of coefficients; fit.table() has them all
@@ -33,7 +33,12 @@ def setting_lines(summary: Summary) -> list[str]:
         f"{name} ({levels:,} levels)" for name, levels in summary.get("absorbed", {}).items()
     ]
     lines = [rows + (f"; absorbing {', '.join(absorbed)}." if absorbed else ".")]
-    if errors:
+    if errors and errors.get("adjusted"):
+        lines.append(
+            f"Standard errors: {errors['kind']}, {errors['description']}. p-values and intervals "
+            "allow for each error's own bias and noise, with the degrees of freedom under df."
+        )
+    elif errors:
         df = f"{'at least ' * errors.get('fewest_df', False)}{errors['df']:,}"
         lines.append(
             f"Standard errors: {errors['kind']}, {errors['description']}; t with {df} "
@@ -45,17 +50,17 @@ def setting_lines(summary: Summary) -> list[str]:
 def coefficient_rows(summary: Summary) -> list[list[str]]:
     """The table of coefficients as text, header first."""
     terms, errors = summary["terms"], summary.get("errors")
-    header = ["term", "estimate"]
+    header, with_df = ["term", "estimate"], bool(errors and errors.get("adjusted"))
     if errors:
-        header += ["std error", "t", "p", "95% low", "95% high"]
+        header += ["std error", "t", *["df"] * with_df, "p", "95% low", "95% high"]
         header += [f"{errors['conventional']} error"] if errors["conventional"] else []
-    rows = [_coefficient_cells(term) for term in terms[:MOST_ROWS]]
+    rows = [_coefficient_cells(term, with_df) for term in terms[:MOST_ROWS]]
     if len(terms) > MOST_ROWS:
         rows.append([f"and {len(terms) - MOST_ROWS:,} more"])
     return [header, *((row + [""] * len(header))[: len(header)] for row in rows)]
 
 
-def _coefficient_cells(term: dict[str, Any]) -> list[str]:
+def _coefficient_cells(term: dict[str, Any], with_df: bool) -> list[str]:
     if term["estimate"] is None:
         return [term["term"], "left out"]
     digits = digits_to_resolve(term["estimate"], term.get("std_error"))
@@ -63,6 +68,7 @@ def _coefficient_cells(term: dict[str, Any]) -> list[str]:
         term["term"],
         number(term["estimate"], max(digits, 5)),
         *(number(term.get(key), 4) for key in ("std_error", "t")),
+        *([degrees(term["df"])] if with_df else []),
         p_value(term.get("p")),
         *(number(term.get(key), max(digits, 4)) for key in ("ci_low", "ci_high")),
         number(term.get("conventional_error"), 4),
@@ -82,9 +88,9 @@ def fit_lines(summary: Summary) -> list[list[tuple[str, str]]]:
     )
     tests = [("classical", stats["df_resid"], stats["f"], stats["f_p"])]
     if errors and errors["kind"] != "classical":
-        tests.append((errors["kind"], errors["df"], stats["robust_f"], stats["robust_f_p"]))
+        tests.append((errors["kind"], stats["robust_f_df"], stats["robust_f"], stats["robust_f_p"]))
     f_tests = [
-        (f"{kind} F({stats['df_model']}, {df})", f"{number(f, 4)} (p {p_value(p)})")
+        (f"{kind} F({stats['df_model']}, {degrees(df)})", f"{number(f, 4)} (p {p_value(p)})")
         for kind, df, f, p in tests
         if f is not None
     ]
@@ -104,7 +110,7 @@ def instrument_rows(summary: Summary) -> list[list[str]]:
         [
             test["test"],
             number(test["statistic"], 4),
-            ", ".join(str(test[key]) for key in ("df", "df_resid") if test[key]),
+            ", ".join(degrees(test[key]) for key in ("df", "df_resid") if test[key]),
             p_value(test["p"]),
         ]
         for test in tests

@@ -3,12 +3,13 @@
 import numpy as np
 
 from fitline.estimators.estimate import FULL_LEVERAGE
-from fitline.lessons.arithmetic import Inference, Working
+from fitline.lessons.arithmetic import LEVEL, Inference, Working
 from fitline.lessons.factor import zeroed
+from fitline.numerics.tails import t_critical
 from fitline.numerics.triangular import lengths
 from fitline.render.lessons.fit import row_table
 from fitline.render.lessons.page import Block, Equations, Section, operand, shown
-from fitline.text import number
+from fitline.text import degrees, number
 
 _METHODS = {
     "HC": "It lets each row's own residual e stand for that row's spread, and sums (pull × e)².",
@@ -79,15 +80,21 @@ def _classical(work: Working) -> Section:
 
 
 def _tests(inference: Inference, term: int) -> list[list[str]]:
-    row, df = inference.row(term), inference.covariance.df
-    estimate, error = shown(row["estimate"]), shown(row["std_error"])
+    row, adjusted = inference.row(term), float(inference.uncertainty.adjusted[term])
+    estimate, error, df = shown(row["estimate"]), shown(row["std_error"]), degrees(row["df"])
     p = "below 1e-300" if row["p"] < 1e-300 else number(row["p"])
+    steps, statistic = [["t", "estimate / error", f"{estimate} / {error}", shown(row["t"])]], "t"
+    if inference.covariance.is_adjusted:
+        bias = shown(row["std_error"] / adjusted)
+        steps.append(["a", "how much too large this error is under equal variance", bias])
+        error, statistic = f"{error} / {bias}", "a × t"
+    critical = operand(t_critical(LEVEL, row["df"]))
     return [
-        ["t", "estimate / error", f"{estimate} / {error}", shown(row["t"])],
-        ["p", f"both tails of t with {df:,} degree{'s' * (df != 1)} of freedom", p],
+        *steps,
+        ["p", f"both tails of {statistic} with {df} degree{'s' * (df != '1')} of freedom", p],
         [
             "95% interval",
-            f"{estimate} ± {operand(inference.critical)} × {error}",
+            f"{estimate} ± {critical} × {error}",
             f"[{shown(row['ci_low'])}, {shown(row['ci_high'])}]",
         ],
     ]
