@@ -90,7 +90,7 @@ def test_weights_jump_while_predictions_hold():
     np.testing.assert_allclose(table["truth"][::2], [2, 0, 12, 12])
 
 
-@pytest.mark.parametrize(("n", "rho"), [(20, 0.5), (60, 0.5), (60, 1.1)])
+@pytest.mark.parametrize(("n", "rho"), [(20, 0.5), (60, 0.5), (60, 1.1), (1200, 0.5), (1200, 1.01)])
 def test_batched_errors_are_the_product_s(n, rho):
     data = sample(n)
     world = World.of(fl.ols(FORMULA, data).estimate)
@@ -99,7 +99,10 @@ def test_batched_errors_are_the_product_s(n, rho):
     expected = [
         [fl.ols(FORMULA, data | {"y": y}, **kind).se["z"] for y in samples] for kind in kinds
     ]
-    np.testing.assert_allclose(coverage.std_errors(world, 2, samples), expected, rtol=1e-8)
+    default = fl.ols(FORMULA, data, se="HAC")
+    bias, df = coverage.reference(world, 2, default.errors.chosen)
+    np.testing.assert_allclose(coverage.std_errors(world, 2, samples, bias), expected, rtol=1e-8)
+    assert df == pytest.approx(default.table()["df"][2])
 
 
 @pytest.mark.parametrize("rho", [0, 0.7, -0.99])

@@ -1,22 +1,29 @@
 """Newey-West errors, robust to unequal variance and to correlation between nearby periods."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
+from operator import attrgetter
 from typing import Any
 
 import numpy as np
 
+from fitline.design.levels import Grouping
 from fitline.design.reader import group_codes
 from fitline.design.time import time_line
 from fitline.engine import Reducer
 from fitline.engine.states import GroupSums, Windows
 from fitline.errors import DataError, FitlineError, counted
-from fitline.estimators.estimate import FULL_LEVERAGE, Estimate, Residuals
+from fitline.estimators.estimate import Estimate, Residuals
+from fitline.inference.cosine_basis import cosine_terms
+from fitline.inference.cosines import cosine_covariance, left_out_residuals, pooling_notes
 from fitline.inference.covariance import Covariance
-from fitline.inference.robust import Forced, blind_to, forced_rows
+from fitline.inference.robust import Forced, forced_rows
 from fitline.numerics.matrix import Matrix, Vector
-from fitline.request import Options
+from fitline.request import NEWEY_WEST, Options
 
+LONGEST_FOR_COSINES = 1_000  # periods
+MOST_COSINE_CELLS = 2_000_000  # cosines × coefficients²; the moments take a few times this
 MOST_PERSISTENCE = 0.97  # of the default's prewhitening filter; nearer 1, undoing it blows up
 PERIODS_PER_TERM = 10  # the default prewhitens only when it has this many
 
@@ -28,24 +35,51 @@ def usual_lags(periods: int) -> int:
     return min(int(4 * (periods / 100) ** (2 / 9)), periods - 2)
 
 
+def takes_cosines(periods: int, k: int) -> bool:
+    """Whether the default is the cosine estimator. On longer series Bartlett's holds its level."""
+    return periods <= LONGEST_FOR_COSINES and cosine_terms(periods) * k**2 <= MOST_COSINE_CELLS
+
+
 def newey_west(estimate: Estimate, options: Options) -> Covariance:
+    """The Bartlett estimator, or on a short series with no option given, the cosine estimator."""
+    if estimate.sample.weight_type == "frequency":
+        raise FitlineError(
+            "Newey-West errors cannot use frequency weights: the copies of a row have no order in "
+            "time."
+        )
+    time, n = options.time, estimate.sample.n
+    estimate = estimate.over(estimate.stream.having([time] if time else []))
+    line = time_line(estimate.stream.reader, time)
+    periods = n if line.periods is None else len(line.periods)
+    if periods < 3:
+        raise DataError(f"Newey-West errors need at least 3 periods, and there are {periods}.")
+    unasked = all(getattr(options, name) is None for name in NEWEY_WEST)
+    if unasked and takes_cosines(periods, len(estimate.solution.coef)):
+        covariance = cosine_covariance(estimate, line.periods)
+    else:
+        covariance = _bartlett(estimate, line.periods, options)
+    name, notes = "Newey-West", line.notes
+    if periods < n:
+        name = "Driscoll-Kraay"
+        notes += (f"Rows that share a value of `{time}` count as one period ({periods:,} in all).",)
+    return replace(
+        covariance,
+        description=f"{name} {covariance.description}",
+        notes=(*notes, *covariance.notes),
+    )
+
+
+def _bartlett(estimate: Estimate, times: Grouping | None, options: Options) -> Covariance:
     """M = Σ_j (1 - |j|/(L+1)) Σ_t s_t s_{t-j}ᵀ, for scores s = z e.
 
     Given `lags`, it is just that. Left to choose, it adds what covered best in simulation:
     leave-one-out residuals, prewhitening (M is taken of u_t = s_t - A s_{t-1}, and that filter is
     then undone), and the 1.5 T/(L+1) degrees of freedom that the Bartlett window leaves.
     """
-    if estimate.sample.weight_type == "frequency":
-        raise FitlineError(
-            "Newey-West errors cannot use frequency weights: the copies of a row have no order in "
-            "time."
-        )
     automatic = options.lags is None
     corrected = automatic and options.adjust is None
-    scores = _Scores(estimate, options.time, leave_one_out=corrected)
+    scores = _Scores(estimate, times, leave_one_out=corrected)
     k, periods = len(estimate.solution.coef), scores.periods
-    if periods < 3:
-        raise DataError(f"Newey-West errors need at least 3 periods, and there are {periods}.")
     prewhiten = options.prewhiten
     if prewhiten is None:
         prewhiten = automatic and periods >= PERIODS_PER_TERM * k
@@ -68,11 +102,11 @@ def newey_west(estimate: Estimate, options: Options) -> Covariance:
         df, correction = min(df, int(1.5 * periods / (lags + 1))), "from leave-one-out residuals"
     elif options.adjust:
         meat, correction = meat * estimate.sample.n / estimate.df_resid, "scaled by n/(n-k)"
-    description = (
-        f"Newey-West with {counted(lags, 'lag')}{' after prewhitening' * prewhiten}, {correction}"
-    )
-    covariance = Covariance("HAC", meat, df, description, notes=scores.notes)
-    return blind_to(scores.forced, covariance, estimate)
+    if scores.forced:
+        meat = meat + scores.forced[0]
+    filtered = " after prewhitening" if prewhiten else ""
+    description = f"with {counted(lags, 'lag')}{filtered}, {correction}"
+    return Covariance("HAC", meat, df, description, notes=pooling_notes(scores.forced))
 
 
 def _moving_products(lags: int, series: np.ndarray) -> np.ndarray:
@@ -87,30 +121,16 @@ def _moving_products(lags: int, series: np.ndarray) -> np.ndarray:
     return Matrix(moving).cross_products()
 
 
-def _residuals(block: Residuals, leave_one_out: bool) -> np.ndarray:
-    if not leave_one_out:
-        return block.e
-    return np.where(block.leverage < FULL_LEVERAGE, block.e / (1 - block.leverage), 0)
-
-
 class _Scores:
     """The series of scores: streamed if the rows are in time order, else summed by period."""
 
-    def __init__(self, estimate: Estimate, time: str | None, leave_one_out: bool) -> None:
-        self.estimate = estimate = estimate.over(estimate.stream.having([time] if time else []))
-        self.residuals = residuals = partial(_residuals, leave_one_out=leave_one_out)
-        line = time_line(estimate.stream.reader, time)
-        self.periods = estimate.sample.n if line.periods is None else len(line.periods)
-        self.notes = line.notes
+    def __init__(self, estimate: Estimate, periods: Grouping | None, leave_one_out: bool) -> None:
+        self.estimate, self.leave_one_out = estimate, leave_one_out
+        self.residuals = residuals = left_out_residuals if leave_one_out else attrgetter("e")
+        self.periods = estimate.sample.n if periods is None else len(periods)
         self.gathered: Vector = None
-        self.leave_one_out = leave_one_out
         self.forced: Forced = None  # the rows that cannot be left out, known after any pass
-        if self.periods < estimate.sample.n:
-            self.notes += (
-                f"Rows that share a value of `{time}` count as one period ({self.periods:,} in "
-                "all).",
-            )
-        if (periods := line.periods) is not None:
+        if periods is not None:
 
             def step(block: Residuals) -> GroupSums:
                 codes = group_codes(periods, block.rows.kept)

@@ -8,8 +8,14 @@ import polars as pl
 from fitline.errors import FitlineError
 from fitline.estimators.estimate import FULL_LEVERAGE
 from fitline.inference.choice import standard_errors
-from fitline.inference.covariance import Covariance
-from fitline.inference.newey_west import MOST_PERSISTENCE, PERIODS_PER_TERM, usual_lags
+from fitline.inference.cosine_basis import cosine_sums
+from fitline.inference.covariance import Covariance, coefficient_directions
+from fitline.inference.newey_west import (
+    MOST_PERSISTENCE,
+    PERIODS_PER_TERM,
+    takes_cosines,
+    usual_lags,
+)
 from fitline.lessons.estimators import EQUAL, UNEQUAL
 from fitline.lessons.world import Run, World, between
 from fitline.numerics.tails import t_critical
@@ -27,6 +33,7 @@ class Coverage:
     rho: float
     lags: int
     default: Covariance  # of se="HAC" on the design, for its description
+    default_df: float
 
 
 def coverage(world: World, term: int, level: float, rho: float, run: Run) -> Coverage:
@@ -40,10 +47,13 @@ def coverage(world: World, term: int, level: float, rho: float, run: Run) -> Cov
             f"One row alone decides part of `{world.estimate.names[term]}` (leverage 1), so its "
             "HC3 error is undefined. Choose another term."
         )
-    # Degrees of freedom depend only on the design, so one fit's serve every sample.
-    asked = Options(se="classical"), Options(se="HC3"), Options(lags=lags), Options(se="HAC")
-    kinds = [standard_errors(world.estimate, options).chosen for options in asked]
-    critical = np.array([t_critical(level, kind.df) for kind in kinds])
+    # An interval's width in standard errors depends only on the design, so one fit's serves all.
+    asked = Options(se="classical"), Options(se="HC3"), Options(lags=lags)
+    default = standard_errors(world.estimate, Options(se="HAC")).chosen
+    bias, default_df = reference(world, term, default)
+    dfs = [standard_errors(world.estimate, options).chosen.df for options in asked] + [default_df]
+    critical = np.array([t_critical(level, df) for df in dfs])
+    critical[-1] /= max(bias, 1) ** 0.5
     shocks = np.full(world.rows, world.sigma * (1 - rho**2) ** 0.5)
     shocks[0] = world.sigma  # so that the series is stationary from its start
     cases = {
@@ -57,7 +67,7 @@ def coverage(world: World, term: int, level: float, rho: float, run: Run) -> Cov
         noise = generator.standard_normal((size, world.rows))
         samples = (persistent(noise * scale, memory) for scale, memory in cases.values())
         return np.stack(
-            [np.column_stack([y @ pull, *std_errors(world, term, y)]) for y in samples], 1
+            [np.column_stack([y @ pull, *std_errors(world, term, y, bias)]) for y in samples], 1
         )
 
     draws = run.replicate(trial)  # by sample, then case, then the miss and each standard error
@@ -76,7 +86,15 @@ def coverage(world: World, term: int, level: float, rho: float, run: Run) -> Cov
         sd_theory=np.repeat(true, len(KINDS)),
     )
     name = world.estimate.names[term]
-    return Coverage(run, table, name, level, rho, lags, kinds[-1])
+    return Coverage(run, table, name, level, rho, lags, default, default_df)
+
+
+def reference(world: World, term: int, default: Covariance) -> tuple[float, float]:
+    """The mean of the slope's variance over its true value, and its degrees of freedom."""
+    if default.moments is None:
+        return 1.0, default.df
+    bias, df = default.moments.along(coefficient_directions(world.estimate), of_coefficients=True)
+    return float(np.broadcast_to(bias, df.shape)[term]), float(df[term])
 
 
 def persistent(shocks: np.ndarray, rho: float) -> np.ndarray:
@@ -88,19 +106,31 @@ def persistent(shocks: np.ndarray, rho: float) -> np.ndarray:
     return series
 
 
-def std_errors(world: World, term: int, samples: np.ndarray) -> list[np.ndarray]:
-    """Each of KINDS for one slope in many samples at once, equal to a fit's of each sample."""
+def std_errors(world: World, term: int, samples: np.ndarray, bias: float) -> list[np.ndarray]:
+    """Each of KINDS for one slope in many samples at once, equal to a fit's of each sample.
+
+    `bias` is that of the default's variance on this design, which is made good if it is downward.
+    """
     e, pull, df = world.unexplained(samples), world.pull(term), world.estimate.df_resid
     leverage, lags = _leverage(world), usual_lags(world.rows)
     left_out = e / np.where(leverage > FULL_LEVERAGE, np.inf, 1 - leverage)
-    scores, prewhitens = left_out * pull, world.rows >= PERIODS_PER_TERM * len(world.coef)
+    scores = left_out * pull
     variances = [
         np.vecdot(e, e) / df * (pull @ pull),
         np.vecdot(scores, scores),
         _bartlett(e * pull, lags),
-        _bartlett(_prewhitened(world, term, left_out) if prewhitens else scores, lags),
+        _default_newey_west(world, term, left_out) / min(bias, 1),
     ]
     return [np.sqrt(variance) for variance in variances]
+
+
+def _default_newey_west(world: World, term: int, left_out: np.ndarray) -> np.ndarray:
+    scores, k = left_out * world.pull(term), len(world.coef)
+    if takes_cosines(world.rows, k):
+        return (cosine_sums(scores) ** 2).sum(axis=-1)
+    if world.rows >= PERIODS_PER_TERM * k:
+        scores = _prewhitened(world, term, left_out)
+    return _bartlett(scores, usual_lags(world.rows))
 
 
 def _leverage(world: World) -> np.ndarray:

@@ -11,7 +11,7 @@ from fitline.lessons.noise import Noise
 from fitline.lessons.world import SPREAD_RATIO, Run, World
 from fitline.render.lessons.fit import prediction
 from fitline.render.lessons.page import Block, Equations, Plot, Table, operand, shown
-from fitline.text import number
+from fitline.text import degrees, number
 
 
 def _truth(world: World, run: Run) -> str:
@@ -97,7 +97,7 @@ def coverage(world: World, found: Coverage) -> list[Block]:
         "not for autocorrelation. Newey-West allows for both, but needs many rows to do it well.",
         f'Plain Newey-West is the Bartlett form that se="HAC", lags={found.lags} gives. The '
         f'default, se="HAC" alone, is {found.default.description}, and t with '
-        f"{found.default.df:,} degrees of freedom. {_CHANCE}",
+        f"{degrees(found.default_df)} degrees of freedom. {_CHANCE}",
     ]
 
 

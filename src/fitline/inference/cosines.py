@@ -1,0 +1,115 @@
+"""The equal-weighted cosine estimator, which is the default Newey-West error of a short series.
+
+With scores s = z e/(1 - h) summed by period, and θ_t = π (t - ½)/T,
+
+    Λ_j = √2 Σ_t cos(j θ_t) s_t        M = (1/B) Σ_j Λ_j Λ_jᵀ, over j = 1 … B
+
+Slow cosines of a series are nearly independent, each with its long-run variance.
+"""
+
+from dataclasses import replace
+
+import numpy as np
+
+from fitline.design.levels import Grouping
+from fitline.design.reader import group_codes
+from fitline.design.screen import name_rows
+from fitline.engine import Reducer
+from fitline.engine.reducers import add
+from fitline.engine.states import GroupSums
+from fitline.errors import quoted
+from fitline.estimators.estimate import FULL_LEVERAGE, Estimate, Residuals
+from fitline.inference.cosine_basis import cosine_moments, cosine_products, cosine_sums
+from fitline.inference.covariance import Covariance, coefficient_directions, undefined_terms
+from fitline.inference.robust import Forced, forced_rows
+from fitline.numerics.matrix import Matrix, times
+
+MOST_GATHERED = 200_000  # rows × coefficients; a larger panel is known by its periods' means
+
+# The scores by period; then z, the constant column and the period of each row that is kept.
+Series = tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray, Forced]
+
+
+def left_out_residuals(block: Residuals) -> np.ndarray:
+    """e/(1 - h), and zero for a row that the fit is forced through."""
+    return block.e / np.where(block.leverage > FULL_LEVERAGE, np.inf, 1 - block.leverage)
+
+
+def pooling_notes(forced: Forced) -> tuple[str, ...]:
+    if forced is None:
+        return ()
+    return (
+        f"The fit is forced through {name_rows(forced[1])} (leverage 1), which is taken to vary "
+        "as much as the other rows do on average.",
+    )
+
+
+def cosine_covariance(estimate: Estimate, periods: Grouping | None) -> Covariance:
+    """`periods` is None if the rows are in time order, one to a period."""
+    k = len(estimate.solution.coef)
+    if periods is None or estimate.sample.rows * k <= MOST_GATHERED:
+        scores, z, constant, period, forced = _by_row(estimate, periods)
+    else:
+        scores, z, constant, period, forced = _by_period(estimate, periods)
+    sums, pooled = cosine_sums(scores), forced[0] if forced else None
+    products = cosine_products(z, constant, period, absorbed=estimate.absorbed is not None)
+    moments = cosine_moments(products, coefficient_directions(estimate), pooled, estimate.df_resid)
+    covariance = Covariance(
+        "HAC",
+        add(sums @ sums.T, pooled),
+        moments.most_df,
+        f"with {sums.shape[1]} cosines in place of lags, from leave-one-out residuals",
+        notes=pooling_notes(forced),
+        moments=moments,
+    )
+    return _without_single_periods(covariance, add(moments.expected, pooled), estimate)
+
+
+def _root(block: Residuals) -> np.ndarray:
+    return np.ones(block.size) if block.root is None else block.root
+
+
+def _by_row(estimate: Estimate, periods: Grouping | None) -> Series:
+    def step(block: Residuals) -> tuple[list[np.ndarray], list[np.ndarray]]:
+        rows = np.vstack([block.z, _root(block), left_out_residuals(block)])
+        return [rows], [] if periods is None else [group_codes(periods, block.rows.kept)]
+
+    (blocks, codes), forced = estimate.fold(Reducer(step), Reducer(forced_rows))
+    rows = np.hstack(blocks)
+    z, root, residuals = rows[:-2], rows[-2], rows[-1]
+    period = np.concatenate(codes) if codes else np.arange(len(root))
+    scores = Matrix(z).group_sums(period, period.max() + 1, root=residuals).T
+    return scores, z, root, period, forced
+
+
+def _by_period(estimate: Estimate, periods: Grouping) -> Series:
+    """Each period becomes one row: its weighted mean, with the weight of all its rows."""
+    count = len(periods)
+
+    def step(block: Residuals) -> tuple[GroupSums, GroupSums, np.ndarray]:
+        z, codes = Matrix(block.z), group_codes(periods, block.rows.kept)
+        return (
+            GroupSums.of(z, codes, count, left_out_residuals(block)),
+            GroupSums.of(z, codes, count, block.root),
+            np.bincount(codes, times(block.root, block.root), count),
+        )
+
+    (scores, sums, weights), forced = estimate.fold(Reducer(step), Reducer(forced_rows))
+    root = np.sqrt(weights)
+    return scores.dense().T, sums.dense().T / root, root, np.arange(count), forced
+
+
+def _without_single_periods(
+    covariance: Covariance, expected: np.ndarray, estimate: Estimate
+) -> Covariance:
+    """A period's own dummy makes its scores cancel, which says nothing of its variance."""
+    sizes, axes = np.linalg.eigh(expected)
+    cancelled = axes[:, sizes < 1e-9]
+    if not cancelled.size:
+        return covariance
+    covariance = replace(covariance, blind=cancelled @ cancelled.T)
+    note = (
+        f"The errors of {quoted(undefined_terms(covariance, estimate))} are undefined: each rests "
+        "on a single period, whose own shock cannot be told from it."
+    )
+    return replace(covariance, notes=(*covariance.notes, note))
