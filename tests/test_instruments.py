@@ -18,6 +18,7 @@ def market(n=300, strength=1.0, seed=0):
             "z1": z1,
             "z2": z2,
             "g": rng.choice(list("abcdefg"), n),
+            "h": rng.integers(0, 12, n),
         }
     )
 
@@ -53,13 +54,99 @@ def test_first_stages_match_r(case, result):
         )
 
 
-@pytest.mark.parametrize("options", [{"se": "classical"}, {"se": "HC3"}, {"cluster": "g"}])
-def test_anderson_rubin_limits_are_where_the_instruments_become_significant(options):
-    data = market()
-    ((low, high),) = fl.ols("y ~ x | price ~ z1 + z2", data, **options).anderson_rubin()
+ERRORS = [
+    {},
+    {"se": "classical"},
+    {"se": "HC3"},
+    {"se": "HAC"},
+    {"cluster": "g"},
+    {"cluster": ["g", "h"]},
+]
+
+
+@pytest.mark.parametrize("options", ERRORS)
+@pytest.mark.parametrize("instruments", [["z1"], ["z1", "z2"]])
+def test_anderson_rubin_limits_are_where_the_instruments_become_significant(instruments, options):
+    data, terms = market(), " + ".join(instruments)
+    ((low, high),) = fl.ols(f"y ~ x | price ~ {terms}", data, **options).anderson_rubin()
     for limit in (low, high):
-        reduced = fl.ols(f"I(y - {limit!r} * price) ~ x + z1 + z2", data, **options)
-        assert reduced.test("z1", "z2").p == pytest.approx(0.05, rel=1e-7)
+        reduced = fl.ols(f"I(y - {limit!r} * price) ~ x + {terms}", data, **options)
+        assert reduced.test(*instruments).p == pytest.approx(0.05, rel=1e-7)
+
+
+@pytest.mark.parametrize("options", ERRORS)
+def test_the_first_stage_and_wu_hausman_are_those_of_the_regressions_written_out(options):
+    data = market()
+    fit = fl.ols("y ~ x | price ~ z1 + z2", data, **options)
+    first = fl.ols("price ~ x + z1 + z2", data, **options)
+    np.testing.assert_allclose(fit.first_stages()[:, 2:], first.table()[:, 1:], rtol=1e-7)
+    residual = data["price"] - first.predict(data)["prediction"]
+    control = fl.ols("y ~ x + price + v", data.with_columns(v=residual), **options)
+    found = fit.instrument_tests().select("statistic", "df_resid", "p").rows()
+    for ours, test in zip(found, [first.test("z1", "z2"), control.test("v")], strict=False):
+        assert ours == pytest.approx((test.statistic, test.df_resid, test.p))
+
+
+def weakness(fit):
+    return next((f for f in fit.check().findings if f.kind == "weak_instruments"), None)
+
+
+def test_strength_is_judged_by_the_fits_own_errors():
+    rng, firm = np.random.default_rng(4), np.arange(600) // 50
+    z, shock = rng.normal(size=(2, 12))[:, firm]
+    price = 0.3 * z + shock + rng.normal(size=600) / 5
+    data = {"y": price + rng.normal(size=600), "price": price, "z": z, "firm": firm}
+    fit = fl.ols("y ~ 1 | price ~ z", data, se="classical")
+    assert weakness(fit) is None
+    assert weakness(fit.with_se(cluster="firm")).terms == ["price"]
+
+
+def two_prices(apart):
+    rng = np.random.default_rng(1)
+    x, a, b, c, u, v, e = rng.normal(size=(7, 200))
+    p, q = a + b + x + u * (1 + abs(a)), a + b + apart * c + v
+    return {"y": p - q + u + e, "x": x, "a": a, "b": -b, "c": c, "p": p, "q": q}
+
+
+@pytest.mark.parametrize("se", ["classical", "HC0"])
+def test_the_conditional_f_follows_its_definition(se):
+    data = two_prices(apart=0.5)
+    tests = fl.ols("y ~ x | p + q ~ a + b + c", data, se=se).instrument_tests()
+    exogenous = np.column_stack([np.ones(200), data["x"]])
+    columns = np.column_stack([data[name] for name in "pqabc"])
+    columns -= exogenous @ np.linalg.lstsq(exogenous, columns)[0]
+    z = columns[:, 2:]
+    project = z @ np.linalg.pinv(z)
+    for name, (own, other) in {"p": columns.T[:2], "q": columns.T[1::-1]}.items():
+        residual = own - other * (other @ project @ own) / (other @ project @ other)
+        e = residual - project @ residual
+        variances = e**2 if se == "HC0" else np.full(200, e @ e / 195)
+        # The least value of the GMM criterion, over the slope on the other column.
+        whiten = np.linalg.inv(np.linalg.cholesky(z.T * variances @ z)) @ z.T
+        (criterion,) = np.linalg.lstsq(whiten @ other[:, None], whiten @ own)[1]
+        found = tests.filter(test=f"conditional F for {name}").row(0)
+        assert found[1:4] == pytest.approx((criterion / 2, 2, 195))
+
+
+def test_instruments_must_tell_the_endogenous_terms_apart():
+    alike, apart = (fl.ols("y ~ x | p + q ~ a + b + c", two_prices(size)) for size in (0, 2))
+    assert alike.instrument_tests()["statistic"][:2].min() > 10
+    assert weakness(alike).terms == ["p", "q"] and "conditional F" in weakness(alike).message
+    assert weakness(apart) is None
+
+
+def test_more_instruments_than_clusters_are_not_called_strong():
+    data = market().with_columns(pl.col("h") % 2)
+    fit = fl.ols("y ~ x | price ~ z1 + z2", data, cluster="h")
+    assert "cannot be tested" in weakness(fit).message
+    assert "cannot be tested" in fit.summary()
+    with pytest.raises(fl.FitlineError, match="too few clusters"):
+        fit.anderson_rubin()
+
+
+def test_instruments_that_determine_the_term_are_strong():
+    data = market().with_columns(price=pl.col("z1") + pl.col("z2"))
+    assert weakness(fl.ols("y ~ x | price ~ z1 + z2", data)) is None
 
 
 def test_the_tests_run_under_the_automatic_lag():

@@ -11,6 +11,7 @@ from fitline.diagnostics.wording import figure
 from fitline.engine import Reducer
 from fitline.errors import listed, quoted
 from fitline.formula.terms import Term, term_name
+from fitline.inference.instrument_tests import instrument_strengths
 
 LARGE_VIF = 10
 WEAK_F = 10
@@ -103,26 +104,39 @@ def _evenness(case: Case) -> float:
 
 
 def check_instruments(case: Case) -> Finding | None:
-    weak = {
-        key.removeprefix("first_stage_f[")[:-1]: f
-        for key, f in case.estimate.figures.items()
-        if key.startswith("first_stage_f[") and f < WEAK_F
-    }
-    if not weak:
+    """Judged under the fit's own errors. An F that they cannot give is no sign of strength."""
+    tests = instrument_strengths(case.estimate, case.request.options)
+    measure = "first-stage F" if len(tests) == 1 else "conditional F"
+    weak = {name: test.statistic for name, test in tests.items() if test.statistic < WEAK_F}
+    untested = [name for name, test in tests.items() if np.isnan(test.statistic)]
+    if not (weak or untested):
         return None
-    least = min(weak.values())
+    least = min(weak.values(), default=np.nan)
+    if weak:
+        apart = "" if len(tests) == 1 else " apart from the other endogenous terms"
+        message = (
+            f"The instruments say little about {quoted(weak)}{apart} ({measure} {figure(least)}, "
+            f"under {WEAK_F}). The estimate leans toward that of least squares, and its interval "
+            "cannot be trusted."
+        )
+        evidence = listed(f"{figure(f)} for `{name}`" for name, f in weak.items())
+    else:
+        message = (
+            f"The instruments' strength for {quoted(untested)} cannot be tested under these "
+            "errors: there are too few clusters or periods for so many instruments, or an "
+            "instrument rests on a single one. If they are weak, the interval cannot be trusted."
+        )
+        evidence = f"undefined for {quoted(untested)}"
     return Finding(
         "weak_instruments",
         [],
-        list(weak)[:MOST_TERMS],
-        f"The instruments say little about {quoted(weak)} (first-stage F {figure(least)}, under "
-        f"{WEAK_F}). The estimate leans toward that of least squares, and its interval cannot be "
-        "trusted.",
+        (list(weak) or untested)[:MOST_TERMS],
+        message,
         case.request.remedy(reduced_form(case.formula)),
         "A test of the instruments in the reduced form is a valid test of no effect, however weak "
         "they are:",
-        "first-stage F " + listed(f"{figure(f)} for `{name}`" for name, f in weak.items()),
+        f"{measure} {evidence}",
         least,
-        "first-stage F",
+        measure,
         [COEFFICIENTS, UNCERTAINTY],
     )

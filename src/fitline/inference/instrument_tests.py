@@ -1,5 +1,6 @@
 """Tests of a fit with instruments. Each is a least-squares regression among the same columns."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -11,8 +12,8 @@ from fitline.estimators.instruments import Roles, solution_of
 from fitline.inference.choice import standard_errors
 from fitline.inference.coefficients import NUMBERS, t_columns
 from fitline.inference.covariance import Covariance
-from fitline.inference.wald import f_of_effects
-from fitline.numerics.tails import chi2_p, f_critical, f_p, t_critical
+from fitline.inference.wald import test_of_effects
+from fitline.numerics.tails import chi2_p, f_critical
 from fitline.numerics.triangular import lengths
 from fitline.request import Options
 
@@ -22,7 +23,7 @@ class InstrumentTest:
     test: str
     statistic: float
     df: int
-    df_resid: int | None  # None for a chi-square
+    df_resid: float | None  # None for a chi-square
     p: float
 
 
@@ -84,37 +85,66 @@ def _covariance(regression: Estimate, options: Options) -> Covariance:
     return standard_errors(regression, options).chosen
 
 
-def _test_last(name: str, regression: Estimate, count: int, options: Options) -> InstrumentTest:
-    """The F test that a regression's last columns add nothing, under the fit's kind of error."""
-    covariance = _covariance(regression, options)
-    f = f_of_effects(regression, covariance, np.eye(len(regression.solution.coef))[:, -count:])
-    return InstrumentTest(name, f, count, covariance.df, float(f_p(f, count, covariance.df)))
+def _last(regression: Estimate, count: int) -> np.ndarray:
+    """The directions of Z that a regression's last columns add."""
+    return np.eye(len(regression.solution.coef))[:, -count:]
+
+
+def _test(
+    name: str, regression: Estimate, directions: np.ndarray, options: Options
+) -> InstrumentTest:
+    """The F test that these directions add nothing, under the fit's kind of error."""
+    f, df, p = test_of_effects(regression, _covariance(regression, options), directions)
+    return InstrumentTest(name, f, directions.shape[1], df, p)
+
+
+def _strength(stages: _Stages, column: int, others: list[int], options: Options) -> InstrumentTest:
+    """Whether the instruments move an endogenous column apart from these others.
+
+    This is Sanderson and Windmeijer's conditional F. The column's two-stage residual on the others
+    is regressed on the instruments, and each of the others uses up one direction of the test. With
+    no others it is the first-stage F.
+    """
+    moved, count = stages.factor[stages.instruments], len(stages.instruments)
+    axes, triangle = np.linalg.qr(moved[:, others], mode="complete")
+    used = len(others)
+    slopes = np.linalg.solve(triangle[:used], axes[:, :used].T @ moved[:, column])
+    regression = stages.on_instruments(stages.unit[column] - slopes @ stages.unit[others])
+    # The factor's rows and the regression's Z are the same basis, but for their signs.
+    signs = np.sign(regression.solution.basis[-count:, stages.instruments].diagonal())
+    directions = _last(regression, count) * signs @ axes[:, used:]
+    kind = "conditional" if others else "first-stage"
+    test = _test(
+        f"{kind} F for {stages.estimate.design.names[column]}", regression, directions, options
+    )
+    determined = regression.exact and regression.df_resid > 0
+    return replace(test, statistic=np.inf, p=0.0) if determined else test
+
+
+def instrument_strengths(estimate: Estimate, options: Options) -> dict[str, InstrumentTest]:
+    """Each endogenous column's F, conditional on the others if there are any."""
+    stages = _Stages(estimate)
+    return {
+        estimate.design.names[j]: _strength(
+            stages, j, [other for other in stages.endogenous if other != j], options
+        )
+        for j in stages.endogenous
+    }
 
 
 def instrument_tests(estimate: Estimate, options: Options) -> list[InstrumentTest]:
-    """Weak instruments for each endogenous column, Wu-Hausman, and Sargan if over-identified."""
-    stages, names = _Stages(estimate), estimate.design.names
-    firsts = {j: stages.on_instruments(stages.unit[j]) for j in stages.endogenous}
-    tests = [
-        _test_last(f"first-stage F for {names[j]}", first, len(stages.instruments), options)
-        for j, first in firsts.items()
-    ]
+    """Each first stage's F and Wu-Hausman, then Sargan and the conditional Fs where they apply."""
+    stages = _Stages(estimate)
+    tests = [_strength(stages, j, [], options) for j in stages.endogenous]
 
     # Wu-Hausman: do the first stages' residuals add to the equation?
     free = [j for j in stages.endogenous if stages.factor[j, j] > 0]
     if free:
         columns = stages.exogenous + stages.endogenous
-        predictors = np.column_stack(
-            [stages.unit[:, columns], *(firsts[j].solution.misfit for j in free)]
-        )
-        tests.append(
-            _test_last(
-                "Wu-Hausman",
-                stages.regression(stages.unit[-1], columns + free, predictors),
-                len(free),
-                options,
-            )
-        )
+        residuals = [stages.on_instruments(stages.unit[j]).solution.misfit for j in free]
+        predictors = np.column_stack([stages.unit[:, columns], *residuals])
+        augmented = stages.regression(stages.unit[-1], columns + free, predictors)
+        tests.append(_test("Wu-Hausman", augmented, _last(augmented, len(free)), options))
 
     # Sargan: n R² of the residuals on the instruments.
     if (spare := len(stages.instruments) - len(stages.endogenous)) and not estimate.exact:
@@ -125,6 +155,8 @@ def instrument_tests(estimate: Estimate, options: Options) -> list[InstrumentTes
         tests.append(
             InstrumentTest("Sargan", statistic, spare, None, float(chi2_p(statistic, spare)))
         )
+    if len(stages.endogenous) > 1:
+        tests += instrument_strengths(estimate, options).values()
     return tests
 
 
@@ -143,9 +175,8 @@ def first_stages(estimate: Estimate, options: Options) -> pl.DataFrame:
     stages, frames = _Stages(estimate), []
     for j in stages.endogenous:
         first = stages.on_instruments(stages.unit[j])
-        covariance = _covariance(first, options)
-        errors, df = covariance.std_errors(first), covariance.df
-        numbers = t_columns(first.solution.coef, errors, df, t_critical(0.95, df))
+        uncertainty = _covariance(first, options).uncertainty(first)
+        numbers = t_columns(first.solution.coef, uncertainty, 0.95)
         labels = {"endogenous": estimate.design.names[j], "term": first.names}
         frames.append(pl.DataFrame(labels | dict(zip(NUMBERS, numbers, strict=True))))
     return pl.concat(frames)
@@ -167,25 +198,33 @@ def anderson_rubin(estimate: Estimate, options: Options, level: float) -> list[t
         solution.coef[-1],
         solution.residual_length / lengths(stages.factor[len(stages.exogenous) :, x]),
     )
-    effects, meats = [], []
-    for beta in (centre - step, centre, centre + step):
-        regression = stages.on_instruments(stages.unit[-1] - beta * stages.unit[x])
-        covariance = _covariance(regression, options)
-        effects.append(regression.solution.effects[-count:] / estimate.sigma)
-        meats.append(covariance.meat[-count:, -count:] * (regression.sigma / estimate.sigma) ** 2)
-    critical = f_critical(level, count, covariance.df)
+    regressions = [
+        stages.on_instruments(stages.unit[-1] - beta * stages.unit[x])
+        for beta in (centre - step, centre, centre + step)
+    ]
+    covariances = [_covariance(regression, options) for regression in regressions]
+    directions = _last(regressions[1], count)
+    if np.isnan(test_of_effects(regressions[2], covariances[2], directions).p):
+        raise FitlineError(
+            "The Anderson-Rubin test is undefined under these errors: there are too few clusters "
+            "or periods for so many instruments, or an instrument rests on a single one."
+        )
+    effects = [each.solution.effects[-count:] / estimate.sigma for each in regressions]
+    scales = np.array([each.sigma / estimate.sigma for each in regressions])[:, None, None]
+    tests = [
+        _acceptance(
+            parts[1],
+            directions,
+            effects,
+            np.array([part.meat[-count:, -count:] for part in parts]) * scales**2,
+            level,
+        )
+        for parts in zip(*(covariance.parts for covariance in covariances), strict=True)
+        if not parts[1].unseen(directions).any()
+    ]
 
     def accepted(angles: np.ndarray) -> np.ndarray:
-        c, s = np.cos(angles)[:, None, None], np.sin(angles)[:, None, None]
-        d = c * effects[1] + s * (effects[2] - effects[1])
-        meat = (
-            c * c * meats[1]
-            + c * s * (meats[2] - meats[0]) / 2
-            + s * s * ((meats[0] + meats[2]) / 2 - meats[1])
-        )
-        return (
-            d @ np.linalg.pinv(meat, hermitian=True) @ d.transpose(0, 2, 1)
-        ).ravel() <= count * critical
+        return np.logical_or.reduce([test(angles) for test in tests])
 
     angles = np.arctan(np.sinh(np.linspace(-12, 12, 2001) ** 3 / 48))  # dense near the estimate
     inside = accepted(angles)
@@ -201,3 +240,34 @@ def anderson_rubin(estimate: Estimate, options: Options, level: float) -> list[t
         + [np.inf] * int(inside[-1])
     )
     return list(zip(edges[::2], edges[1::2], strict=True))
+
+
+def _acceptance(
+    part: Covariance,
+    directions: np.ndarray,
+    effects: list[np.ndarray],
+    meats: np.ndarray,
+    level: float,
+) -> Callable[[np.ndarray], np.ndarray]:
+    """Whether `joint_test` accepts each angle, from the effects and meats at b - s, b, b + s."""
+    q = directions.shape[1]
+    mean, df = part.reference(directions)
+    sizes, axes = np.linalg.eigh(mean)
+    stretch = axes * np.sqrt(sizes) @ axes.T
+    left = df if part.moments is None else max(df - q + 1, 1)
+    hotelling = 1 if part.moments is None else max(df, q) / left
+    critical = q * hotelling * f_critical(level, q, left)
+
+    def accepted(angles: np.ndarray) -> np.ndarray:
+        c, s = np.cos(angles)[:, None, None], np.sin(angles)[:, None, None]
+        d = (c * effects[1] + s * (effects[2] - effects[1])) @ stretch
+        variances, axes = np.linalg.eigh(
+            c * c * meats[1]
+            + c * s * (meats[2] - meats[0]) / 2
+            + s * s * ((meats[0] + meats[2]) / 2 - meats[1])
+        )
+        with np.errstate(divide="ignore", invalid="ignore"):
+            statistics = ((d @ axes)[:, 0] ** 2 / variances).sum(axis=1)
+        return (variances[:, 0] > 0) & (statistics <= critical)
+
+    return accepted
