@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from fitline.design.levels import Levels, label_of
-from fitline.design.transforms import basis_width
+from fitline.design.transforms import basis_labels
 from fitline.errors import DataError, quoted
 from fitline.formula.expressions import Expression
 from fitline.formula.functions import BASES
@@ -121,7 +121,7 @@ def code_terms(
 
 def _code_number(variable: Expression) -> Coding:
     if variable.operator in BASES:
-        return Coding(variable, [f"[{j + 1}]" for j in range(basis_width(variable))])
+        return Coding(variable, [f"[{label}]" for label in basis_labels(variable)])
     return Coding(variable, [""])
 
 

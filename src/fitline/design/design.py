@@ -40,10 +40,11 @@ class Design:
     # How the columns were written, which new data may leave in doubt or must not contradict.
     signs: dict[str, str] = field(default_factory=dict)
     conventions: dict[str, bool] = field(default_factory=dict)
+    strict: bool = False  # as in a model saved by release 0.1.0, whose formula may now be refused
 
     @lazy
     def formula(self) -> Formula:
-        return parse_formula(self.text, self.dot)
+        return parse_formula(self.text, self.dot, self.strict)
 
     @property
     def intercept(self) -> bool:

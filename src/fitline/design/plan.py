@@ -87,6 +87,8 @@ def make_plan(text: str, options: Options, kinds: tuple[tuple[str, str], ...]) -
         taken = {*wanted.keys, *columns_of([formula.response, weights, *instrumental])}
         dot = tuple(name for name in scope.kinds if name not in taken)
         formula = parse_formula(text, dot)
+    if formula.absent_removal:
+        raise FormulaError(formula.absent_removal)
     _check_kinds(formula, wanted.where, weights, scope)
     if options.weight_type != "precision" and not weights:
         raise DataError(f"weight_type is {options.weight_type!r}, but no weights are given.")
@@ -107,7 +109,8 @@ def make_plan(text: str, options: Options, kinds: tuple[tuple[str, str], ...]) -
         for name in columns_of(numeric)
         if scope.kinds[name] == "date"
     )
-    return Plan(Design(text, dot, scope, {}), screen, tuple(calls.values()), tuple(factors), notes)
+    design = Design(text, dot, scope, {}, strict=True)
+    return Plan(design, screen, tuple(calls.values()), tuple(factors), notes)
 
 
 def _check_kinds(

@@ -103,8 +103,8 @@ def _with_transforms(reader: Reader, calls: Sequence[Expression]) -> Reader:
     screen = replace(reader.screen, scope=scope)
     lenient = replace(screen, required=tuple(columns_of([screen.weights])), finite=())
     for call in calls:
-        total = _summer(replace(reader, screen=lenient), call.operands[0])
-        scope.learned[call.text] = learn_transform(call, total)
+        totals = [_summer(replace(reader, screen=lenient), each) for each in call.operands]
+        scope.learned[call.text] = learn_transform(call, totals)
     return replace(reader, screen=screen)
 
 

@@ -118,7 +118,8 @@ class Scope:
             return getattr(np, name)(rounded(first))
         first = extended(first) if exact else first
         if name != "chain":
-            return apply_transform(expression, first, self.learned.get(expression.text))
+            arguments = [first, *(extended(other) if exact else other for other in others)]
+            return apply_transform(expression, arguments, self.learned.get(expression.text))
         for symbol, other in zip(value, others, strict=True):
             first = _combine(symbol, first, other)
         return first

@@ -1,8 +1,9 @@
 """Transforms that learn from the fitted rows, and apply what they learned to any rows."""
 
-from collections.abc import Callable
-from functools import partial
+from collections.abc import Callable, Sequence
+from functools import partial, reduce
 from itertools import accumulate
+from operator import mul
 from typing import Any
 
 import numpy as np
@@ -22,8 +23,22 @@ def learns(call: Expression) -> bool:
     return call.operator in ("center", "scale", "ns", "bs")
 
 
-def basis_width(call: Expression) -> int:
-    """The number of columns of poly, ns or bs."""
+def basis_labels(call: Expression) -> list[str]:
+    """The label of each column of poly, ns or bs. As in R, those of poly are its degrees."""
+    if call.operator == "poly":
+        return [".".join(map(str, degrees)) for degrees in _degrees(call)]
+    return [str(j + 1) for j in range(_spline_width(call))]
+
+
+def _degrees(call: Expression) -> list[tuple[int, ...]]:
+    """Each column's degree in each variable of poly. The first variable's varies fastest."""
+    most, found = call.settings["degree"], list[tuple[int, ...]]([()])
+    for _ in call.operands:
+        found = [(own, *later) for later in found for own in range(most - sum(later) + 1)]
+    return found[1:]
+
+
+def _spline_width(call: Expression) -> int:
     settings = call.settings
     fewest = settings.get("degree", 1)
     if settings.get("knots"):
@@ -33,12 +48,16 @@ def basis_width(call: Expression) -> int:
     return int(width)
 
 
-def learn_transform(call: Expression, total: Sum) -> np.ndarray:
+def learn_transform(call: Expression, totals: Sequence[Sum]) -> np.ndarray:
+    """What the call learns from each of its variables, end to end."""
+    pairs = zip(call.operands, totals, strict=True)
+    return np.concatenate([_learn(call, variable, total) for variable, total in pairs])
+
+
+def _learn(call: Expression, variable: Expression, total: Sum) -> np.ndarray:
     count, span = total(lambda x, counts: (counts.sum(), Range.of(x)))
     if not count or (span.low == span.high and call.operator != "center"):
-        raise DataError(
-            f"`{call.text}` needs values that differ, and `{call.operands[0].text}` has none."
-        )
+        raise DataError(f"`{call.text}` needs values that differ, and `{variable.text}` has none.")
     if call.operator in ("ns", "bs"):
         return _learn_knots(call, total, count, span)
     middle, unit = span.low / 2 + span.high / 2, power_of_two(span.high - span.low)
@@ -48,19 +67,32 @@ def learn_transform(call: Expression, total: Sum) -> np.ndarray:
     spread = unit * np.sqrt(total(lambda x, counts: ((x - mean) / unit) ** 2 @ counts))
     if call.operator == "scale":
         return np.array([mean, spread / np.sqrt(count - 1)])
-    return _learn_polynomials(call, total, np.array([mean, count**-0.5, 0.0, spread / count**0.5]))
+    linear = np.array([mean, count**-0.5, 0.0, spread / count**0.5])
+    return _learn_polynomials(call, variable, total, linear)
 
 
-def apply_transform(call: Expression, x: Any, learned: Any) -> Any:
+def apply_transform(call: Expression, arguments: list[Any], learned: Any) -> Any:
+    if call.operator == "poly":
+        return _polynomial_products(call, arguments, learned)
+    (x,) = arguments
     if call.operator == "center":
         return x - learned[0]
     if call.operator == "scale":
         return (x - learned[0]) / learned[1]
-    if call.operator != "poly":
-        return _splines(call, np.asarray(rounded(x)), learned)
+    return _splines(call, np.asarray(rounded(x)), learned)
+
+
+def _polynomial_products(call: Expression, arguments: list[Any], learned: Any) -> list[Any]:
+    """The products of the variables' own polynomials, up to the total degree."""
     if call.settings["raw"]:
-        return list(accumulate([x] * call.settings["degree"], lambda power, _: power * x))
-    return _polynomials(x, learned)[1:]
+        bases = [list(accumulate([x] * call.settings["degree"], mul)) for x in arguments]
+    else:
+        pairs = zip(arguments, learned.reshape(len(arguments), -1), strict=True)
+        bases = [_polynomials(x, own)[1:] for x, own in pairs]
+    return [
+        reduce(mul, (basis[d - 1] for basis, d in zip(bases, degrees, strict=True) if d))
+        for degrees in _degrees(call)
+    ]
 
 
 def _polynomials(x: Any, learned: np.ndarray) -> list[Any]:
@@ -77,7 +109,9 @@ def _polynomials(x: Any, learned: np.ndarray) -> list[Any]:
     return columns[1:]
 
 
-def _learn_polynomials(call: Expression, total: Sum, learned: np.ndarray) -> np.ndarray:
+def _learn_polynomials(
+    call: Expression, variable: Expression, total: Sum, learned: np.ndarray
+) -> np.ndarray:
     """Stieltjes's procedure: each degree's a and b come from the polynomials before it."""
 
     def next_centre(known: np.ndarray) -> float:
@@ -92,7 +126,7 @@ def _learn_polynomials(call: Expression, total: Sum, learned: np.ndarray) -> np.
         if length < 1e-9:
             raise DataError(
                 f"`{call.text}` needs more distinct values than its degree, "
-                f"and `{call.operands[0].text}` has only {degree}."
+                f"and `{variable.text}` has only {degree}."
             )
         learned[-1] *= length
     return learned
@@ -101,14 +135,24 @@ def _learn_polynomials(call: Expression, total: Sum, learned: np.ndarray) -> np.
 def _learn_knots(call: Expression, total: Sum, count: float, span: Range) -> np.ndarray:
     """The two ends, with the inner knots between them: as given, or at even quantiles."""
     inner = np.array(call.settings["knots"] or [])
-    if (wanted := basis_width(call) - call.settings.get("degree", 1)) > len(inner):
+    if (wanted := _spline_width(call) - call.settings.get("degree", 1)) > len(inner):
         inner = _quantiles(total, count, np.arange(1, wanted + 1) / (wanted + 1))
+        inner = _moved_inside(inner, span)
     if len(inner) and not (span.low < inner[0] and inner[-1] < span.high):
         raise DataError(
             f"The knots of `{call.text}` ({', '.join(f'{knot:g}' for knot in inner)}) must lie "
-            f"strictly between {span.low:g} and {span.high:g}. Give knots=[...] or a smaller df."
+            f"strictly between {span.low:g} and {span.high:g}. Give such knots=[...]."
         )
     return np.concatenate([[span.low], inner, [span.high]])
+
+
+def _moved_inside(knots: np.ndarray, span: Range) -> np.ndarray:
+    """As in R, knots that ties put on an end move an eighth of the way to the next knot."""
+    for end in (span.low, span.high):
+        if len(others := knots[knots != end]):
+            nearest = others[np.abs(others - end).argmin()]
+            knots = np.where(knots == end, end + (nearest - end) / 8, knots)
+    return knots
 
 
 def _quantiles(total: Sum, count: float, probabilities: np.ndarray) -> np.ndarray:

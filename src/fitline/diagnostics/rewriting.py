@@ -4,12 +4,8 @@ from collections.abc import Sequence
 from itertools import pairwise
 
 from fitline.formula.expressions import Expression
-from fitline.formula.terms import Formula, Term
-from fitline.formula.tokens import Tokens, quote
-
-
-def spelled(variable: Expression) -> str:
-    return quote(variable.value) if variable.operator == "column" else variable.text
+from fitline.formula.terms import Formula, Term, is_column, spelled
+from fitline.formula.tokens import Tokens
 
 
 def spelled_term(term: Term) -> str:
@@ -40,7 +36,13 @@ def with_terms(formula: Formula, added: Sequence[str], removed: Sequence[str] = 
     added = [term for term in added if term not in parts]
     place = next((at for at, part in enumerate(parts) if part in removed), len(parts))
     kept = [*parts[:place], *added, *(part for part in parts[place:] if part not in removed)]
-    subtracted = [term for term in removed if term not in parts or "." in parts]
+    # Only a term that is still there can be subtracted, and a dot brings back any bare column.
+    subtracted = [
+        text
+        for term in formula.terms
+        if (text := spelled_term(term)) in removed
+        and (text not in parts or (formula.has_dot and is_column(term)))
+    ]
     terms = " - ".join([" + ".join(kept) or "1", *subtracted])
     return f"{main[: cuts[0]].rstrip()} ~ {terms}{formula.text[formula.main_end :]}"
 

@@ -2,10 +2,11 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
+from math import comb
 from typing import Any
 
 from fitline.errors import did_you_mean
-from fitline.formula.functions import FUNCTIONS, SUMMARIES, settings_of
+from fitline.formula.functions import BASELINE_WORDS, FUNCTIONS, MAX_BASIS, SUMMARIES, settings_of
 from fitline.formula.tokens import Token, Tokens
 
 
@@ -143,7 +144,11 @@ def _read_call(tokens: Tokens, name: Token) -> Expression:
     if function not in FUNCTIONS:
         hint = did_you_mean(function, FUNCTIONS) or f" The functions are {', '.join(FUNCTIONS)}."
         tokens.fail(f"`{name.value}` is not a function that a formula can use.{hint}", name)
-    operands = () if function == "row" else (read_expression(tokens),)
+    operands: tuple[Expression, ...] = () if function == "row" else (read_expression(tokens),)
+    while function == "poly" and tokens.strict and (further := _read_further_variable(tokens)):
+        if further in operands:
+            tokens.fail(f"`poly` is given `{further.text}` twice.", name)
+        operands += (further,)
     given: list[tuple[str, Any]] = []
     while tokens.accept(","):
         keyword = tokens.take().value if tokens.at("=", ahead=1) else ""
@@ -151,10 +156,24 @@ def _read_call(tokens: Tokens, name: Token) -> Expression:
         given.append((keyword, _read_setting(tokens)))
     tokens.expect(")")
     try:
-        settings = settings_of(function, given)
+        settings = settings_of(function, given, tokens.strict)
     except ValueError as problem:
         tokens.fail(str(problem), name)
+    degree = dict(settings).get("degree", 0)
+    if (width := comb(degree + len(operands), degree) - 1) > MAX_BASIS:
+        tokens.fail(f"This makes {width:,} columns, and the limit is {MAX_BASIS}.", name)
     return replace(Expression(function, settings, operands), text=tokens.since(name.start))
+
+
+def _read_further_variable(tokens: Tokens) -> Expression | None:
+    """The next argument of poly(x, z, degree=2), unless it is a setting."""
+    comma = tokens.position
+    if tokens.at(",") and not tokens.at("=", ahead=2):
+        tokens.take()
+        if (variable := read_expression(tokens)).columns():
+            return variable
+    tokens.position = comma
+    return None
 
 
 def _read_setting(tokens: Tokens) -> Any:
@@ -176,6 +195,8 @@ def _read_setting(tokens: Tokens) -> Any:
         token = tokens.take()
         if token.kind == "name" and tokens.accept("("):
             if tokens.at("=", ahead=1):
+                if tokens.strict and not tokens.at(*BASELINE_WORDS):
+                    tokens.fail(f'`{token.value}` takes only a level, as in Treatment("b").')
                 tokens.take(), tokens.take()
             baseline = None if tokens.at(")") else _read_setting(tokens)
             tokens.expect(")")

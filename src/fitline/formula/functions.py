@@ -1,5 +1,6 @@
 """The functions that a formula may call, and the settings that each takes."""
 
+from itertools import pairwise
 from typing import Any
 
 from fitline.errors import did_you_mean
@@ -18,20 +19,43 @@ FUNCTIONS: dict[str, dict[str, Any]] = {
     "C": {"coding": "treatment", "baseline": None, "levels": None},
 }
 _SYNONYMS = {"ref": "baseline", "reference": "baseline", "base": "baseline", "contrast": "coding"}
+BASELINE_WORDS = ("baseline", "base", "ref", "reference", "omit")  # as in Treatment(reference="b")
 
 
-def settings_of(function: str, given: list[tuple[str, Any]]) -> tuple[tuple[str, Any], ...]:
-    """Every setting of a call, from its (keyword or '', value) pairs. Raises ValueError."""
-    settings = dict(FUNCTIONS[function])
-    if len(given) > len(settings):
-        takes = f"only the settings {', '.join(settings)}" if settings else "no settings"
+def settings_of(
+    function: str, given: list[tuple[str, Any]], strict: bool = True
+) -> tuple[tuple[str, Any], ...]:
+    """Every setting of a call, from its (keyword or '', value) pairs. Raises ValueError.
+
+    With `strict`, no setting may be lost to another.
+    """
+    defaults, chosen = FUNCTIONS[function], dict[str, Any]()
+    if len(given) > len(defaults):
+        takes = f"only the settings {', '.join(defaults)}" if defaults else "no settings"
         raise ValueError(f"`{function}` takes one expression and {takes}.")
-    for (keyword, value), positional in zip(given, FUNCTIONS[function], strict=False):
+    if strict and any(before and not after for (before, _), (after, _) in pairwise(given)):
+        raise ValueError(f"In `{function}`, an argument after a named one needs its name too.")
+    for (keyword, value), positional in zip(given, defaults, strict=False):
         name = _SYNONYMS.get(keyword, keyword) or positional
-        if name not in settings:
-            raise ValueError(f"`{function}` has no setting `{name}`.{did_you_mean(name, settings)}")
-        settings.update(value if name == "coding" and isinstance(value, dict) else {name: value})
-    return tuple((name, _checked(name, value)) for name, value in settings.items())
+        if name not in defaults:
+            raise ValueError(f"`{function}` has no setting `{name}`.{did_you_mean(name, defaults)}")
+        new = value if name == "coding" and isinstance(value, dict) else {name: value}
+        if strict:
+            new = {key: each for key, each in new.items() if each is not None}
+            for twice in sorted(new.keys() & chosen.keys()):
+                raise ValueError(
+                    f"`{function}` is given `{twice}` twice. Its arguments are the expression, "
+                    f"then {', '.join(defaults)}."
+                )
+        chosen |= new
+    settings = {name: _checked(name, value) for name, value in (defaults | chosen).items()}
+    if strict and settings.get("df") and settings["knots"]:
+        implied = len(settings["knots"]) + settings.get("degree", 1)
+        if implied != settings["df"]:
+            raise ValueError(
+                f"These knots make df {implied}, not {settings['df']}. Give df or knots, not both."
+            )
+    return tuple(settings.items())
 
 
 def _checked(name: str, value: Any) -> Any:

@@ -1,13 +1,16 @@
 """Linear hypotheses written in the names of coefficients, such as "2 * x = g[T.b] + 1"."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
+from itertools import permutations
 
 import numpy as np
 
 from fitline.errors import FormulaError, did_you_mean, quoted
 from fitline.formula.expressions import SUM, Expression, read_expression
 from fitline.formula.tokens import MAX_LENGTH, Tokens
+
+MOST_REORDERED = 6  # variables of an interaction that may be named in any order
 
 
 def parse_hypothesis(text: str, names: Sequence[str]) -> list[np.ndarray]:
@@ -36,10 +39,36 @@ def _read_equations(tokens: Tokens, positions: dict[str, int]) -> list[np.ndarra
         return [first - other for other in others] or [first]
 
 
+def spellings_in(text: str, names: Collection[str]) -> dict[str, str]:
+    """Each spelling that the text may hold, and its name. An interaction may be in any order."""
+    squeezed = "".join(text.split())
+
+    def occurs(spelling: str) -> bool:
+        return "".join(spelling.split()) in squeezed
+
+    found: dict[str, str] = {}
+    for name in names:
+        parts = _variables(name) if ":" in name else []
+        if 1 < len(parts) <= MOST_REORDERED and all(map(occurs, parts)):
+            found |= dict.fromkeys(filter(occurs, map(":".join, permutations(parts))), name)
+    return found | {name: name for name in names if occurs(name)}
+
+
+def _variables(name: str) -> list[str]:
+    """The name, split at the colons outside any brackets."""
+    parts, depth = [""], 0
+    for character in name:
+        depth += (character in "([") - (character in ")]")
+        if character == ":" and depth == 0:
+            parts.append("")
+        else:
+            parts[-1] += character
+    return parts
+
+
 def _with_names_quoted(text: str, names: Sequence[str]) -> str:
     """Puts backticks round each coefficient's name, whatever its spacing, longest first."""
-    squeezed = "".join(text.split())
-    spellings = {name: name for name in names if "".join(name.split()) in squeezed}
+    spellings = spellings_in(text, names)
     spellings |= {"(Intercept)": "Intercept"} if "Intercept" in spellings else {}
     ordered = sorted(spellings, key=lambda name: (-len(name), name not in text))
     patterns = (r"\s*".join(map(re.escape, "".join(name.split()))) for name in ordered)
@@ -49,9 +78,10 @@ def _with_names_quoted(text: str, names: Sequence[str]) -> str:
 
     def in_backticks(match: re.Match[str]) -> str:
         if match.lastindex is None:
-            return match[0]
-        name = match[0] if match[0] in spellings else ordered[match.lastindex - 1]
-        return "`" + spellings[name].replace("`", "``") + "`"
+            name = match[0][1:-1].replace("``", "`")
+        else:
+            name = match[0] if match[0] in spellings else ordered[match.lastindex - 1]
+        return "`" + spellings.get(name, name).replace("`", "``") + "`"
 
     marked = re.sub(pattern, in_backticks, text)
     if unknown := re.search(r"[\w.:]+\[[^\]]*\]", re.sub("`[^`]*`", " ", marked)):

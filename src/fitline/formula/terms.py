@@ -6,8 +6,10 @@ from functools import lru_cache
 from itertools import combinations
 
 from fitline.errors import FormulaError
+from fitline.formula.endogeneity import require_exogenous
 from fitline.formula.expressions import SUM, Expression, column, read_atom, read_expression
-from fitline.formula.tokens import Tokens, checked_text
+from fitline.formula.functions import FUNCTIONS
+from fitline.formula.tokens import Tokens, checked_text, quote
 from fitline.lazy import lazy
 
 MAX_TERMS = 50_000
@@ -17,6 +19,11 @@ Term = tuple[Expression, ...]  # the variables that it multiplies
 
 def term_name(term: Term) -> str:
     return ":".join(variable.text for variable in term)
+
+
+def spelled(variable: Expression) -> str:
+    """The variable as a formula must write it."""
+    return quote(variable.value) if variable.operator == "column" else variable.text
 
 
 @dataclass(frozen=True)
@@ -32,6 +39,7 @@ class Formula:
     has_dot: bool
     mentioned: tuple[str, ...]  # every column named, even if then subtracted
     main_end: int  # text[:main_end] is the formula without its | parts
+    absent_removal: str  # a refusal that must wait for the columns, since one may be called `a-b`
 
     @lazy
     def predictors(self) -> list[Expression]:
@@ -52,21 +60,22 @@ class _Sum:
     intercept: bool | None = None
 
 
-def parse_formula(text: str, dot: Sequence[str] = ()) -> Formula:
-    """`dot` lists the columns that a `.` stands for."""
-    return _parse(checked_text(text), tuple(dot))
+def parse_formula(text: str, dot: Sequence[str] = (), strict: bool = True) -> Formula:
+    """`dot` lists the columns that a `.` stands for. For `strict`, see `Tokens`."""
+    return _parse(checked_text(text), tuple(dot), strict)
 
 
 @lru_cache(maxsize=128)
-def _parse(text: str, dot: tuple[str, ...]) -> Formula:
-    return _Parser(text, dot).formula()
+def _parse(text: str, dot: tuple[str, ...], strict: bool) -> Formula:
+    return _Parser(Tokens(text, strict), dot).formula()
 
 
 class _Parser:
-    def __init__(self, text: str, dot: Sequence[str]) -> None:
-        self.tokens = Tokens(text)
+    def __init__(self, tokens: Tokens, dot: Sequence[str]) -> None:
+        self.tokens = tokens
         self.dot = dot
         self.has_dot = False
+        self.absent_removal = ""
         self.numbers: dict[Expression, int] = {}  # each variable, by first appearance
 
     def formula(self) -> Formula:
@@ -97,6 +106,8 @@ class _Parser:
         for one, other in combinations(roles, 2):
             for term in set(roles[one]) & set(roles[other]):
                 raise FormulaError(f"`{term_name(term)}` cannot be both {one} and {other}.")
+        if tokens.strict and endogenous.terms:
+            self.check_first_stage(main, endogenous, instruments)
         named = [name for variable in (response, *self.numbers) for name in variable.columns()]
         return Formula(
             text=tokens.text,
@@ -110,7 +121,20 @@ class _Parser:
             has_dot=self.has_dot,
             mentioned=tuple(dict.fromkeys(named + [n for effect in absorbed for n in effect])),
             main_end=main_end,
+            absent_removal=self.absent_removal,
         )
+
+    def check_first_stage(self, main: _Sum, endogenous: _Sum, instruments: _Sum) -> None:
+        if {endogenous.intercept, instruments.intercept} - {None, main.intercept is not False}:
+            raise FormulaError(
+                "Both stages have the intercept, or neither. Say which before the first |, as in "
+                "y ~ 0 + x | p ~ z."
+            )
+        for term in self.ordered(instruments):
+            if any(variable.operator == "offset" for variable in term):
+                raise FormulaError(f"`{term_name(term)}` cannot be an instrument.")
+        exogenous = [term for term in self.ordered(main) if not _is_offset(term)]
+        require_exogenous(exogenous, self.ordered(endogenous), self.ordered(instruments))
 
     def ordered(self, part: _Sum) -> tuple[Term, ...]:
         variables = list(self.numbers)
@@ -128,7 +152,10 @@ class _Parser:
         while joint := self.tokens.accept(*("+:^" if effects else "|")):
             token = self.tokens.next
             variable = read_atom(self.tokens)
-            variable = variable.operands[0] if variable.operator == "C" else variable
+            if variable.operator == "C":
+                if self.tokens.strict and variable.settings != FUNCTIONS["C"]:
+                    self.tokens.fail("An absorbed effect has no coding, baseline or levels.", token)
+                variable = variable.operands[0]
             if variable.text == "0" and not effects:  # fixest's way to say there are none
                 break
             if variable.operator != "column":
@@ -139,7 +166,7 @@ class _Parser:
         return tuple(dict.fromkeys(tuple(effect) for effect in effects))
 
     def sum(self) -> _Sum:
-        total = _Sum()
+        total, before = _Sum(), _Sum()
         sign = self.tokens.accept("+", "-") or "+"
         while sign:
             part = self.product()
@@ -150,9 +177,29 @@ class _Parser:
                 self.limit(len(total.terms))
             else:
                 for term in part.terms:
+                    if term not in total.terms and not self.absent_removal:
+                        self.note_absent(term, before)
                     total.terms.pop(term, None)
+            before = part
             sign = self.tokens.accept("+", "-")
         return total
+
+    def note_absent(self, numbers: frozenset[int], before: _Sum) -> None:
+        """Removing an absent term was probably meant as arithmetic."""
+        (term,) = self.ordered(_Sum({numbers: None}))
+        if self.has_dot and is_column(term):
+            return  # the dot already lacks a column that has another role
+        earlier, spelling = self.ordered(before), "I(a - b)"
+        if _is_offset(term):
+            spelling = f"offset(-({spelled(term[0].operands[0])}))"
+        elif len(term) == 1 and not earlier:
+            spelling = f"I(-{spelled(term[0])})"
+        elif len(term) == len(earlier) == len(earlier[0]) == 1:
+            spelling = f"I({spelled(earlier[0][0])} - {spelled(term[0])})"
+        self.absent_removal = (
+            f"In a formula - removes a term, and `{term_name(term)}` is not among those before it. "
+            f"To subtract, write {spelling}."
+        )
 
     def product(self) -> _Sum:
         left = self.interaction()
@@ -222,6 +269,10 @@ class _Parser:
     def limit(self, count: int) -> None:
         if count > MAX_TERMS:
             self.tokens.fail(f"The formula expands to more than {MAX_TERMS:,} terms, the limit.")
+
+
+def is_column(term: Term) -> bool:
+    return len(term) == 1 and term[0].operator == "column"
 
 
 def _is_offset(term: Term) -> bool:

@@ -61,9 +61,13 @@ def checked_text(text: str) -> str:
 
 
 class Tokens:
-    """A cursor over the tokens of one text."""
+    """A cursor over the tokens of one text.
 
-    def __init__(self, text: str) -> None:
+    Only a formula saved by release 0.1.0 is read without `strict`, so that it means what it did.
+    """
+
+    def __init__(self, text: str, strict: bool = True) -> None:
+        self.strict = strict
         self.text = checked_text(text)
         self.items = [self._token(match) for match in _TOKEN.finditer(text.rstrip())]
         self.items.append(Token("end", "", len(text), len(text)))

@@ -1,0 +1,38 @@
+"""Keeps an endogenous column out of the terms that are taken to be exogenous."""
+
+from collections.abc import Sequence
+
+from fitline.errors import FormulaError, quoted
+from fitline.formula.expressions import Expression
+
+Terms = Sequence[tuple[Expression, ...]]
+
+
+def require_exogenous(exogenous: Terms, endogenous: Terms, instruments: Terms) -> None:
+    """Refuses an exogenous term or an instrument that is made from an endogenous term's columns.
+
+    In the endogenous `x:p`, `x` is not to blame if it is also an exogenous term on its own.
+    """
+    alone = (_columns(term) for term in (*exogenous, *instruments))
+    cleared = {name for names in alone if len(names) == 1 for name in names}
+    for source in endogenous:
+        blamed = _columns(source) - cleared or _columns(source)
+        for term in (*exogenous, *instruments):
+            if not blamed or not blamed <= _columns(term):
+                continue
+            name = ":".join(variable.text for variable in term)
+            way_out = (
+                "Move it among the endogenous terms and give it an instrument, as in "
+                "y ~ x | p + x:p ~ z + x:z."
+                if term in exogenous
+                else "Make the instruments from exogenous columns, as in "
+                "y ~ x | p + I(p^2) ~ z + I(z^2)."
+            )
+            raise FormulaError(
+                f"`{name}` is made from the endogenous {quoted(sorted(blamed))}, so it is "
+                f"endogenous too. {way_out}"
+            )
+
+
+def _columns(term: tuple[Expression, ...]) -> set[str]:
+    return {name for variable in term for name in variable.columns()}
