@@ -73,3 +73,11 @@ def test_type_3_with_absorbed_effects_and_after_saving(tmp_path):
 def test_type_3_is_refused_where_the_model_itself_depends_on_coding():
     with pytest.raises(fl.FitlineError, match="Without the term `x`"):
         fl.ols("y ~ x:z + x:g", DATA).anova(3)
+
+
+@pytest.mark.parametrize("options", [{}, {"se": "HC1"}, {"cluster": "firm"}])
+def test_robust_columns_are_the_fits_own_tests(options):
+    fit = fl.ols("y ~ x + g", DATA | {"firm": np.arange(90) % 9}, **options)
+    for term, *found in fit.anova().select("term", "robust_f", "robust_p", "robust_df").rows()[:2]:
+        test = fit.test(term)
+        assert found == pytest.approx([test.statistic, test.p, test.df_resid])

@@ -11,15 +11,18 @@ from fitline.errors import FitlineError
 from fitline.estimators.estimate import Estimate
 from fitline.inference.covariance import Covariance
 from fitline.inference.sum_coding import sum_coded
-from fitline.inference.wald import f_of
+from fitline.inference.wald import joint_test
 from fitline.numerics.tails import f_p
 from fitline.numerics.triangular import lengths, orthonormal
+
+ROBUST = ("robust_f", "robust_p", "robust_df")
 
 
 def anova(estimate: Estimate, covariance: Covariance, kind: int) -> pl.DataFrame:
     """A term is added after those before it (type 1), those that do not contain it (2), or all (3).
 
-    `f` and `p` are classical. With other errors, `robust_f` and `robust_p` test the same thing.
+    `f` and `p` are classical. With other errors, `robust_f` and `robust_p` test the same thing,
+    and `robust_df` is that test's denominator degrees of freedom.
     """
     if kind not in (1, 2, 3):
         raise FitlineError(f"The type of ANOVA must be 1, 2 or 3, not {kind!r}.")
@@ -34,28 +37,20 @@ def anova(estimate: Estimate, covariance: Covariance, kind: int) -> pl.DataFrame
     sigma = estimate.sigma if estimate.sigma > 0 else np.nan
     rows: list[tuple[object, ...]] = []
     for name, directions, parts in _last(estimate) if kind == 3 else _tested(estimate, kind):
-        df, robust_f = len(parts), f_of(covariance, directions, parts / sigma)
+        df, robust = len(parts), joint_test(covariance, directions, parts / sigma)
         f = ((parts / sigma) ** 2).mean() if df else np.nan
-        rows.append(
-            (
-                name,
-                df,
-                parts @ parts,
-                f,
-                f_p(f, df, estimate.df_resid),
-                robust_f,
-                f_p(robust_f, df, covariance.df),
-            )
-        )
+        robust_df = np.nan if np.isnan(robust.p) else robust.df_resid
+        classical = parts @ parts, f, f_p(f, df, estimate.df_resid)
+        rows.append((name, df, *classical, robust.statistic, robust.p, robust_df))
     rows.append(
-        ("Residuals", estimate.df_resid, estimate.solution.residual_length**2, *[np.nan] * 4)
+        ("Residuals", estimate.df_resid, estimate.solution.residual_length**2, *[np.nan] * 5)
     )
-    numbers = dict.fromkeys(["sum_sq", "f", "p", "robust_f", "robust_p"], pl.Float64)
+    numbers = dict.fromkeys(["sum_sq", "f", "p", *ROBUST], pl.Float64)
     table = pl.DataFrame(rows, {"term": pl.String, "df": pl.Int64, **numbers}, orient="row")
     table = table.insert_column(3, (pl.col("sum_sq") / pl.col("df")).alias("mean_sq")).fill_nan(
         None
     )
-    return table.drop("robust_f", "robust_p") if covariance.kind == "classical" else table
+    return table.drop(ROBUST) if covariance.kind == "classical" else table
 
 
 def _tested(estimate: Estimate, kind: int) -> Iterator[tuple[str, np.ndarray, np.ndarray]]:

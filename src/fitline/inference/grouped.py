@@ -1,8 +1,9 @@
-"""The results of one fit per group, with their errors."""
+"""One fit per group, with its errors: together where that is sound, and otherwise one by one."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass, replace
-from functools import partial
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from functools import cache, partial
+from typing import Any
 
 import numpy as np
 
@@ -16,11 +17,23 @@ from fitline.estimators.dispatch import estimate_model
 from fitline.estimators.estimate import FULL_LEVERAGE, Sample
 from fitline.estimators.grouped import GroupFactors, group_factors, group_means
 from fitline.estimators.least_squares import degenerate_notes
+from fitline.estimators.reduction import reduce_rows
 from fitline.inference.choice import standard_errors
+from fitline.inference.covariance import CANCELLED, Uncertainty
+from fitline.inference.estimability import confounded, confounded_note, relations
+from fitline.inference.group_jackknife import (
+    Levered,
+    batches_of,
+    bias_and_df,
+    in_long_blocks,
+    is_exact,
+    traces_in_a_pass,
+)
+from fitline.inference.group_results import GroupResults
 from fitline.inference.robust import CORRECTIONS, leverage_divisor
 from fitline.inference.statistics import statistics
 from fitline.numerics.groups import group_cross_products
-from fitline.numerics.matrix import Matrix
+from fitline.numerics.matrix import Matrix, Vector
 from fitline.request import NEWEY_WEST, Request
 from fitline.sources import Block
 
@@ -28,65 +41,37 @@ MOST_VALUES = 200_000_000  # groups times columns squared
 BATCH_ROWS = 1_000_000  # of the groups that are fitted one by one from memory
 
 
-@dataclass(frozen=True)
-class GroupResults:
-    """One row for each group, and one column for each of the design's; NaN where there is none.
-
-    For a row a of the design less `shift`, the prediction is a·slopes plus the last entry of
-    `shift`, and its variance is aᵀ vcov a.
-    """
-
-    grouping: Grouping
-    n: np.ndarray
-    df: np.ndarray
-    sigma: np.ndarray
-    r2: np.ndarray
-    coef: np.ndarray
-    se: np.ndarray
-    shift: np.ndarray
-    slopes: np.ndarray
-    vcov: np.ndarray
-    problems: dict[str, str]  # by the group's label
-    kinds: list[str]  # of standard error
-
-    @staticmethod
-    def blank(grouping: Grouping, n: np.ndarray, width: int) -> "GroupResults":
-        shapes = [(), (), (), (width,), (width,), (width + 1,), (width,), (width, width)]
-        df, sigma, r2, coef, se, shift, slopes, vcov = (
-            np.full((len(n), *shape), np.nan) for shape in shapes
-        )
-        return GroupResults(grouping, n, df, sigma, r2, coef, se, shift, slopes, vcov, {}, [])
-
-
 def fit_groups(stream: Stream, request: Request) -> tuple[GroupResults, Sample, list[str]]:
     options, formula = request.options, stream.design.formula
     grouping = _learn_groups(stream, options.by)
-    if stream.reader.engine.block_rows is None and len(grouping) > 30_000:
-        # Each block reports on every group, so it should have more rows than there are groups.
-        engine = replace(stream.reader.engine, block_rows=2 * len(grouping))
-        stream = replace(stream, reader=replace(stream.reader, engine=engine))
+    stream = in_long_blocks(stream, 2 * len(grouping))
     rows, weights, means, checksum, dropped = group_means(stream, grouping)
     weight_type = options.weight_type if options.weights else None
     n = weights.round().astype(int) if weight_type == "frequency" else rows.copy()
-    results = GroupResults.blank(grouping, n, stream.design.model_width)
+    for_hac = any(getattr(options, name) is not None for name in NEWEY_WEST)
+    results = GroupResults.blank(
+        grouping, n, stream.design.model_width, adjusted=not (options.se or for_hac)
+    )
+    results = replace(results, rows=rows)
 
     kind = options.se or ("" if options.cluster else "HC3")
-    for_hac = any(getattr(options, name) is not None for name in NEWEY_WEST)
     special = (
         for_hac or formula.absorbed or formula.instruments or options.weight_type != "precision"
     )
     solved = np.zeros(len(grouping), bool)
     if not special and kind in ("classical", *CORRECTIONS):
-        solved = _solve_together(
+        factors = _solve_together(
             results, stream, group_factors(stream, grouping, rows, means), kind
         )
-    labels = [] if solved.all() else grouping.labels()
-    for group, reader in _readers(
+        results, solved = replace(results, factors=factors), factors.sound
+    redundant = cache(partial(_redundant_columns, stream))
+    for group, reader in group_readers(
         stream.reader, grouping, np.flatnonzero(~solved & (rows > 0)), rows
     ):
-        _solve_alone(results, group, labels[group], replace(stream, reader=reader), request)
+        own = replace(stream, reader=reader)
+        _solve_alone(results, group, own, request, redundant)
     for group in np.flatnonzero(rows == 0).tolist():
-        results.problems[labels[group]] = "Not fitted. All its rows were dropped."
+        results.problems[results.labels[group]] = "Not fitted. All its rows were dropped."
 
     counts = int(results.n.sum()), int(rows.sum()), dropped.unusable
     sample = Sample(*counts, checksum, weight_type, float(weights.sum()))
@@ -109,57 +94,97 @@ def _learn_groups(stream: Stream, by: tuple[str, ...]) -> Grouping:
 
 def _solve_together(
     results: GroupResults, stream: Stream, factors: GroupFactors, kind: str
-) -> np.ndarray:
-    """Fills in the sound groups, and says which they are."""
-    k, sound, first = len(factors.inverse) - 1, factors.sound, factors.first
-    meats = np.broadcast_to(np.eye(k), (len(sound), k, k))
-    if kind != "classical":
-        meats, forced = stream.fold(Reducer(partial(_meats, factors, kind)))
-        meats *= (factors.rows if kind == "HC1" else factors.rows - k)[:, None, None]
-        sound = sound & (forced == 0)
-    inverse, shift = factors.inverse.transpose(2, 0, 1)[sound], factors.shift.T[sound]
-    df, length = factors.rows[sound] - k, 1 / inverse[:, -1, -1]
-    sigma = length / np.sqrt(df)
-    basis, slopes = (
-        sigma[:, None, None] * inverse[:, :-1, :-1],
-        -inverse[:, :-1, -1] * length[:, None],
-    )
-    loadings, coef = basis.copy(), slopes.copy()
-    if not first:
-        loadings[:, 0] -= np.einsum("gi,gij->gj", shift[:, :-1], basis)
-        coef[:, 0] += shift[:, -1] - np.einsum("gi,gi->g", shift[:, :-1], slopes)
-    results.df[sound], results.sigma[sound], results.r2[sound] = (
-        df,
-        sigma,
-        1 - length**2 / factors.totals[sound],
-    )
-    results.coef[sound, first:] = coef
-    results.se[sound, first:] = np.sqrt(((loadings @ meats[sound]) * loadings).sum(axis=2))
-    results.shift[sound], results.slopes[sound] = shift, np.pad(slopes, ((0, 0), (first, 0)))
-    results.vcov[sound] = np.pad(
-        basis @ meats[sound] @ basis.transpose(0, 2, 1), ((0, 0), (first, 0), (first, 0))
-    )
-    results.kinds.append(kind)
-    return sound
+) -> GroupFactors:
+    """Fills in the sound groups. The factors that it returns say which they are."""
+    k, first, sound = len(factors.inverse) - 1, factors.first, factors.sound
+    is_default = results.adjusted_se is not None
+    if is_default:
+        sound = sound & is_exact(factors.rows, k)
+    if not sound.any():
+        return replace(factors, sound=sound)
+    inverse, shift, df = factors.inverse.transpose(2, 0, 1), factors.shift.T, factors.rows - k
+    with np.errstate(all="ignore"):  # the factor of an unsound group is zero
+        length = 1 / inverse[:, -1, -1]
+        sigma = length / np.sqrt(df)
+        basis = sigma[:, None, None] * inverse[:, :-1, :-1]
+        slopes = -inverse[:, :-1, -1] * length[:, None]
+        loadings, coef = basis.copy(), slopes.copy()
+        if not first:
+            loadings[:, 0] -= np.einsum("gi,gij->gj", shift[:, :-1], basis)
+            coef[:, 0] += shift[:, -1] - np.einsum("gi,gi->g", shift[:, :-1], slopes)
+        sizes = np.sqrt(np.einsum("gij,gij->gi", loadings, loadings))
+        variances = bias = np.ones_like(sizes)
+        vcov, own_df = basis, df[:, None]
+        if kind != "classical":
+            directions = loadings / sizes[..., None]
+            meats, forced, traces = _sums(stream, factors, kind, directions if is_default else None)
+            variances = np.einsum("gij,gij->gi", directions @ meats, directions)
+            vcov, sound = (
+                basis @ meats,
+                sound & (forced == 0) & (variances >= CANCELLED).all(axis=1),
+            )
+            if traces:
+                bias, own_df = traces[0], np.clip(traces[1], 1, own_df)
+        errors = sizes * np.sqrt(variances)
+        found = Uncertainty(errors[sound], (errors / np.sqrt(bias))[sound], own_df[sound])
+        vcov = vcov @ basis.transpose(0, 2, 1)
+    results.record((sound, slice(first, None)), coef[sound], found)
+    results.df[sound], results.sigma[sound] = df[sound], sigma[sound]
+    results.r2[sound] = 1 - length[sound] ** 2 / factors.totals[sound]
+    results.shift[sound] = shift[sound]
+    results.slopes[sound] = np.pad(slopes[sound], ((0, 0), (first, 0)))
+    results.vcov[sound] = np.pad(vcov[sound], ((0, 0), (first, 0), (first, 0)))
+    if sound.any():
+        results.kinds.append(kind)
+    return replace(factors, sound=sound)
 
 
-def _meats(factors: GroupFactors, kind: str, rows: Rows) -> tuple[np.ndarray, np.ndarray]:
-    """Each group's Σ ω e² z zᵀ, and its count of rows with leverage 1."""
+def _sums(
+    stream: Stream, factors: GroupFactors, kind: str, directions: Vector
+) -> tuple[np.ndarray, np.ndarray, list[np.ndarray]]:
+    """Each group's meat, its count of rows of leverage 1, and a² and df along any directions."""
+    k, batch, others = len(factors.inverse) - 1, None, []
+    if directions is not None:
+        batch, *others = batches_of(directions)
+        stream = in_long_blocks(stream, len(batch) * batch.shape[1] * k // 2)
+    meats, forced, traces = stream.fold(Reducer(partial(_meats, factors, kind, batch)))
+    meats *= (factors.rows if kind == "HC1" else factors.rows - k)[:, None, None]
+    found = [bias_and_df(*traces)] if traces else []
+    found += [bias_and_df(*traces_in_a_pass(stream, factors, other)) for other in others]
+    return meats, forced, [np.hstack(parts) for parts in zip(*found, strict=True)]
+
+
+def _meats(factors: GroupFactors, kind: str, directions: Vector, rows: Rows) -> tuple[Any, ...]:
+    """Each group's Σ ω e² z zᵀ, its count of rows of leverage 1, and any directions' traces."""
     codes, columns = factors.whitened(rows)
     z, e, groups = columns[:-1], columns[-1], len(factors.rows)
-    forced = np.zeros(groups, int)
+    forced, traces = np.zeros(groups, int), None
     if kind not in ("HC0", "HC1"):
         leverage = np.einsum("ij,ij->j", z, z)
         forced = np.bincount(codes[leverage > FULL_LEVERAGE], minlength=groups)
         e = e / leverage_divisor(
             kind, leverage, factors.rows.take(codes) / len(z) if kind == "HC4" else 0
         )
-    return group_cross_products(Matrix(z), codes, groups, root=e), forced
+        if directions is not None:
+            traces = Levered.of(factors, codes, z, leverage).traces(directions)
+    return group_cross_products(Matrix(z), codes, groups, root=e), forced, traces
+
+
+def _redundant_columns(stream: Stream) -> set[int]:
+    """The columns that repeat earlier ones in all the rows, and so are no part of the model."""
+    formula = stream.design.formula
+    triangle = reduce_rows(stream, formula.intercept or bool(formula.absorbed)).triangle
+    return set(np.flatnonzero(~triangle.independent).tolist())
 
 
 def _solve_alone(
-    results: GroupResults, group: int, label: str, stream: Stream, request: Request
+    results: GroupResults,
+    group: int,
+    stream: Stream,
+    request: Request,
+    redundant: Callable[[], set[int]],
 ) -> None:
+    label = results.labels[group]
     try:
         estimate = estimate_model(stream, request)
         covariance = standard_errors(estimate, request.options).chosen
@@ -170,22 +195,29 @@ def _solve_alone(
     results.n[group], results.df[group] = estimate.sample.n, covariance.df
     stats = statistics(estimate, covariance, {})
     results.sigma[group], results.r2[group] = stats.sigma, stats.r2
-    results.coef[group, solution.columns] = solution.coef
-    results.se[group, solution.columns] = covariance.std_errors(estimate)
+    results.record((group, solution.columns), solution.coef, covariance.uncertainty(estimate))
     basis = estimate.sigma * solution.basis[:, :width]
     results.shift[group], results.slopes[group] = (
         solution.shift[[*range(width), -1]],
         -solution.misfit[:width],
     )
     results.vcov[group] = basis.T @ covariance.meat @ basis
+    lost = solution.columns[:0]
+    if len(solution.dependencies):
+        results.relations[label] = relations(estimate)
+        if confounded(estimate).any():  # only then is the pass over all the rows needed
+            lost = solution.columns[confounded(estimate, redundant())]
+            blank = np.full(len(lost), np.nan)
+            results.record((group, lost), blank, Uncertainty(blank, blank, blank))
     results.kinds.extend({covariance.kind} - set(results.kinds))
     left_out = [note for note in estimate.notes if "eft out" in note and "filter" not in note]
+    left_out += confounded_note([stream.design.names[column] for column in lost])
     degenerate = degenerate_notes(estimate)[:1] if not estimate.sigma > 0 else []
     if found := [*left_out, *degenerate, *(covariance.notes if covariance.kind != "HAC" else ())]:
         results.problems[label] = " ".join(found)
 
 
-def _readers(
+def group_readers(
     reader: Reader, grouping: Grouping, groups: np.ndarray, rows: np.ndarray
 ) -> Iterator[tuple[int, Reader]]:
     """A reader of each group's rows. Small groups are brought into memory many at a time."""

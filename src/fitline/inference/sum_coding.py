@@ -57,8 +57,12 @@ def _parts(coding: Coding) -> list[tuple[Term, np.ndarray, bool]]:
     levels = len(coding.columns_of)
     by_level = np.array(coding.columns(np.arange(levels)), float).T
     mean = by_level.mean(axis=0, keepdims=True)
-    deviations = [((coding.variable,), by_level[:-1] - mean, False)] if levels > 1 else []
-    return deviations if coding.sums_to_zero else [*deviations, ((), mean, coding.width < levels)]
+    parts: list[tuple[Term, np.ndarray, bool]] = []
+    if levels > 1:
+        parts.append(((coding.variable,), by_level[:-1] - mean, False))
+    if not coding.sums_to_zero:
+        parts.append(((), mean, coding.width < levels))
+    return parts
 
 
 def _is_absorbed(effect: Term, design: Design) -> bool:

@@ -2,13 +2,17 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
+from datetime import date
+from itertools import compress
 from typing import Any, Self
 
 import numpy as np
 import polars as pl
 
+from fitline.design.conditions import days
 from fitline.design.design import Design
 from fitline.design.levels import Levels, label_of
+from fitline.design.plan import wanted_columns
 from fitline.design.reader import group_codes
 from fitline.design.screen import Kept
 from fitline.design.stream import Rows, Stream
@@ -18,14 +22,17 @@ from fitline.engine.states import Range
 from fitline.errors import FitlineError, counted, did_you_mean, from_rows
 from fitline.estimators.dispatch import estimate_model
 from fitline.estimators.estimate import Sample
-from fitline.formula.tokens import quote
 from fitline.inference.coefficients import NUMBERS, t_columns
-from fitline.inference.grouped import GroupResults, only_groups
+from fitline.inference.covariance import Uncertainty
+from fitline.inference.group_intervals import GroupReferences, mean_variances
+from fitline.inference.group_results import GroupResults
+from fitline.inference.grouped import only_groups
 from fitline.inference.intervals import known_groups, with_limits
-from fitline.inference.statistics import Misses, Stats
+from fitline.inference.statistics import Misses, Stats, without_mape_of_logs
 from fitline.lazy import lazy
 from fitline.model.base import Model
 from fitline.model.fit import Fit, fit_of
+from fitline.model.one_group import GroupSource, PartialFit, group_filter
 from fitline.model.prediction import Predict
 from fitline.numerics.matrix import Vector
 from fitline.numerics.tails import t_criticals
@@ -55,6 +62,7 @@ class GroupedFit(Model):
     shared_notes: tuple[str, ...]
     overall: Overall | None = None
     stream: Stream | None = field(default=None, metadata={"saved": False})
+    references: GroupReferences | None = None
 
     @property
     def design(self) -> Design:
@@ -67,7 +75,7 @@ class GroupedFit(Model):
     @lazy
     def groups(self) -> list[str]:
         """Each group's label; those of several columns are joined by colons."""
-        return self.results.grouping.labels()
+        return self.results.labels
 
     def __len__(self) -> int:
         return len(self.results.grouping)
@@ -76,27 +84,37 @@ class GroupedFit(Model):
         return iter(self.groups)
 
     def __getitem__(self, group: Any) -> Fit:
-        label = ":".join(map(label_of, group if isinstance(group, tuple) else [group]))
-        if label not in self.groups:
-            raise FitlineError(f"There is no group `{label}`.{did_you_mean(label, self.groups)}")
-        stream = self._stream
-        reader = only_groups(stream.reader, self.results.grouping, [self.groups.index(label)])
-        request = self.request.changed(by=None, where=self._filter(self.groups.index(label)))
+        at, results, stream = self._position(group), self.results, self._stream
+        where = group_filter(results.grouping, at, self.request.options.where)
+        request = self.request.changed(by=None, where=where)
+        reader = only_groups(stream.reader, results.grouping, [at])
         estimate = estimate_model(replace(stream, reader=reader), request)
-        return fit_of(request, estimate, self.source)
+        labels = wanted_columns(self.formula, self.request.options).labels
+        whole, by = from_rows(self.source), self.request.options.by
+        source = GroupSource(whole.data, whole.engine, labels=tuple(set(labels) & set(by)))
+        fit = fit_of(request, estimate, source)
+        if not len(estimate.solution.dependencies):
+            return fit
+        lost = tuple(
+            compress(estimate.names, np.isnan(results.coef[at, estimate.solution.columns]))
+        )
+        return PartialFit(request, fit.estimate, fit.errors, confounded=lost, source=source)
 
-    def _filter(self, group: int) -> str:
-        """The row filter that picks one group, so that its remedies run on that group alone."""
-        conditions = [f"({self.request.options.where})"] if self.request.options.where else []
-        for name, levels in zip(
-            self.results.grouping.names, self.results.grouping.members(), strict=True
-        ):
-            label = levels.take([group]).labels[0]
-            text = levels.kind in ("text", "date")
-            conditions.append(
-                f"{quote(name)} == " + ('"' + label.replace('"', '""') + '"' if text else label)
-            )
-        return " & ".join(conditions)
+    def _position(self, group: Any) -> int:
+        """Of the group with this label, or with this tuple of values."""
+        values = tuple(map(_label, group if isinstance(group, tuple) else [group]))
+        if values not in self._positions:
+            label = ":".join(values)
+            raise FitlineError(f"There is no group `{label}`.{did_you_mean(label, self.groups)}")
+        return self._positions[values]
+
+    @lazy
+    def _positions(self) -> dict[tuple[str, ...], int]:
+        members = (levels.labels for levels in self.results.grouping.members())
+        spellings = zip(self.groups, *members, strict=True)
+        return {
+            key: at for at, (label, *own) in enumerate(spellings) for key in ((label,), tuple(own))
+        }
 
     @property
     def _stream(self) -> Stream:
@@ -147,15 +165,15 @@ class GroupedFit(Model):
             self.sample.n,
             self.sample.n_dropped,
             figures={"groups": len(self)},
-            **self._overall.means,
+            **without_mape_of_logs(self._overall.means, self.design.formula.response),
         )
 
     def table(self, level: float = 0.95) -> pl.DataFrame:
         """The group columns, then those of `Fit.table`. What could not be estimated is null."""
         results, terms = self.results, self.design.names[self.design.reported]
-        coef, se = results.coef[:, self.design.reported], results.se[:, self.design.reported]
-        df = results.df[:, None]
-        numbers = dict(zip(NUMBERS, t_columns(coef, se, df, t_criticals(level, df)), strict=True))
+        coef = results.coef[:, self.design.reported]
+        uncertainty = Uncertainty(*(own[:, self.design.reported] for own in results.uncertainty))
+        numbers = dict(zip(NUMBERS, t_columns(coef, uncertainty, level), strict=True))
         rows = np.arange(coef.size)
         columns = [pl.Series("term", terms, pl.String).gather(rows % max(len(terms), 1))]
         columns += [
@@ -208,6 +226,7 @@ class GroupedFit(Model):
                 "description": "within each group",
                 "conventional": None,
                 "fewest_df": True,
+                "adjusted": self.results.adjusted_se is not None,
             },
         }
 
@@ -234,13 +253,20 @@ class GroupedFit(Model):
             misses.means() if misses.weight and not design.formula.absorbed else {}, ranges
         )
 
+    @lazy
+    def _references(self) -> GroupReferences | None:
+        """None where the intervals are the textbook's, or the groups cannot predict together."""
+        if self.references or self.results.adjusted_se is None or self.design.formula.absorbed:
+            return self.references
+        return GroupReferences.learn(self._stream, self.request, self.results)
+
     def _predictor(self, level: float, original_units: bool) -> Predict:
         if original_units:
             raise FitlineError(
                 "Original units need one group's residuals: use fits[group].predict."
             )
         results, design, ranges = self.results, self.design, self._overall.ranges
-        critical = t_criticals(level, results.df)
+        references, critical = self._references, t_criticals(level, results.df)
 
         def predict(kept: Kept, weights: Vector) -> dict[str, np.ndarray]:
             codes, columns = _new_rows(design, results, kept)
@@ -248,14 +274,14 @@ class GroupedFit(Model):
                 (columns < ranges.low[:, codes]) | (columns > ranges.high[:, codes])
             ).any(axis=0)
             mean, shifted = _predicted(design, results, kept, codes, columns)
-            of_mean = sum(
-                shifted[j] * np.einsum("ij,ji->j", shifted, results.vcov[codes, j])
-                for j in range(len(shifted))
-            )
-            of_row = results.sigma[codes] ** 2 / (1 if weights is None else weights)
-            return with_limits(mean, critical[codes], of_mean, of_row) | {
-                "extrapolated": extrapolated
-            }
+            extrapolated |= np.isnan(mean) & ~np.isnan(results.df[codes])
+            # Each part is a squared margin, since the mean and the rows' spread have their own df.
+            if references:
+                of_mean = references.margins(results, codes, shifted, level) ** 2
+            else:
+                of_mean = critical[codes] ** 2 * mean_variances(results, codes, shifted)
+            of_row = (critical * results.sigma)[codes] ** 2 / (1 if weights is None else weights)
+            return with_limits(mean, 1, of_mean, of_row) | {"extrapolated": extrapolated}
 
         return predict
 
@@ -264,7 +290,9 @@ class GroupedFit(Model):
         return lambda kept: _predicted(design, results, kept, *_new_rows(design, results, kept))[0]
 
     def detached(self) -> Self:
-        return replace(self, overall=self._overall, source=None, stream=None)
+        return replace(
+            self, overall=self._overall, references=self._references, source=None, stream=None
+        )
 
 
 def _new_rows(design: Design, results: GroupResults, kept: Kept) -> tuple[np.ndarray, np.ndarray]:
@@ -277,11 +305,14 @@ def _predicted(
     design: Design, results: GroupResults, kept: Kept, codes: np.ndarray, columns: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
     """Each row's prediction by its own group, and its columns less that group's shift."""
-    shift = results.shift[codes]
-    shifted = columns - shift[:, :-1].T
-    return shift[:, -1] + design.offset(kept) + np.einsum(
-        "ij,ji->j", shifted, results.slopes[codes]
-    ), shifted
+    mean, shifted = results.predicted(codes, columns)
+    return mean + design.offset(kept), shifted
+
+
+def _label(value: Any) -> str:
+    if isinstance(value, date | np.datetime64):
+        return label_of(days(value), "date")
+    return label_of(value.item() if isinstance(value, np.generic) else value)
 
 
 def _series(name: str, levels: Levels) -> pl.Series:
