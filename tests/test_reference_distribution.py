@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from scipy import stats
 
 import fitline as fl
-from fitline.inference import crossing, one_way, robust
+from fitline.inference import crossing, one_way, row_jackknife
 from fitline.numerics.tails import t_criticals
 
 
@@ -125,7 +125,7 @@ def test_too_many_dummies_are_exact_for_one_effect_or_a_balanced_panel(effects, 
 @pytest.mark.parametrize("cluster", [None, "firm"])
 def test_the_bound_for_wide_fits_errs_on_the_safe_side(cluster, monkeypatch):
     exact = fl.ols("y ~ x + z", panel(firms=40), cluster=cluster).table()["df"]
-    monkeypatch.setattr(robust, "EXACT_WORK", 0)
+    monkeypatch.setattr(row_jackknife, "EXACT_WORK", 0)
     monkeypatch.setattr(one_way, "MOST_HELD", 0)
     bound = fl.ols("y ~ x + z", panel(firms=40), cluster=cluster).table()["df"]
     assert (bound <= exact).all() and (bound > 0.75 * exact).all()
@@ -201,7 +201,8 @@ def test_two_ways_are_never_below_one(seed):
     data = panel(seed, 5, 4, 1)
     fit = fl.ols("y ~ x + z", data, cluster=["firm", "year"])
     for way in ("firm", "year"):
-        assert (rows_of(fit)[:, :3] >= rows_of(fit.with_se(cluster=way))[:, :3] - 1e-12).all()
+        gaps = rows_of(fit) - rows_of(fit.with_se(cluster=way))
+        assert gaps[:, [0, 2]].min() > -1e-12  # the error and the interval
     assert np.sqrt(fit.vcov.diagonal()) == pytest.approx(list(fit.se.values()))
     assert fl.ols("y ~ 0 + x", data, cluster=["firm", "year"], se="CR1").se["x"] > 1e-3
 

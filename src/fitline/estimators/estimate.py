@@ -99,11 +99,15 @@ class Residuals:
         return (self._z_and_e if self._has_z else self._combine(self.recipes[-1:]))[-1]
 
     @lazy
-    def leverage(self) -> np.ndarray:
+    def own_leverage(self) -> np.ndarray:
+        """|z|², which leaves out any absorbed effect."""
         if self.form is not None and not self._has_z:
-            own = self.rows.matrix.quadratic(self.form, self.shift, self.root)
-        else:
-            own = np.einsum("ij,ij->j", self.z, self.z)
+            return self.rows.matrix.quadratic(self.form, self.shift, self.root)
+        return np.einsum("ij,ij->j", self.z, self.z)
+
+    @lazy
+    def leverage(self) -> np.ndarray:
+        own = self.own_leverage
         return own if self.rows.absorbed_leverage is None else own + self.rows.absorbed_leverage
 
     def z_at(self, rows: np.ndarray) -> np.ndarray:

@@ -20,6 +20,8 @@ def require_exogenous(exogenous: Terms, endogenous: Terms, instruments: Terms) -
         for term in (*exogenous, *instruments):
             if not blamed or not blamed <= _columns(term):
                 continue
+            if term not in exogenous and _may_cancel(term, blamed):
+                continue
             name = ":".join(variable.text for variable in term)
             way_out = (
                 "Move it among the endogenous terms and give it an instrument, as in "
@@ -32,6 +34,13 @@ def require_exogenous(exogenous: Terms, endogenous: Terms, instruments: Terms) -
                 f"`{name}` is made from the endogenous {quoted(sorted(blamed))}, so it is "
                 f"endogenous too. {way_out}"
             )
+
+
+def _may_cancel(instrument: tuple[Expression, ...], blamed: set[str]) -> bool:
+    """A sum with other columns may take the endogenous one out, as in I((total - p) / (n - 1))."""
+    parts = (part for variable in instrument for part in variable.walk())
+    sums = (part for part in parts if part.operator == "chain" and part.value[0] in "+-")
+    return any(blamed < set(part.columns()) for part in sums)
 
 
 def _columns(term: tuple[Expression, ...]) -> set[str]:

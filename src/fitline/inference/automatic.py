@@ -9,11 +9,13 @@ import re
 from dataclasses import replace
 
 from fitline.design.levels import Grouping, Levels
+from fitline.engine import Reducer, together
 from fitline.errors import counted, listed
 from fitline.estimators.estimate import Estimate
-from fitline.inference.clusters import clustered
+from fitline.inference.clusters import at_least, clustered
 from fitline.inference.covariance import Covariance, classical
-from fitline.inference.robust import row_jackknife
+from fitline.inference.one_way import FEW_CLUSTERS, score_sums
+from fitline.inference.row_jackknife import RowJackknife
 from fitline.request import Options
 
 MANY_PERIODS = 30  # from here, clustering by period as well costs little power
@@ -56,28 +58,47 @@ def automatic(estimate: Estimate, options: Options) -> tuple[Covariance, Covaria
     """The errors, and those that other tools print."""
     effects = sorted(estimate.effect_groupings, key=lambda effect: effect.name)
     units = units_of(estimate, options.time)
-    periods = [e for e in effects if e not in units and len(e) >= MANY_PERIODS]
-    conventional: Covariance | None
-    if units:
-        names = [unit.name for unit in units[:2]]
-        chosen, conventional = clustered(estimate, names, None, options.smallest_g)
-        floors = [row_jackknife(estimate, as_floor=True)]
-    else:
-        chosen, floors = row_jackknife(estimate), []
-        conventional = None if estimate.sample.weight_type == "sampling" else classical(estimate)
-    others = [*units[2:], *periods]
-    floors += [clustered(estimate, [way.name], None, options.smallest_g)[0] for way in others]
-    if not floors:
-        return chosen, conventional
-    rivals = ["by row"] * bool(units) + [f"by {way.name}" for way in others]
-    candidates = (*chosen.parts, *(replace(floor, only_widens=True) for floor in floors))
-    description = f"{chosen.description}, or {listed(rivals, 'or')} where that is wider"
-    notes = chosen.notes
-    if units and len(units[0]) < FEWEST_UNITS:
-        notes += (
+    ways = units + [e for e in effects if e not in units and len(e) >= MANY_PERIODS]
+    rows, many = RowJackknife.of(estimate, bool(units)), [w for w in ways if len(w) >= FEW_CLUSTERS]
+    row_sums, *states = estimate.fold(together(Reducer(rows.step), *map(score_sums, many)))
+    by_row, sums = rows.covariance(estimate, row_sums), dict(zip(many, states, strict=True))
+    found = [clustered(estimate, [w.name], None, options.smallest_g, sums.get(w)) for w in ways]
+    by_way = [chosen for chosen, _ in found]
+    if not units:
+        sampled = estimate.sample.weight_type == "sampling"
+        return _widened(by_row, by_way), None if sampled else classical(estimate)
+    chosen, conventional = found[0]
+    if len(units) > 1:
+        chosen, conventional = _two_way(by_way[0], by_way[1], by_row), None
+    if len(units[0]) < FEWEST_UNITS:
+        note = (
             f"`{units[0].name}` is absorbed, so its {counted(len(units[0]), 'level')} are taken as "
-            "clusters. If its rows are independent, write it as a term instead.",
+            "clusters. If its rows are independent, write it as a term instead."
         )
+        chosen = replace(chosen, notes=(*chosen.notes, note))
+    return _widened(chosen, [by_row, *by_way[len(chosen.cluster) :]]), conventional
+
+
+def _two_way(first: Covariance, second: Covariance, by_row: Covariance) -> Covariance:
+    """M₁ + M₂ - M₁₂, with the rows standing in for the cells, which would take a sort to find."""
+    main, other = (first, second) if first.kind >= second.kind else (second, first)
+    combined = replace(
+        main,
+        meat=first.meat + second.meat - by_row.meat,
+        df=min(first.df, second.df),
+        description=f"{main.description}, and by {other.cluster[0]} ({other.df + 1:,}) as well",
+        notes=(*first.notes, *second.notes),
+        cluster=first.cluster + second.cluster,
+    )
+    return at_least(combined, [first, second])
+
+
+def _widened(chosen: Covariance, floors: list[Covariance]) -> Covariance:
+    if not floors:
+        return chosen
+    rivals = listed((f"by {(floor.cluster or ['row'])[0]}" for floor in floors), "or")
     return replace(
-        chosen, candidates=candidates, description=description, notes=notes
-    ), conventional
+        chosen,
+        candidates=(*chosen.parts, *(replace(floor, only_widens=True) for floor in floors)),
+        description=f"{chosen.description}, or {rivals} where that is wider",
+    )

@@ -8,7 +8,8 @@ from fitline.inference.automatic import automatic, units_of
 from fitline.inference.clusters import clustered
 from fitline.inference.covariance import Covariance, classical
 from fitline.inference.newey_west import newey_west
-from fitline.inference.robust import robust, row_jackknife
+from fitline.inference.robust import robust
+from fitline.inference.row_jackknife import row_jackknife
 from fitline.request import NEWEY_WEST, Options
 
 

@@ -9,8 +9,8 @@ import numpy as np
 from fitline.design.levels import Grouping
 from fitline.errors import DataError, FitlineError, counted, listed, quoted
 from fitline.estimators.estimate import Estimate
-from fitline.inference.covariance import Covariance, undefined_terms
-from fitline.inference.one_way import OneWay, crossed, is_nested, one_way
+from fitline.inference.covariance import APPROXIMATE, Covariance, undefined_terms
+from fitline.inference.one_way import OneWay, ScoreSums, crossed, is_nested, one_way
 
 MOST_WAYS = 5
 CORRECTIONS = {
@@ -19,13 +19,19 @@ CORRECTIONS = {
     "CR2": "each cluster's residuals corrected for its leverage",
     "CR3": "leaving out one cluster at a time",
 }
-APPROXIMATE = "-approx"  # ends the name of a kind whose crossing effects were too many to write out
 
 
 def clustered(
-    estimate: Estimate, names: Sequence[str], kind: str | None, smallest_g: bool | None
+    estimate: Estimate,
+    names: Sequence[str],
+    kind: str | None,
+    smallest_g: bool | None,
+    sums: ScoreSums | None = None,
 ) -> tuple[Covariance, Covariance | None]:
-    """The errors of the given or default kind, and the CR1 errors if those differ."""
+    """The errors of the given or default kind, and the CR1 errors if those differ.
+
+    `sums` are the scores of a single variable's clusters, if they are already known.
+    """
     if len(names) > MOST_WAYS:
         raise FitlineError(f"At most {MOST_WAYS} cluster variables can be given, not {len(names)}.")
     estimate, ways = cluster_groupings(estimate, names)
@@ -41,7 +47,9 @@ def clustered(
             within = [e for e in nested[subset[0]] if all(e in nested[j] for j in subset)]
             g = min(map(len, ways)) if smallest_g else len(grouping)
             factor = g / (g - 1) * (n - 1) / (n - k)
-            parts.append(((-1) ** (size + 1), one_way(estimate, grouping, within, kind, factor)))
+            parts.append(
+                ((-1) ** (size + 1), one_way(estimate, grouping, within, kind, factor, sums))
+            )
     clustering = _Clustering(estimate, tuple(names), ways, parts, smallest_g)
     chosen = clustering.named(kind) if kind else clustering.default()
     conventional = None if chosen.kind == "CR1" else clustering.named("CR1")
@@ -116,13 +124,16 @@ class _Clustering:
             replace(found, meat=p.meat, blind=p.blind, df=p.clusters - 1, moments=p.moments)
             for p in ones
         ]
-        together = [replace(one, meat=found.meat) for one in alone]
-        return replace(
-            found,
-            meat=found.meat if _is_positive(found.meat) else sum(part.meat for part in ones),
-            description=f"{found.description}, and no less than either way alone",
-            candidates=(*together, *alone),
-        )
+        description = f"{found.description}, and no less than either way alone"
+        return at_least(replace(found, description=description), alone)
+
+
+def at_least(combined: Covariance, alone: Sequence[Covariance]) -> Covariance:
+    """A meat of several ways, under each way's reference distribution and never below its error."""
+    together = [replace(one, meat=combined.meat) for one in alone]
+    summed = np.sum([one.meat for one in alone], axis=0)
+    meat = combined.meat if _is_positive(combined.meat) else summed
+    return replace(combined, meat=meat, candidates=(*together, *alone))
 
 
 def cluster_groupings(estimate: Estimate, names: Sequence[str]) -> tuple[Estimate, list[Grouping]]:

@@ -11,6 +11,7 @@ from fitline.numerics.matrix import Matrix, Vector
 from fitline.numerics.tails import t_critical, t_criticals
 from fitline.numerics.triangular import lengths
 
+APPROXIMATE = "-approx"  # ends the name of a kind that allows only roughly for absorbed effects
 CANCELLED = 1e-14  # a variance this far below the classical one is rounding error
 
 
@@ -103,7 +104,7 @@ class Covariance:
         cancelled = errors**2 < CANCELLED
         result = Uncertainty(np.maximum(errors, widest.adjusted), widest.adjusted, widest.df)
         if cancelled.any() and (borrow or (self.is_adjusted and not self.cluster)):
-            return Uncertainty(*np.where(cancelled, [[1.0], [1.0], [self.df]], result))
+            return Uncertainty(*np.where(cancelled, np.array([[1], [1], [self.df]]), result))
         if (undefined := cancelled | np.isnan(errors)).any():
             return Uncertainty(*np.where(undefined, np.nan, result))
         return result

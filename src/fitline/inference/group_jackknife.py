@@ -15,8 +15,8 @@ from fitline.design.stream import Rows, Stream
 from fitline.engine import Reducer
 from fitline.estimators.estimate import FULL_LEVERAGE
 from fitline.estimators.grouped import GroupFactors
-from fitline.inference.reference import LINKED_BELOW
-from fitline.inference.robust import EVERY_ROW_UP_TO, EXACT_WORK, SLIGHT_LEVERAGE
+from fitline.inference.reference import EVERY_ROW_UP_TO, LINKED_BELOW, SLIGHT_LEVERAGE
+from fitline.inference.row_jackknife import EXACT_WORK
 from fitline.numerics.groups import group_combine, group_cross_products, group_pair_sums, pairs_of
 from fitline.numerics.matrix import Matrix, Vector
 

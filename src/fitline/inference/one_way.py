@@ -7,18 +7,17 @@ import numpy as np
 
 from fitline.design.levels import Grouping
 from fitline.design.reader import group_codes
+from fitline.design.stream import Rows
 from fitline.engine import Reducer
 from fitline.engine.states import GroupSums
 from fitline.estimators.estimate import Estimate, Residuals
 from fitline.inference.covariance import coefficient_directions
 from fitline.inference.crossing import DEFAULT_WORK, NAMED_WORK, cluster_solver
 from fitline.inference.leave_out import ClusterSolver
-from fitline.inference.reference import JackknifeMoments, Units
-from fitline.inference.robust import EVERY_ROW_UP_TO, SLIGHT_LEVERAGE
+from fitline.inference.reference import EVERY_ROW_UP_TO, SLIGHT_LEVERAGE, JackknifeMoments, Units
 from fitline.numerics.matrix import Matrix, Vector, times
 
-FEW_CLUSTERS = 1000  # below this the default leaves out every cluster
-SOME_LEVERAGE = 0.02  # from there it leaves out those whose rows' leverages add up to this
+FEW_CLUSTERS = 1000  # from this many, the default leaves out only the clusters of some leverage
 POWERS = {"CR2": 0.5, "CR3": 1.0}  # of (I - H)⁻¹, by which a cluster's residuals are corrected
 MOST_HELD = 4_000_000  # values of the clusters' units, up to which tr B² is exact and not a bound
 
@@ -34,15 +33,27 @@ class OneWay(NamedTuple):
     approximate: bool = False
 
 
+ScoreSums = tuple[GroupSums, GroupSums | None]
+
+
 def one_way(
-    estimate: Estimate, way: Grouping, nested: Sequence[Grouping], kind: str | None, factor: float
+    estimate: Estimate,
+    way: Grouping,
+    nested: Sequence[Grouping],
+    kind: str | None,
+    factor: float,
+    sums: ScoreSums | None = None,
 ) -> OneWay:
-    """With no `kind` it is CR3, but among many clusters the slight ones count as in CR1."""
+    """With no `kind` it is CR3, but among many clusters the slight ones count as in CR1.
+
+    `sums` is the state of `score_sums`, if that has shared another pass.
+    """
     count, k = len(way), len(estimate.solution.coef)
     scores, chosen = np.zeros((count, k)), np.arange(count)
     if kind in ("CR0", "CR1") or (kind is None and count >= FEW_CLUSTERS):
-        scores, leverages = _score_sums(estimate, way, with_leverage=kind is None)
-        chosen = chosen[:0] if leverages is None else np.flatnonzero(leverages > SOME_LEVERAGE)
+        score_state, leverages = sums or estimate.fold(score_sums(way, with_leverage=kind is None))
+        scores = score_state.dense()
+        chosen = np.flatnonzero(leverages.dense() > SLIGHT_LEVERAGE) if leverages else chosen[:0]
     if not len(chosen):
         plain = scores.T @ scores
         return OneWay(count, plain, factor, plain * factor)
@@ -74,21 +85,17 @@ def one_way(
     )
 
 
-def _score_sums(
-    estimate: Estimate, way: Grouping, with_leverage: bool
-) -> tuple[np.ndarray, Vector]:
+def score_sums(way: Grouping, with_leverage: bool = True) -> Reducer:
     """Z_gᵀe_g for each cluster, and the sum of its rows' leverages."""
 
-    def step(block: Residuals) -> tuple[GroupSums, GroupSums | None]:
-        codes, z = group_codes(way, block.rows.kept), block.z
-        scores = GroupSums.of(Matrix(z), codes, len(way), times(block.counts, block.e))
+    def step(block: Residuals) -> ScoreSums:
+        codes = group_codes(way, block.rows.kept)
+        scores = GroupSums.of(Matrix(block.z), codes, len(way), times(block.counts, block.e))
         if not with_leverage:
             return scores, None
-        leverage = Matrix([np.einsum("ij,ij->j", z, z)])
-        return scores, GroupSums.of(leverage, codes, len(way), block.counts)
+        return scores, GroupSums.of(Matrix([block.own_leverage]), codes, len(way), block.counts)
 
-    scores, leverages = estimate.fold(Reducer(step))
-    return scores.dense(), leverages and leverages.dense()[:, 0]
+    return Reducer(step)
 
 
 def _added_sums(solver: ClusterSolver, chosen: np.ndarray) -> tuple[Any, Any]:
@@ -112,7 +119,7 @@ class _Tally:
         self.values = 0
 
     def add(self, units: Units) -> None:
-        self.excess += units.products(self.k, units.leverage / (1 - units.leverage))
+        self.excess += units.excess(self.k)
         count, r, width = units.z.shape
         self.values += count * width * max(r, self.k)
         self.held.append(units)
@@ -146,9 +153,17 @@ def crossed(estimate: Estimate, ways: Sequence[Grouping]) -> Grouping:
 
 
 def is_nested(estimate: Estimate, effect: Grouping, way: Grouping) -> bool:
-    """Whether each level of the effect lies within one cluster."""
+    """Whether each level of the effect lies within one cluster. The first rows often tell."""
     if len(effect) < len(way):
         return False
-    return set(way.names) <= set(effect.names) or len(crossed(estimate, [effect, way])) == len(
-        effect
-    )
+    if set(way.names) <= set(effect.names):
+        return True
+
+    def straddles(rows: Rows) -> bool:
+        levels = group_codes(effect, rows.kept)
+        pairs = levels * len(way) + group_codes(way, rows.kept)
+        return len(np.unique(pairs)) > len(np.unique(levels))
+
+    if estimate.stream.preview(straddles)[0]:
+        return False
+    return len(crossed(estimate, [effect, way])) == len(effect)

@@ -17,6 +17,8 @@ import numpy as np
 from fitline.lazy import lazy
 from fitline.numerics.matrix import Vector
 
+EVERY_ROW_UP_TO = 2000  # rows; in a larger fit, only units of some leverage enter the adjustment
+SLIGHT_LEVERAGE = 0.02  # units below it leave at least 50 degrees of freedom, and a under 1.011
 WIDEST_EXACT = 16  # coefficients; the covariance of a wider meat's entries is too large to save
 LARGEST_PRODUCTS = 2000  # columns times coefficients
 # Beyond this leverage a unit's links to the others are negligible, and only cost digits.
@@ -42,17 +44,19 @@ class Units(NamedTuple):
         )
 
     def links(self, along: np.ndarray) -> np.ndarray:
-        """w = Σ z (z·d)/(1 - h) for each direction: units × columns × directions."""
-        stretch = (self.leverage < LINKED_BELOW) / (1 - self.leverage)
-        return self.z.transpose(0, 2, 1) @ (along * stretch[..., None])
+        """w = Σ z (z·d)/(1 - h) for each direction: directions × columns × units."""
+        scaled = along * ((self.leverage < LINKED_BELOW) / (1 - self.leverage))[..., None]
+        if self.z.shape[1] == 1:  # the same product, without a call for each row
+            return np.ascontiguousarray(scaled[:, 0].T)[:, None] * self.z[:, 0].T.copy()
+        return np.ascontiguousarray((self.z.transpose(0, 2, 1) @ scaled).T)
 
     @property
     def copies(self) -> np.ndarray:
         return np.ones(len(self.z)) if self.counts is None else self.counts
 
-    def products(self, k: int, weights: np.ndarray) -> np.ndarray:
-        """Σ weight z zᵀ over the fit's own k columns."""
-        roots = np.sqrt(weights * self.copies[:, None])
+    def excess(self, k: int) -> np.ndarray:
+        """Σ z zᵀ h/(1 - h) in the fit's own k columns: what leaving out adds to the meat's mean."""
+        roots = np.sqrt(self.leverage / (1 - self.leverage) * self.copies[:, None])
         scaled = (self.z[..., :k] * roots[..., None]).reshape(-1, k)
         return scaled.T @ scaled
 
@@ -99,7 +103,7 @@ class JackknifeMoments:
     most_df: int
     of_rows: bool  # whether each unit is one row
     coefficients: np.ndarray  # the unit direction of each, as columns
-    squares: Vector = None  # tr B² of the leave-out part, for each coefficient
+    squares: np.ndarray  # tr B² of the leave-out part, for each coefficient
     entry_covariance: Vector = None  # of the whitened meat's upper triangle
     # Those two are found from the units on first use. A saved model holds them instead.
     units: tuple[Units, ...] = field(default=(), metadata={"saved": False})
@@ -198,9 +202,9 @@ def _exact_squares(batches: tuple[Units, ...], directions: np.ndarray) -> np.nda
         along = units.along(directions)
         own = (along * along / (1 - units.leverage[..., None])).sum(axis=1)
         w = units.links(along)
-        total += units.copies @ (own**2 - np.einsum("gij,gij->gj", w, w) ** 2)
-        links.append(w if units.counts is None else w * np.sqrt(units.counts)[:, None, None])
-    w = np.ascontiguousarray(np.concatenate(links).transpose(2, 1, 0))
+        total += units.copies @ (own**2 - np.einsum("jig,jig->gj", w, w) ** 2)
+        links.append(w if units.counts is None else w * np.sqrt(units.counts))
+    w = links[0] if len(links) == 1 else np.concatenate(links, axis=2)
     turned = w.transpose(0, 2, 1)
     gram = w @ turned if w.shape[1] < w.shape[2] else turned @ w
     return total + np.einsum("jmn,jmn->j", gram, gram)
@@ -213,7 +217,7 @@ def _entry_covariance(batches: tuple[Units, ...], directions: np.ndarray) -> np.
     for units in batches:
         along, roots = units.along(directions), np.sqrt(units.copies)[:, None]
         own = along.transpose(0, 2, 1) @ (along / (1 - units.leverage[..., None]))
-        w = units.links(along)
+        w = np.ascontiguousarray(units.links(along).T)
         own, with_itself, flat = (
             each.reshape(len(w), -1) * roots for each in (own, w.transpose(0, 2, 1) @ w, w)
         )
@@ -222,9 +226,9 @@ def _entry_covariance(batches: tuple[Units, ...], directions: np.ndarray) -> np.
     s, t = np.triu_indices(k)
     by_pair = linked.reshape(width, k, width, k).transpose(1, 3, 0, 2).reshape(k, k, -1)
     symmetric = (by_pair[s, t] + by_pair[t, s]) / 2
-    diagonal, down_s, down_t = diagonal.reshape(k, k, k, k), s[:, None], t[:, None]
+    by_entry, down_s, down_t = diagonal.reshape(k, k, k, k), s[:, None], t[:, None]
     return (
-        diagonal[down_s, s, down_t, t]
-        + diagonal[down_s, t, down_t, s]
+        by_entry[down_s, s, down_t, t]
+        + by_entry[down_s, t, down_t, s]
         + 2 * symmetric @ symmetric.T
     )

@@ -8,7 +8,7 @@ import numpy as np
 
 from fitline.errors import FitlineError, FormulaError, quoted
 from fitline.estimators.estimate import Estimate
-from fitline.formula.hypotheses import parse_hypothesis
+from fitline.formula.hypotheses import parse_hypothesis, spellings_in
 from fitline.inference.covariance import CANCELLED, Covariance
 from fitline.numerics.tails import f_p
 from fitline.numerics.triangular import lengths
@@ -104,14 +104,6 @@ def test_of_effects(
     return joint_test(covariance, directions, estimate.solution.effects @ directions / sigma)
 
 
-def f_of(covariance: Covariance, directions: np.ndarray, distances: np.ndarray) -> float:
-    return joint_test(covariance, directions, distances).statistic
-
-
-def f_of_effects(estimate: Estimate, covariance: Covariance, directions: np.ndarray) -> float:
-    return test_of_effects(estimate, covariance, directions).statistic
-
-
 def restrictions(estimate: Estimate, hypotheses: Sequence[str]) -> np.ndarray:
     """Rows (c, d) for c·b + d = 0. The name of a term alone sets all its coefficients to 0."""
     if not hypotheses:
@@ -119,7 +111,11 @@ def restrictions(estimate: Estimate, hypotheses: Sequence[str]) -> np.ndarray:
     terms = {term.name: term for term in estimate.design.terms}
     rows = []
     for text in hypotheses:
-        term = terms.get(text.strip()) if isinstance(text, str) else None
+        term = (
+            terms.get(spellings_in(text, terms).get(text.strip(), ""))
+            if isinstance(text, str)
+            else None
+        )
         if term and len(own := np.flatnonzero(np.isin(estimate.solution.columns, term.span))):
             rows += list(np.eye(len(estimate.names), len(estimate.names) + 1)[own])
         else:

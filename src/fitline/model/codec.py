@@ -41,7 +41,7 @@ def decode(kind: Any, data: Any) -> Any:
         return decode(np.ndarray, data) if isinstance(data, dict) and "shape" in data else data
     if origin in (Union, UnionType):
         simple = [option for option in arguments if option is type(data)]
-        records = [o for o in arguments if is_dataclass(o) and isinstance(data, dict)]
+        records: Any = [o for o in arguments if is_dataclass(o) and isinstance(data, dict)]
         named = [option for option in records if data.keys() <= _hints(option).keys()]
         return decode((simple or named or arguments)[0], data)
     if origin is Literal:

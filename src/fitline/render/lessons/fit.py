@@ -6,6 +6,7 @@ import numpy as np
 
 from fitline.errors import counted
 from fitline.estimators.estimate import Sample
+from fitline.formula.logarithms import holds_logarithm
 from fitline.lessons.arithmetic import Working
 from fitline.lessons.factor import zeroed
 from fitline.render.lessons.page import Block, Equations, Section, Table, operand, shown, signed_sum
@@ -260,10 +261,12 @@ def measures(work: Working) -> Section:
         lines.append(
             ["MAPE", f"100% × Σ{w}|e/{_observed(work)}| / {n}", relative, f"{shown(stats.mape)}%"]
         )
+    logged = holds_logarithm(work.estimate.design.formula.response)
+    no_mape = "a percentage of a logarithm means nothing" if logged else "a response is zero"
     blocks += [
         Equations(lines),
         "MAE and RMSE are typical misses in the units of y; RMSE gives large misses more say. "
         "They are measured on the rows that chose the fit, so expect new rows to miss by more."
-        + ("" if defined else " MAPE is undefined, because a response is zero."),
+        + ("" if defined else f" MAPE is undefined, because {no_mape}."),
     ]
     return Section("How well it fits", blocks)
