@@ -8,7 +8,7 @@ from scipy import stats
 
 import fitline as fl
 from fitline.inference import group_jackknife, grouped
-from fitline.numerics import groups, tuning
+from fitline.numerics import groups
 
 
 def shops(n=400, seed=0):
@@ -241,10 +241,10 @@ def test_too_many_sums_take_more_passes_and_the_fewest_df(monkeypatch):
     assert at_origin["ci_low"][0] == pytest.approx(estimate - margin)
 
 
-@pytest.mark.parametrize("compiled", [False, True])
-def test_group_primitives(compiled, monkeypatch):
-    monkeypatch.setattr(tuning, "_loaded", compiled)
-    monkeypatch.setattr(groups, "CACHED_VALUES", 500)
+@pytest.mark.parametrize("most_scattered", [0, 100])
+def test_group_primitives(most_scattered, monkeypatch):
+    monkeypatch.setattr(groups, "MOST_SCATTERED", most_scattered)
+    monkeypatch.setattr(groups, "BATCH_VALUES", 500)
     rng = np.random.default_rng(0)
     columns, weights = rng.normal(size=(3, 1500)), rng.normal(size=(2, 1500))
     codes, recipes = rng.integers(1, 40, 1500), rng.normal(size=(41, 2, 3))

@@ -13,8 +13,7 @@ from fitline.design.levels import Grouping
 from fitline.design.reader import group_codes
 from fitline.design.stream import Rows, Stream
 from fitline.engine import Reducer
-from fitline.lazy import lazy
-from fitline.numerics.groups import group_combine, group_cross_products
+from fitline.numerics.groups import group_cross_products
 from fitline.numerics.matrix import Matrix
 from fitline.numerics.triangular import EPSILON
 
@@ -33,15 +32,14 @@ class GroupFactors:
     totals: np.ndarray  # the sum of squares of the shifted response
     sound: np.ndarray
 
-    @lazy
-    def _recipes(self) -> np.ndarray:
-        return self.inverse.transpose(2, 1, 0).copy()
-
     def whitened(self, rows: Rows) -> tuple[np.ndarray, np.ndarray]:
         """Each row's group, and its [z, e] with e scaled so that Σ e² = 1 in every group."""
         codes = group_codes(self.grouping, rows.kept)
         columns = _shifted(rows, codes, self.shift)[self.first :]
-        columns = group_combine(self._recipes, columns, codes)
+        for j in reversed(range(len(columns))):
+            columns[j] *= self.inverse[j, j].take(codes)
+            for i in range(j):
+                columns[j] += columns[i] * self.inverse[i, j].take(codes)
         return codes, columns if rows.root is None else columns * rows.root
 
 

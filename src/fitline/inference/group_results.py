@@ -1,11 +1,14 @@
 """The results of one fit per group, as arrays with one row for each group."""
 
 from dataclasses import dataclass, field
+from datetime import date
 from typing import Any
 
 import numpy as np
 
-from fitline.design.levels import Grouping
+from fitline.design.conditions import days
+from fitline.design.levels import Grouping, label_of
+from fitline.errors import FitlineError, did_you_mean
 from fitline.estimators.grouped import GroupFactors
 from fitline.inference.covariance import Uncertainty
 from fitline.inference.estimability import breaks
@@ -61,6 +64,22 @@ class GroupResults:
         members = (levels.labels for levels in self.grouping.members())
         return [":".join(map(_unambiguous, values)) for values in zip(*members, strict=True)]
 
+    def position(self, group: Any) -> int:
+        """Of the group with this label, or with this tuple of values."""
+        values = tuple(map(_label, group if isinstance(group, tuple) else [group]))
+        if values not in self._positions:
+            label = ":".join(values)
+            raise FitlineError(f"There is no group `{label}`.{did_you_mean(label, self.labels)}")
+        return self._positions[values]
+
+    @lazy
+    def _positions(self) -> dict[tuple[str, ...], int]:
+        members = (levels.labels for levels in self.grouping.members())
+        spellings = zip(self.labels, *members, strict=True)
+        return {
+            key: at for at, (label, *own) in enumerate(spellings) for key in ((label,), tuple(own))
+        }
+
     @property
     def uncertainty(self) -> Uncertainty:
         if self.adjusted_se is None:
@@ -95,6 +114,12 @@ class GroupResults:
         for place, own in enumerate(self.relations.values()):
             padded[: len(own), place] = own
         return np.array([order.get(label, -1) for label in self.labels]), padded
+
+
+def _label(value: Any) -> str:
+    if isinstance(value, date | np.datetime64):
+        return label_of(days(value), "date")
+    return label_of(value.item() if isinstance(value, np.generic) else value)
 
 
 def _unambiguous(value: str) -> str:

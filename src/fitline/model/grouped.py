@@ -2,37 +2,31 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
-from datetime import date
-from itertools import compress
 from typing import Any, Self
 
 import numpy as np
 import polars as pl
 
-from fitline.design.conditions import days
 from fitline.design.design import Design
-from fitline.design.levels import Levels, label_of
-from fitline.design.plan import wanted_columns
+from fitline.design.levels import Levels
 from fitline.design.reader import group_codes
 from fitline.design.screen import Kept
 from fitline.design.stream import Rows, Stream
 from fitline.diagnostics.findings import Checkup
 from fitline.engine import Reducer
 from fitline.engine.states import Range
-from fitline.errors import FitlineError, counted, did_you_mean, from_rows
-from fitline.estimators.dispatch import estimate_model
+from fitline.errors import FitlineError, counted, from_rows
 from fitline.estimators.estimate import Sample
 from fitline.inference.coefficients import NUMBERS, t_columns
 from fitline.inference.covariance import Uncertainty
 from fitline.inference.group_intervals import GroupReferences, mean_variances
 from fitline.inference.group_results import GroupResults
-from fitline.inference.grouped import only_groups
 from fitline.inference.intervals import known_groups, with_limits
 from fitline.inference.statistics import Misses, Stats, without_mape_of_logs
 from fitline.lazy import lazy
 from fitline.model.base import Model
-from fitline.model.fit import Fit, fit_of
-from fitline.model.one_group import GroupSource, PartialFit, group_filter
+from fitline.model.fit import Fit
+from fitline.model.one_group import fit_of_group
 from fitline.model.prediction import Predict
 from fitline.numerics.matrix import Vector
 from fitline.numerics.tails import t_criticals
@@ -84,37 +78,8 @@ class GroupedFit(Model):
         return iter(self.groups)
 
     def __getitem__(self, group: Any) -> Fit:
-        at, results, stream = self._position(group), self.results, self._stream
-        where = group_filter(results.grouping, at, self.request.options.where)
-        request = self.request.changed(by=None, where=where)
-        reader = only_groups(stream.reader, results.grouping, [at])
-        estimate = estimate_model(replace(stream, reader=reader), request)
-        labels = wanted_columns(self.formula, self.request.options).labels
-        whole, by = from_rows(self.source), self.request.options.by
-        source = GroupSource(whole.data, whole.engine, labels=tuple(set(labels) & set(by)))
-        fit = fit_of(request, estimate, source)
-        if not len(estimate.solution.dependencies):
-            return fit
-        lost = tuple(
-            compress(estimate.names, np.isnan(results.coef[at, estimate.solution.columns]))
-        )
-        return PartialFit(request, fit.estimate, fit.errors, confounded=lost, source=source)
-
-    def _position(self, group: Any) -> int:
-        """Of the group with this label, or with this tuple of values."""
-        values = tuple(map(_label, group if isinstance(group, tuple) else [group]))
-        if values not in self._positions:
-            label = ":".join(values)
-            raise FitlineError(f"There is no group `{label}`.{did_you_mean(label, self.groups)}")
-        return self._positions[values]
-
-    @lazy
-    def _positions(self) -> dict[tuple[str, ...], int]:
-        members = (levels.labels for levels in self.results.grouping.members())
-        spellings = zip(self.groups, *members, strict=True)
-        return {
-            key: at for at, (label, *own) in enumerate(spellings) for key in ((label,), tuple(own))
-        }
+        at = self.results.position(group)
+        return fit_of_group(self.results, at, self.request, self._stream, from_rows(self.source))
 
     @property
     def _stream(self) -> Stream:
@@ -307,12 +272,6 @@ def _predicted(
     """Each row's prediction by its own group, and its columns less that group's shift."""
     mean, shifted = results.predicted(codes, columns)
     return mean + design.offset(kept), shifted
-
-
-def _label(value: Any) -> str:
-    if isinstance(value, date | np.datetime64):
-        return label_of(days(value), "date")
-    return label_of(value.item() if isinstance(value, np.generic) else value)
 
 
 def _series(name: str, levels: Levels) -> pl.Series:

@@ -1,25 +1,49 @@
 """One group of a grouped fit, as a Fit of its own."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from itertools import compress
 from typing import Any
 
 import numpy as np
 import polars as pl
 
 from fitline.design.levels import Grouping
+from fitline.design.plan import wanted_columns
 from fitline.design.prepare import Source
 from fitline.design.screen import Kept
+from fitline.design.stream import Stream
 from fitline.errors import FitlineError, quoted
+from fitline.estimators.dispatch import estimate_model
 from fitline.estimators.estimate import Estimate
 from fitline.formula.tokens import quote
 from fitline.inference.estimability import breaks, confounded_note, relations
+from fitline.inference.group_results import GroupResults
+from fitline.inference.grouped import only_groups
 from fitline.inference.intervals import expected
 from fitline.inference.wald import FTest, restrictions
-from fitline.model.fit import Fit
+from fitline.model.fit import Fit, fit_of
 from fitline.model.prediction import Predict
 from fitline.numerics.matrix import Vector
+from fitline.request import Request
 from fitline.sources import Table
+
+
+def fit_of_group(
+    results: GroupResults, group: int, request: Request, stream: Stream, whole: Source
+) -> Fit:
+    """The group's own fit, under the levels and transforms that all the groups share."""
+    options = request.options
+    labels = set(wanted_columns(request.formula, options).labels) & set(options.by)
+    source = GroupSource(whole.data, whole.engine, labels=tuple(labels))
+    request = request.changed(by=None, where=_filter(results.grouping, group, options.where))
+    reader = only_groups(stream.reader, results.grouping, [group])
+    estimate = estimate_model(replace(stream, reader=reader), request)
+    fit = fit_of(request, estimate, source)
+    if not len(estimate.solution.dependencies):
+        return fit
+    lost = tuple(compress(estimate.names, np.isnan(results.coef[group, estimate.solution.columns])))
+    return PartialFit(request, fit.estimate, fit.errors, confounded=lost, source=source)
 
 
 @dataclass(frozen=True)
@@ -33,7 +57,7 @@ class GroupSource(Source):
         return super().open(wanted, reading, **roles)
 
 
-def group_filter(grouping: Grouping, group: int, where: str | None) -> str:
+def _filter(grouping: Grouping, group: int, where: str | None) -> str:
     """The row filter that picks one group, so that its remedies run on that group alone."""
     conditions = [f"({where})"] if where else []
     for name, levels in zip(grouping.names, grouping.members(), strict=True):

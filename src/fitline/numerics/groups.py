@@ -5,7 +5,8 @@ import numpy as np
 from fitline.numerics.matrix import Matrix, Vector
 from fitline.numerics.tuning import kernels_for
 
-CACHED_VALUES = 1 << 17  # in a scratch array that should stay in the processor's cache
+MOST_SCATTERED = 80  # sums for each row, beyond which it pays to sort the rows
+BATCH_VALUES = 1 << 19
 
 
 def look_up(table: np.ndarray, keys: np.ndarray, first: int) -> np.ndarray:
@@ -40,54 +41,40 @@ def group_cross_products(
 
 def group_combine(recipes: np.ndarray, columns: np.ndarray, codes: np.ndarray) -> np.ndarray:
     """recipes[g] @ a for each row a and its group g. Both `columns` and the result hold columns."""
-    out = np.empty((recipes.shape[1], len(codes)))
-    if kernels := kernels_for(len(codes), "group_kernels"):
-        kernels.group_combine(_plain(recipes), _plain(columns), _plain(codes, np.int64), out)
-        return out
-    step = max(1, CACHED_VALUES // recipes[0].size)
-    for start in range(0, len(codes), step):
-        rows = slice(start, start + step)
-        own = recipes.take(codes[rows], axis=0)
-        out[:, rows] = np.einsum("nij,nj->ni", own, columns[:, rows].T.copy()).T
+    out, scratch = np.zeros((recipes.shape[1], len(codes))), np.empty(len(codes))
+    if len(codes) < len(recipes):
+        return np.einsum("nij,jn->in", recipes[codes], columns, out=out)
+    by_entry = np.ascontiguousarray(recipes.transpose(1, 2, 0))
+    for i, j in np.argwhere(by_entry.any(axis=2)).tolist():  # half of a triangle is zero
+        out[i] += np.multiply(by_entry[i, j].take(codes), columns[j], out=scratch)
     return out
 
 
 def pairs_of(columns: np.ndarray) -> np.ndarray:
     """The product of each two columns, scaled so that the pairs of a and b multiply to (a·b)²."""
-    first, second = np.triu_indices(len(columns))
-    return columns[first] * columns[second] * _pair_scales(len(columns))[:, None]
+    scaled, width = np.sqrt(2) * columns, len(columns)
+    pairs = np.empty((width * (width + 1) // 2, *columns.shape[1:]))
+    for pair, s, t in zip(pairs, *np.triu_indices(width), strict=True):
+        np.multiply(columns[s], columns[t] if s == t else scaled[t], out=pair)
+    return pairs
 
 
 def group_pair_sums(
     weights: np.ndarray, columns: np.ndarray, codes: np.ndarray, groups: int
 ) -> np.ndarray:
     """Σ weight × `pairs_of` the columns over each group's rows: groups × weights × pairs."""
-    scales = _pair_scales(len(columns))
-    sums = np.zeros((groups, len(weights), len(scales)))
-    if kernels := kernels_for(len(codes), "group_kernels"):
-        inputs = _plain(weights), _plain(columns), _plain(codes, np.int64)
-        kernels.group_pair_sums(*inputs, np.empty(len(scales)), sums)
-    else:
-        first, second = np.triu_indices(len(columns))
-        # Groups with equally many rows make one batch of matrix products.
-        order = np.argsort(codes.astype(np.min_scalar_type(groups)), kind="stable")
-        sizes = np.bincount(codes, minlength=groups)
-        starts = sizes.cumsum() - sizes
-        for size in np.unique(sizes[sizes > 0]).tolist():
-            alike = np.flatnonzero(sizes == size)
-            step = max(1, CACHED_VALUES // (size * len(scales)))
-            for batch in np.split(alike, range(step, len(alike), step)):
-                rows = order[starts[batch, None] + np.arange(size)]
-                own = columns.take(rows, axis=1)
-                pairs = (own[first] * own[second]).transpose(1, 2, 0)
-                sums[batch] = weights.take(rows, axis=1).transpose(1, 0, 2) @ pairs
-    sums *= scales
+    count = len(columns) * (len(columns) + 1) // 2
+    if len(weights) * count <= MOST_SCATTERED:
+        pairs = Matrix(pairs_of(columns))
+        return np.stack([pairs.group_sums(codes, groups, root=own) for own in weights], axis=1)
+    # Groups with equally many rows make one batch of matrix products.
+    order = np.argsort(codes.astype(np.min_scalar_type(groups)), kind="stable")
+    sizes, sums = np.bincount(codes, minlength=groups), np.zeros((groups, len(weights), count))
+    starts = sizes.cumsum() - sizes
+    for size in np.unique(sizes[sizes > 0]).tolist():
+        alike, step = np.flatnonzero(sizes == size), max(1, BATCH_VALUES // (size * count))
+        for batch in np.split(alike, range(step, len(alike), step)):
+            rows = order[starts[batch, None] + np.arange(size)]
+            own = pairs_of(columns.take(rows, axis=1)).transpose(1, 2, 0)
+            sums[batch] = weights.take(rows, axis=1).transpose(1, 0, 2) @ own
     return sums
-
-
-def _pair_scales(width: int) -> np.ndarray:
-    return np.where(np.equal(*np.triu_indices(width)), 1, np.sqrt(2))
-
-
-def _plain(values: np.ndarray, kind: type = float) -> np.ndarray:
-    return np.require(values, kind, ["C", "W"])
