@@ -89,13 +89,16 @@ def test_means_stand_for_the_rows_of_a_large_panel(formula, weights, monkeypatch
     np.testing.assert_allclose(results(by_period), results(by_row), rtol=1e-8)
 
 
-def test_a_common_trend_is_judged_alike_with_effects_absorbed_or_written_out():
-    data = series(30, 5)
-    absorbed, written = (
-        results(fl.ols(formula, data, se="HAC", time="t"))
-        for formula in ("y ~ t | unit", "y ~ t + C(unit)")
-    )
-    np.testing.assert_allclose(absorbed[0], written[1], rtol=1e-8)
+@pytest.mark.parametrize("effects", ["unit", "unit + t", "t + unit"])
+def test_absorbed_units_cost_the_degrees_of_freedom_of_their_dummies(effects):
+    data = series(30, 5).with_columns(d=1.0 * ((pl.col("unit") < 2) & (pl.col("t") > 20)))
+    dummies = [data[name].to_dummies(drop_first=True) for name in effects.split(" + ")]
+    X = np.column_stack([columns(data, "d"), *dummies])
+    forms, annihilator = quadratic_forms(X, data["t"].to_numpy(), 3)
+    gram = forms[1] @ annihilator @ forms[1].T
+    df = gram.trace() ** 2 / (gram**2).sum()
+    fit = fl.ols(f"y ~ d | {effects}", data, se="HAC", time="t")
+    assert fit.table()["df"][0] == pytest.approx(df)
 
 
 @pytest.mark.parametrize("periods", [60, 1200])

@@ -19,20 +19,21 @@ from fitline.engine.reducers import add
 from fitline.engine.states import GroupSums
 from fitline.errors import quoted
 from fitline.estimators.estimate import FULL_LEVERAGE, Estimate, Residuals
-from fitline.inference.cosine_basis import cosine_moments, cosine_products, cosine_sums
+from fitline.inference.cosine_basis import TimedRows, cosine_moments, cosine_sums
 from fitline.inference.covariance import Covariance, coefficient_directions, undefined_terms
 from fitline.inference.robust import Forced, forced_rows
 from fitline.numerics.matrix import Matrix, times
 
-MOST_GATHERED = 200_000  # rows × coefficients; a larger panel is known by its periods' means
+MOST_GATHERED = 500_000  # rows × coefficients; a larger panel is known by its periods' means
 
-# The scores by period; then z, the constant column and the period of each row that is kept.
-Series = tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray, Forced]
+Series = tuple[np.ndarray, TimedRows, Forced]  # the scores by period come first
 
 
 def left_out_residuals(block: Residuals) -> np.ndarray:
     """e/(1 - h), and zero for a row that the fit is forced through."""
-    return block.e / np.where(block.leverage > FULL_LEVERAGE, np.inf, 1 - block.leverage)
+    room = 1 - block.leverage
+    room[block.leverage > FULL_LEVERAGE] = np.inf
+    return np.divide(block.e, room, out=room)
 
 
 def pooling_notes(forced: Forced) -> tuple[str, ...]:
@@ -48,12 +49,11 @@ def cosine_covariance(estimate: Estimate, periods: Grouping | None) -> Covarianc
     """`periods` is None if the rows are in time order, one to a period."""
     k = len(estimate.solution.coef)
     if periods is None or estimate.sample.rows * k <= MOST_GATHERED:
-        scores, z, constant, period, forced = _by_row(estimate, periods)
+        scores, rows, forced = _by_row(estimate, periods)
     else:
-        scores, z, constant, period, forced = _by_period(estimate, periods)
+        scores, rows, forced = _by_period(estimate, periods)
     sums, pooled = cosine_sums(scores), forced[0] if forced else None
-    products = cosine_products(z, constant, period, absorbed=estimate.absorbed is not None)
-    moments = cosine_moments(products, coefficient_directions(estimate), pooled, estimate.df_resid)
+    moments = cosine_moments(rows, coefficient_directions(estimate), pooled, estimate.df_resid)
     covariance = Covariance(
         "HAC",
         add(sums @ sums.T, pooled),
@@ -65,21 +65,19 @@ def cosine_covariance(estimate: Estimate, periods: Grouping | None) -> Covarianc
     return _without_single_periods(covariance, add(moments.expected, pooled), estimate)
 
 
-def _root(block: Residuals) -> np.ndarray:
-    return np.ones(block.size) if block.root is None else block.root
-
-
 def _by_row(estimate: Estimate, periods: Grouping | None) -> Series:
-    def step(block: Residuals) -> tuple[list[np.ndarray], list[np.ndarray]]:
-        rows = np.vstack([block.z, _root(block), left_out_residuals(block)])
-        return [rows], [] if periods is None else [group_codes(periods, block.rows.kept)]
+    groupings = [*([] if periods is None else [periods]), *estimate.effect_groupings]
 
-    (blocks, codes), forced = estimate.fold(Reducer(step), Reducer(forced_rows))
-    rows = np.hstack(blocks)
-    z, root, residuals = rows[:-2], rows[-2], rows[-1]
-    period = np.concatenate(codes) if codes else np.arange(len(root))
+    def step(block: Residuals) -> list[list[np.ndarray]]:
+        root = np.ones(block.size) if block.root is None else block.root
+        codes = (group_codes(grouping, block.rows.kept) for grouping in groupings)
+        return [[block.z, root, left_out_residuals(block), *codes]]
+
+    blocks, forced = estimate.fold(Reducer(step), Reducer(forced_rows))
+    z, root, residuals, *levels = map(np.hstack, zip(*blocks, strict=True))
+    period = np.arange(len(root)) if periods is None else levels.pop(0)
     scores = Matrix(z).group_sums(period, period.max() + 1, root=residuals).T
-    return scores, z, root, period, forced
+    return scores, TimedRows(z, root, period, levels), forced
 
 
 def _by_period(estimate: Estimate, periods: Grouping) -> Series:
@@ -96,7 +94,9 @@ def _by_period(estimate: Estimate, periods: Grouping) -> Series:
 
     (scores, sums, weights), forced = estimate.fold(Reducer(step), Reducer(forced_rows))
     root = np.sqrt(weights)
-    return scores.dense().T, sums.dense().T / root, root, np.arange(count), forced
+    constant = [np.zeros(count, int)] if estimate.absorbed else []  # which any effect spans
+    means = TimedRows(sums.dense().T / root, root, np.arange(count), constant)
+    return scores.dense().T, means, forced
 
 
 def _without_single_periods(
