@@ -211,6 +211,8 @@ def anderson_rubin(estimate: Estimate, options: Options, level: float) -> list[t
         )
     effects = [each.solution.effects[-count:] / estimate.sigma for each in regressions]
     scales = np.array([each.sigma / estimate.sigma for each in regressions])[:, None, None]
+    # A default's parts depend on the design alone. A named kind's are a repair at one β.
+    candidates = [each.parts if each.is_adjusted else (each,) for each in covariances]
     tests = [
         _acceptance(
             parts[1],
@@ -219,7 +221,7 @@ def anderson_rubin(estimate: Estimate, options: Options, level: float) -> list[t
             np.array([part.meat[-count:, -count:] for part in parts]) * scales**2,
             level,
         )
-        for parts in zip(*(covariance.parts for covariance in covariances), strict=True)
+        for parts in zip(*candidates, strict=True)
         if not parts[1].unseen(directions).any()
     ]
 
