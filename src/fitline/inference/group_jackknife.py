@@ -134,12 +134,13 @@ class GroupMoments:
         """Each shifted row's leverage |d|², a² and degrees of freedom, not yet capped."""
         d = group_combine(self.basis, shifted, codes)
         u = group_combine(self.root, d, codes)
-        length, mean = (np.maximum(np.einsum("ij,ij->j", v, v), 1e-300) for v in (d, u))
+        length, mean = np.einsum("ij,ij->j", d, d), np.maximum(np.einsum("ij,ij->j", u, u), 1e-300)
+        bias = mean / np.maximum(length, 1e-300)
         if self.squares is None:
-            return length, mean / length, self.fewest_df[codes]
+            return length, bias, self.fewest_df[codes]
         pairs = pairs_of(u / np.sqrt(mean))
         noise = np.einsum("ij,ij->j", pairs, group_combine(self.squares, pairs, codes))
-        return length, mean / length, 1 / np.maximum(noise, 1e-100)
+        return length, bias, 1 / np.maximum(noise, 1e-100)
 
 
 def _excess(factors: GroupFactors, rows: Rows) -> np.ndarray:
