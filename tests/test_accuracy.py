@@ -92,7 +92,7 @@ def test_the_five_houses():
     fit = fl.ols("price ~ size", HOUSES)
     stats, robust, classical = (
         fit.stats,
-        fit.table().row(1),
+        fit.with_se("HC3").table().row(1),
         fit.with_se("classical").table().row(1),
     )
     assert fit.coef == pytest.approx({"Intercept": 128, "size": 7.6}, rel=1e-15)
@@ -101,7 +101,7 @@ def test_the_five_houses():
         (4.8, 32, 5.656854, 1.778351), abs=5e-7
     )
     assert classical[2:] == pytest.approx(
-        (0.461880, 16.4545, 0.00048851, 6.130091, 9.069909), rel=2e-5
+        (0.461880, 16.4545, 0.00048851, 6.130091, 9.069909, 3), rel=2e-5
     )
     assert (round(robust[2], 3), round(robust[5], 2), round(robust[6], 2)) == (0.652, 5.53, 9.67)
 

@@ -107,7 +107,7 @@ def test_groups_of_several_columns_predict_and_save(tmp_path):
     assert loaded.predict(new).equals(fits.predict(new))
 
 
-def test_a_group_without_a_level_gives_nothing_that_rests_on_it():
+def test_a_group_without_a_level_gives_nothing_that_rests_on_it(tmp_path):
     data = {
         "site": [1] * 6 + [2] * 4 + [3] * 4,
         "arm": list("aabbccbbccaabb"),
@@ -125,6 +125,10 @@ def test_a_group_without_a_level_gives_nothing_that_rests_on_it():
             assert table["p"].null_count() == expected.count(None)
             assert predicted["prediction"].to_list() == pytest.approx(means[site])
             assert predicted["pi_low"].null_count() == means[site].count(None)
+    fits[2].report(tmp_path / "report.html")
+    fits[2].save(tmp_path / "model.json")
+    one = fl.load(tmp_path / "model.json")
+    assert one.table().equals(fits[2].table())
     one = fits[2].with_se("classical")
     assert one.coef == one.se == one.interpret() == {}
     assert [row["estimate"] for row in one.to_dict()["terms"]] == [None] * 3

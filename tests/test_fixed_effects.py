@@ -78,9 +78,9 @@ def test_the_default_leaves_out_one_unit_at_a_time():
 @pytest.mark.parametrize(
     ("effects", "clusters"),
     [
-        ("worker + firm", ("worker",)),
+        ("worker + firm", ("worker", "firm")),
         ("year + worker", ("worker",)),
-        ("firm + worker", ("firm", "worker")),
+        ("firm + worker", ("worker", "firm")),
         ("year", ()),
     ],
 )
@@ -90,7 +90,8 @@ def test_the_default_clusters_include_the_units_in_any_order(effects, clusters):
 
 def test_a_crossed_effect_has_a_level_for_each_pair():
     data = panel().with_columns(pair=pl.format("{}/{}", "firm", "year"))
-    assert_same_slopes(fl.ols("y ~ x | firm^year", data), fl.ols("y ~ x | pair", data))
+    fits = (fl.ols(f"y ~ x | {effect}", data, se="CR3") for effect in ("firm^year", "pair"))
+    assert_same_slopes(*fits)
 
 
 def chain(firms=150, seed=1):

@@ -6,7 +6,7 @@ import pytest
 import statsmodels.formula.api as smf
 
 import fitline as fl
-from fitline.inference import clusters
+from fitline.inference import leave_out
 
 
 def sample(n=120, seed=0):
@@ -68,7 +68,7 @@ def test_sampling_weights_have_no_scale_and_no_classical_errors():
 
 
 def test_cr3_is_the_jackknife_even_in_batches(monkeypatch):
-    monkeypatch.setattr(clusters, "BATCH_VALUES", 50)
+    monkeypatch.setattr(leave_out, "BATCH_VALUES", 50)
     fit = fl.ols("y ~ x + z", DATA, cluster="firm", weights="w")
     moves = [
         smf.wls(
@@ -103,27 +103,6 @@ def test_ties_in_time_give_driscoll_kraay_errors():
     fit = fl.ols("y ~ x", data, time="period", lags=3)
     np.testing.assert_allclose(fit.vcov, theirs.cov_params(), rtol=1e-10)
     assert "count as one period (30 in all)" in fit.notes[0]
-
-
-def test_default_newey_west_follows_its_definition():
-    data = DATA.sort("t")
-    X = np.column_stack([np.ones(120), data["x"]])
-    bread = np.linalg.inv(X.T @ X)
-    hat = X @ bread @ X.T
-    scores = X * ((data["y"] - hat @ data["y"]).to_numpy() / (1 - hat.diagonal()))[:, None]
-    A = np.linalg.lstsq(scores[:-1], scores[1:])[0]
-    filtered = (scores[1:] - scores[:-1] @ A) @ np.linalg.inv(np.eye(2) - A) @ bread
-    window = np.maximum(1 - np.abs(np.subtract.outer(range(119), range(119))) / 5, 0)
-    fit = fl.ols("y ~ x", data.with_columns(t=pl.col("t") ** 2), se="HAC", time="t", block_rows=3)
-    np.testing.assert_allclose(fit.vcov, filtered.T @ window @ filtered, rtol=1e-10)
-    assert fit.errors.chosen.df == 36
-    assert "gaps" in fit.notes[0]
-
-
-def test_default_newey_west_has_no_error_for_a_one_period_event():
-    fit = fl.ols("y ~ x + I(t == 50)", DATA, se="HAC", time="t")
-    assert np.isnan(list(fit.se.values())).tolist() == [False, False, True]
-    assert "leverage 1" in fit.notes[-1]
 
 
 def test_heavy_sampling_weights_are_not_outliers():
@@ -179,7 +158,7 @@ def test_the_wild_bootstrap_matches_refitting_every_draw():
 
 
 def test_hypotheses_are_written_in_term_names():
-    fit = fl.ols("y ~ x * g + I(z^2)", DATA)
+    fit = fl.ols("y ~ x * g + I(z^2)", DATA, se="HC3")
     theirs = smf.ols("y ~ x * g + I(z**2)", DATA.to_pandas()).fit().get_robustcov_results("HC3")
     test, expected = (
         fit.test("2 * (x + x:g[T.b]) = I( z^2 ) / 2 + 1"),
@@ -228,3 +207,8 @@ def test_standardised_coefficients(formula):
     fit = fl.ols(formula, DATA)
     expected = [fit.coef[name] * DATA[name].std() / DATA["y"].std() for name in ("x", "z")]
     assert fit.standardized()["estimate"].to_list() == pytest.approx(expected)
+
+
+def test_a_whole_interaction_is_named_in_either_order():
+    fit = fl.ols("y ~ x * g", DATA)
+    assert fit.test("g:x").p == fit.test("x:g[T.b] = 0", "x:g[T.c] = 0").p

@@ -193,3 +193,10 @@ def test_prediction_needs_no_instruments():
 def test_a_model_that_cannot_be_identified_is_refused(formula, message):
     with pytest.raises(fl.FitlineError, match=message):
         fl.ols(formula, market())
+
+
+def test_an_instrument_may_take_the_endogenous_column_out_of_a_total():
+    z, u, e = np.random.default_rng(0).normal(size=(3, 50))
+    data = {"z": z, "p": z + u, "total": 2 * z + u, "y": u + e}
+    built = fl.ols("y ~ 1 | p ~ I(total - p)", data)
+    assert built.coef == pytest.approx(fl.ols("y ~ 1 | p ~ z", data).coef)

@@ -51,7 +51,7 @@ def test_a_column_that_is_the_sum_of_two_others(base):
     assert se(fit) == near(0.3312904958, 0.03646319171, 0.05537667233)
     assert [fit.stats.r2, fit.stats.df_resid] == near(0.9920068544, 9)
     assert noted(fit, "`total`", "`x`", "`z`")
-    assert fit.table().row(3) == ("total", *[None] * 6)
+    assert fit.table().row(3) == ("total", *[None] * 7)
 
 
 @pytest.mark.parametrize("block_rows", [None, 1, 3, 5])
@@ -208,7 +208,7 @@ def test_zero_weights(base):
 
 def test_leverage_one_under_hc3(base):
     for data, row in [(base, 9), (base.reverse(), 4)]:
-        fit = fl.ols("y ~ x + solo", data)
+        fit = fl.ols("y ~ x + solo", data, se="HC3")
         assert coef(fit) + se(fit)[:2] == near(
             3.887917223, 1.051201602, 3.051268358, 1.061728784, 0.1788910977
         )

@@ -14,6 +14,7 @@ from fitline.model.base import Model
 from fitline.model.fit import Fit
 from fitline.model.fitting import fit_model
 from fitline.model.grouped import GroupedFit
+from fitline.model.one_group import PartialFit
 from fitline.render.comparison import Comparison
 from fitline.request import Request
 
@@ -170,5 +171,5 @@ def load(path: str | PathLike[str]) -> Any:
     from fitline.model.penalised import PenalisedFit
     from fitline.model.sparse import SparseFit
 
-    models: list[Any] = [Fit, GroupedFit, PenalisedFit, SparseFit]
+    models: list[Any] = [Fit, GroupedFit, PartialFit, PenalisedFit, SparseFit]
     return saving.load(path, {model.kind: model for model in models})

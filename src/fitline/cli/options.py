@@ -79,7 +79,7 @@ model_options = option_group(
     click.option(
         "--lags", type=_number_or_name, metavar="N", help="Newey-West lags: a number, auto or nw94."
     ),
-    _switch("prewhiten", "Prewhiten Newey-West errors. On unless --lags is given."),
+    _switch("prewhiten", "Prewhiten the scores of Newey-West errors."),
     _switch("adjust", "Scale Newey-West errors by n/(n-k)."),
     _switch("smallest-g", "Use the smallest cluster count throughout multi-way CR1."),
     click.option("--where", metavar="CONDITION", help='Use only these rows, as in "year >= 2020".'),

@@ -75,7 +75,7 @@ def check_shape(trial: Trial, untreated: Trial) -> Finding | None:
     )
 
 
-def _remedy(trial: Trial, untreated: Trial) -> tuple[str, str, list[int]]:
+def _remedy(trial: Trial, untreated: Trial) -> tuple[str, str | None, list[int]]:
     """The advice, what to run, and the rows that are to blame if they are few."""
     case, response = trial.case, trial.case.formula.response.text
     for function, other in transformed(untreated, (*LOGS, "sqrt")):
@@ -90,5 +90,7 @@ def _remedy(trial: Trial, untreated: Trial) -> tuple[str, str, list[int]]:
         rows = sorted(set(trial.rows.numbers[trial.informative[wild]].tolist()))
         advice = f"It comes from {named_rows(rows)}. {check_rows(rows)}"
         return advice, case.without_rows(rows), rows
+    if case.covariance.kind != "classical":
+        return "No simple transform of the response cures it.", None, []
     advice = "No simple transform of the response cures it, so rely on robust errors:"
-    return advice, case.with_robust_errors(), []
+    return advice, case.with_errors(), []

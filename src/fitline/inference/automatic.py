@@ -100,5 +100,5 @@ def _widened(chosen: Covariance, floors: list[Covariance]) -> Covariance:
     return replace(
         chosen,
         candidates=(*chosen.parts, *(replace(floor, only_widens=True) for floor in floors)),
-        description=f"{chosen.description}, or {rivals} where that is wider",
+        description=f"{chosen.description}, and no interval is narrower than {rivals}",
     )

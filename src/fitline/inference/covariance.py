@@ -50,7 +50,7 @@ class Covariance:
     cluster: tuple[str, ...] = ()
     moments: JackknifeMoments | Wishart | None = None  # None: the textbook's t and F
     candidates: tuple["Covariance", ...] = ()
-    only_widens: bool = False  # a candidate that counts only where it is defined and the widest
+    only_widens: bool = False  # a candidate that may widen an interval, but gives no error
     negligible: float = 1e-10  # the share of a direction that may lie in `blind`
 
     @property
@@ -102,7 +102,7 @@ class Covariance:
         errors = needed[0].error if len(needed) == 1 else np.max([u.error for u in needed], axis=0)
         widest = found[0] if len(found) == 1 else _widest(found)
         cancelled = errors**2 < CANCELLED
-        result = Uncertainty(np.maximum(errors, widest.adjusted), widest.adjusted, widest.df)
+        result = Uncertainty(errors, widest.adjusted, widest.df)
         if cancelled.any() and (borrow or (self.is_adjusted and not self.cluster)):
             return Uncertainty(*np.where(cancelled, np.array([[1], [1], [self.df]]), result))
         if (undefined := cancelled | np.isnan(errors)).any():

@@ -14,10 +14,11 @@ from fitline.estimators.estimate import Estimate, Residuals
 from fitline.inference.covariance import coefficient_directions
 from fitline.inference.crossing import DEFAULT_WORK, NAMED_WORK, cluster_solver
 from fitline.inference.leave_out import ClusterSolver
-from fitline.inference.reference import EVERY_ROW_UP_TO, SLIGHT_LEVERAGE, JackknifeMoments, Units
+from fitline.inference.reference import SLIGHT_LEVERAGE, JackknifeMoments, Units
 from fitline.numerics.matrix import Matrix, Vector, times
 
 FEW_CLUSTERS = 1000  # from this many, the default leaves out only the clusters of some leverage
+EVERY_CLUSTER_UP_TO = 50_000  # rows; beyond, only clusters of some leverage enter the adjustment
 POWERS = {"CR2": 0.5, "CR3": 1.0}  # of (I - H)⁻¹, by which a cluster's residuals are corrected
 MOST_HELD = 4_000_000  # values of the clusters' units, up to which tr B² is exact and not a bound
 
@@ -61,7 +62,9 @@ def one_way(
     n = estimate.sample.n
     work = NAMED_WORK if kind else DEFAULT_WORK
     solver = cluster_solver(estimate, way, nested, n * len(chosen) / count, work)
-    slight = {"CR2": 0.0, "CR3": 0.9, None: 0.0 if n <= EVERY_ROW_UP_TO else SLIGHT_LEVERAGE}[kind]
+    slight = {"CR2": 0.0, "CR3": 0.9, None: 0.0 if n <= EVERY_CLUSTER_UP_TO else SLIGHT_LEVERAGE}[
+        kind
+    ]
     corrected, blind = scores * np.sqrt(factor), np.zeros((k, k))
     tally = None if kind else _Tally(estimate)
     for batch in solver.left_out(chosen, POWERS[kind or "CR3"], slight):

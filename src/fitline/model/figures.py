@@ -95,7 +95,7 @@ def validation_chart(fit: PenalisedFit) -> Chart:
 
 def row_charts(fit: Any) -> dict[str, Chart]:
     if fit not in _gathered:
-        added = leading_terms(fit.estimate, fit.check().findings)
+        added = [t for t in leading_terms(fit.estimate, fit.check().findings) if t in fit.coef]
         alone = len(fit.estimate.names) - fit.design.intercept == 1 and not fit.estimate.absorbed
         # With one term there is nothing to take out, and its plot repeats the data's.
         repeats = sole_predictor(fit.design) and alone

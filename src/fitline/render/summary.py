@@ -89,6 +89,8 @@ def fit_lines(summary: Summary) -> list[list[tuple[str, str]]]:
     tests = [("classical", stats["df_resid"], stats["f"], stats["f_p"])]
     if errors and errors["kind"] != "classical":
         tests.append((errors["kind"], stats["robust_f_df"], stats["robust_f"], stats["robust_f_p"]))
+    if errors and errors["kind"].startswith("CR") and stats["robust_f"] is None:
+        tests = []  # where the clusters admit no test, the classical one would only mislead
     f_tests = [
         (f"{kind} F({stats['df_model']}, {degrees(df)})", f"{number(f, 4)} (p {p_value(p)})")
         for kind, df, f, p in tests

@@ -80,23 +80,26 @@ def _classical(work: Working) -> Section:
 
 
 def _tests(inference: Inference, term: int) -> list[list[str]]:
-    row, adjusted = inference.row(term), float(inference.uncertainty.adjusted[term])
-    estimate, error, df = shown(row["estimate"]), shown(row["std_error"]), degrees(row["df"])
-    p = "below 1e-300" if row["p"] < 1e-300 else number(row["p"])
+    row, textbook_df = inference.row(term), inference.covariance.df
+    estimate, error = shown(row["estimate"]), shown(row["std_error"])
+
+    def interval(name: str, df: float, size: float, written: str) -> list[str]:
+        critical = t_critical(LEVEL, df)
+        low, high = (shown(row["estimate"] + side * critical * size) for side in (-1, 1))
+        return [name, f"{estimate} ± {operand(critical)} × {written}", f"[{low}, {high}]"]
+
     steps, statistic = [["t", "estimate / error", f"{estimate} / {error}", shown(row["t"])]], "t"
+    adjusted = float(inference.uncertainty.adjusted[term])
     if inference.covariance.is_adjusted:
         bias = shown(row["std_error"] / adjusted)
-        steps.append(["a", "how much too large this error is under equal variance", bias])
+        steps.append(interval("textbook interval", textbook_df, row["std_error"], error))
+        steps.append(["a", "the factor by which this kind of error overstates", bias])
         error, statistic = f"{error} / {bias}", "a × t"
-    critical = operand(t_critical(LEVEL, row["df"]))
+    df, p = degrees(row["df"]), "below 1e-300" if row["p"] < 1e-300 else number(row["p"])
     return [
         *steps,
         ["p", f"both tails of {statistic} with {df} degree{'s' * (df != '1')} of freedom", p],
-        [
-            "95% interval",
-            f"{estimate} ± {critical} × {error}",
-            f"[{shown(row['ci_low'])}, {shown(row['ci_high'])}]",
-        ],
+        interval("95% interval", row["df"], adjusted, error),
     ]
 
 
@@ -119,6 +122,7 @@ def _robust(work: Working, robust: Inference) -> Section:
             "spread. A row of leverage h draws the fit towards itself, so HC3 uses e/(1 - h), the "
             "miss that a fit without that row would make.",
             _shares(work, error**2),
+            *covariance.notes,
         ]
         steps = [f"√{shown(error**2)}", shown(error)]
     else:
