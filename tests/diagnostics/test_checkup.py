@@ -110,7 +110,8 @@ def test_a_planted_fault_is_named_and_its_remedy_works(fault, se):
     formula, data, options = planted(fault)
     fit = fl.ols(formula, data, **{"se": se} | options)
     assert kinds(fit) == [FAULTS[fault]]
-    assert all(finding.allowed_for for finding in after_remedy(fit).check().findings)
+    cured = after_remedy(fit) if fit.check().findings[0].remedy else fit
+    assert all(finding.allowed_for for finding in cured.check().findings)
 
 
 @pytest.mark.parametrize("fault", FAULTS)

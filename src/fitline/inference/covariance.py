@@ -84,7 +84,8 @@ class Covariance:
         if self.moments is None:
             return Uncertainty(errors, errors, np.full(len(errors), float(self.df)))
         bias, df = self.moments.along(directions, of_coefficients)
-        return Uncertainty(errors, errors / np.sqrt(bias), df)
+        adjusted = errors / np.sqrt(bias)
+        return Uncertainty(np.maximum(errors, adjusted), adjusted, df)  # never shown too small
 
     def along(
         self, directions: np.ndarray, of_coefficients: bool = False, borrow: bool = False
