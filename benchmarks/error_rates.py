@@ -15,7 +15,7 @@ from scipy.signal import lfilter
 from timing import header, row
 
 import fitline as fl
-from fitline.inference import crossing
+from fitline.inference.covariances import crossing
 
 CLASSICAL, CR1 = {"se": "classical"}, {"se": "CR1"}
 PLAIN_HAC = {"se": "HAC", "prewhiten": False, "adjust": False}
@@ -26,7 +26,7 @@ class Design(NamedTuple):
     draw: Callable
     formula: str = "y ~ x"
     conventional: dict = CLASSICAL
-    options: dict = {}  # noqa: RUF012
+    options: dict = {}
     exact: bool = False  # whether the classical test is, so that powers can be compared
 
 

@@ -83,9 +83,9 @@ def test_each_form_of_the_extended_primitives_holds_29_digits(monkeypatch, compi
     products = matrix.extended_cross_products(shift, root)
     found = fractions(products.high) + fractions(products.low)
     assert np.abs((found / (A @ A.T) - 1).astype(float)).max() < 1e-29
-    recipes = Extended(np.array([[10.0, -1.0]])) / 3
-    expected = (fractions(recipes.high) + fractions(recipes.low)) @ A
-    np.testing.assert_array_equal(matrix.combine(recipes, shift, root), expected.astype(float))
+    combinations = Extended(np.array([[10.0, -1.0]])) / 3
+    expected = (fractions(combinations.high) + fractions(combinations.low)) @ A
+    np.testing.assert_array_equal(matrix.combine(combinations, shift, root), expected.astype(float))
 
 
 def test_the_five_houses():

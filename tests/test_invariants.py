@@ -11,7 +11,7 @@ import polars as pl
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from test_inference import sample
+from tables import sample
 from threadpoolctl import threadpool_info
 
 import fitline as fl
@@ -177,7 +177,7 @@ def test_each_form_of_the_primitives_matches_plain_arithmetic(
     )
     sets = [Indicators(codes, 5, root), Indicators(codes // 2, 3)] if sparse else []
     whole = np.column_stack([table, *(s.expanded().T for s in sets)])
-    shift, recipes = (
+    shift, combinations = (
         rng.normal(size=whole.shape[1]) * (np.arange(whole.shape[1]) < width),
         np.tril(rng.normal(size=(5, whole.shape[1]))),
     )
@@ -186,12 +186,14 @@ def test_each_form_of_the_primitives_matches_plain_arithmetic(
     assert look_up(np.array([7, 8, -1], np.int32), codes, 2).tolist() == [
         {2: 7, 3: 8}.get(code, -1) for code in codes
     ]
-    squares = ((recipes @ A.T) ** 2).sum(axis=0)
+    squares = ((combinations @ A.T) ** 2).sum(axis=0)
     np.testing.assert_allclose(
-        matrix.quadratic(recipes.T @ recipes, shift, root), squares, atol=1e-9
+        matrix.quadratic(combinations.T @ combinations, shift, root), squares, atol=1e-9
     )
     np.testing.assert_allclose(matrix.cross_products(shift, root), A.T @ A, atol=1e-9)
-    np.testing.assert_allclose(matrix.combine(recipes, shift, root), recipes @ A.T, atol=1e-11)
+    np.testing.assert_allclose(
+        matrix.combine(combinations, shift, root), combinations @ A.T, atol=1e-11
+    )
     np.testing.assert_allclose(
         matrix.group_sums(codes, 6, shift, root), np.eye(6)[codes].T @ A, atol=1e-10
     )

@@ -10,8 +10,8 @@ _collecting = gc.isenabled()
 gc.disable()
 try:
     from fitline.api import compare, elastic_net, gls, lasso, load, ols, ols_arrays, ols_by, ridge
-    from fitline.errors import DataError, FitlineError, FormulaError
-    from fitline.model.fit import Fit
+    from fitline.exceptions import DataError, FitlineError, FormulaError
+    from fitline.results.fit import Fit
 finally:
     if not gc.get_freeze_count():  # count them as old at once, in place of sweeping them twice
         gc.freeze()

@@ -5,21 +5,21 @@ from itertools import pairwise
 from os import PathLike, fspath
 from typing import TYPE_CHECKING, Any
 
-from fitline.design.prepare import Source
+from fitline.design.arrays import as_table
+from fitline.design.source import Source
 from fitline.engine import Engine
-from fitline.errors import FitlineError
-from fitline.model import saving
-from fitline.model.arrays import as_table
-from fitline.model.base import Model
-from fitline.model.fit import Fit
-from fitline.model.fitting import fit_model
-from fitline.model.grouped import GroupedFit
-from fitline.model.one_group import PartialFit
-from fitline.render.comparison import Comparison
+from fitline.exceptions import FitlineError
+from fitline.output.comparison import Comparison
 from fitline.request import Request
+from fitline.results.base import Result
+from fitline.results.fit import Fit
+from fitline.results.fitting import fit_model
+from fitline.results.grouped import GroupedFit
+from fitline.results.one_group import PartialFit
+from fitline.saving import files as saving
 
 if TYPE_CHECKING:
-    from fitline.model.penalised import PenalisedFit
+    from fitline.results.penalised import PenalisedFit
 
 Names = str | list[str] | tuple[str, ...] | None
 
@@ -80,7 +80,7 @@ def ols_arrays(X: Any, y: Any, *, intercept: bool = True, **options: Any) -> Fit
     `weights`, `cluster` and `time` are arrays here, with one value for each row.
     """
     if hasattr(X, "tocsr"):
-        from fitline.model.sparse import fit_sparse
+        from fitline.results.sparse import fit_sparse
 
         return fit_sparse(X, y, intercept, options)
     return fit("ols", *as_table(X, y, intercept, options))
@@ -135,12 +135,12 @@ def elastic_net(
     return fit("elastic_net", formula, data, penalty | options)
 
 
-def compare(*fits: Model, names: Sequence[str] | None = None, nested: bool = False) -> Comparison:
+def compare(*fits: Result, names: Sequence[str] | None = None, nested: bool = False) -> Comparison:
     """Models side by side. The result has to_text, to_markdown, to_html, to_latex and to_csv.
 
     `nested` adds the F test of each model against the one before it.
     """
-    if not fits or not all(isinstance(model, Model) for model in fits):
+    if not fits or not all(isinstance(model, Result) for model in fits):
         raise FitlineError("compare takes one or more fitted models, as separate arguments.")
     names = (
         [f"({position + 1})" for position in range(len(fits))]
@@ -168,8 +168,8 @@ def compare(*fits: Model, names: Sequence[str] | None = None, nested: bool = Fal
 
 def load(path: str | PathLike[str]) -> Any:
     """A model written by `fit.save`."""
-    from fitline.model.penalised import PenalisedFit
-    from fitline.model.sparse import SparseFit
+    from fitline.results.penalised import PenalisedFit
+    from fitline.results.sparse import SparseFit
 
     models: list[Any] = [Fit, GroupedFit, PartialFit, PenalisedFit, SparseFit]
     return saving.load(path, {model.kind: model for model in models})

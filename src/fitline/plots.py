@@ -8,12 +8,12 @@ from typing import Any
 
 from matplotlib.axes import Axes
 
-from fitline.errors import FitlineError
-from fitline.model import figures
-from fitline.model.base import Model
-from fitline.model.fit import Fit
-from fitline.model.penalised import PenalisedFit
-from fitline.render.figures.style import Chart
+from fitline.exceptions import FitlineError
+from fitline.output.plots.style import Chart
+from fitline.results import charts as figures
+from fitline.results.base import Result
+from fitline.results.fit import Fit
+from fitline.results.penalised import PenalisedFit
 
 
 def data(fit: Fit, ax: Axes | None = None) -> Axes:
@@ -58,7 +58,7 @@ def added_variable(fit: Fit, ax: Axes | None = None, *, term: str | None = None)
     return _draw(figures.added_variable_chart(_with_rows(fit), term), ax)
 
 
-def coefficients(fit: Model, ax: Axes | None = None) -> Axes:
+def coefficients(fit: Result, ax: Axes | None = None) -> Axes:
     """The coefficients, with their 95% intervals where the model has them."""
     return _draw(figures.coefficient_chart(_model(fit)), ax)
 
@@ -79,8 +79,8 @@ def _penalised(fit: Any) -> PenalisedFit:
     return fit
 
 
-def _model(fit: Any) -> Model:
-    if not isinstance(fit, Model):
+def _model(fit: Any) -> Result:
+    if not isinstance(fit, Result):
         raise FitlineError(f"A plot takes a fitted model first, not a {type(fit).__name__}.")
     return fit
 

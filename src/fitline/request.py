@@ -8,7 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from fitline.errors import FitlineError, did_you_mean, one_of
+from fitline.exceptions import FitlineError, one_of
+from fitline.wording import did_you_mean
 
 METHODS = ("ols", "gls", "ridge", "lasso", "elastic_net")
 ERROR_KINDS = ("classical", "HC0", "HC1", "HC2", "HC3", "HC4", "CR0", "CR1", "CR2", "CR3", "HAC")
@@ -67,6 +68,8 @@ class Options:
     folds: int = 10
     rule: str = "min"
     seed: int = 0
+    # The matrix that errors="matrix" stands for. It is given only to the estimator.
+    covariance: Any = field(default=None, compare=False, repr=False, metadata={"saved": False})
 
 
 DEFAULTS: dict[str, Any] = {option.name: option.default for option in fields(Options)}

@@ -14,13 +14,12 @@ from dataclasses import dataclass
 import polars as pl
 
 from fitline.api import ols
-from fitline.errors import FitlineError
-from fitline.lessons import built_in, estimators, noise
-from fitline.lessons.coverage import coverage as measure_coverage
-from fitline.lessons.world import Run, World
-from fitline.model.fit import Fit
-from fitline.render.lessons import simulations as words
-from fitline.render.lessons.page import Lesson
+from fitline.exceptions import FitlineError
+from fitline.lessons.page import Lesson
+from fitline.lessons.simulations import built_in, estimators, noise, words
+from fitline.lessons.simulations.coverage import coverage as measure_coverage
+from fitline.lessons.simulations.process import DataGeneratingProcess, MonteCarlo
+from fitline.results.fit import Fit
 
 __all__ = [
     "Simulation",
@@ -47,8 +46,10 @@ def gauss_markov(
     fit: Fit | None = None, *, term: str | None = None, reps: int | None = None, seed: int = 0
 ) -> Simulation:
     """Least squares against other linear unbiased estimators, under equal and unequal variance."""
-    world = World.of(_fitted(fit, built_in.even_line(20)).estimate)
-    found = estimators.gauss_markov(world, world.position(term), Run.of(reps, seed, world.z.size))
+    world = DataGeneratingProcess.of(_fitted(fit, built_in.even_line(20)).estimate)
+    found = estimators.gauss_markov(
+        world, world.position(term), MonteCarlo.of(reps, seed, world.z.size)
+    )
     title = "Gauss-Markov: least squares against its rivals"
     return Simulation(title, words.gauss_markov(world, found), (), found.table)
 
@@ -66,8 +67,8 @@ def coverage(
 
     `rho` is the correlation of successive errors under autocorrelation, with row order as time.
     """
-    world = World.of(_fitted(fit, built_in.even_line(100)).estimate)
-    run = Run.of(reps, seed, 4 * world.z.size)  # each sample serves four kinds of error
+    world = DataGeneratingProcess.of(_fitted(fit, built_in.even_line(100)).estimate)
+    run = MonteCarlo.of(reps, seed, 4 * world.z.size)  # each sample serves four kinds of error
     found = measure_coverage(world, world.position(term), level, rho, run)
     title = "Coverage: how often an interval holds the truth"
     return Simulation(title, words.coverage(world, found), (), found.table)
@@ -82,12 +83,14 @@ def omitted_variable(
     seed: int = 0,
 ) -> Simulation:
     """The bias in one slope when `omit` is left out: by default, the predictor that biases most."""
-    world = World.of(_fitted(fit, built_in.wages()).estimate)
+    world = DataGeneratingProcess.of(_fitted(fit, built_in.wages()).estimate)
     world.require_slopes(2, "Omitting a variable")
     omitted = None if omit is None else world.position(omit)
     followed = world.position(term)
     followed += term is None and followed == omitted
-    found = estimators.omitted_variable(world, followed, omitted, Run.of(reps, seed, world.z.size))
+    found = estimators.omitted_variable(
+        world, followed, omitted, MonteCarlo.of(reps, seed, world.z.size)
+    )
     title = "An omitted variable: the bias that residuals cannot show"
     return Simulation(title, words.omitted_variable(world, found), (), found.table)
 
@@ -105,10 +108,10 @@ def collinearity(
     `term` defaults to the predictor whose variance is most inflated. `alpha` is ridge's penalty on
     standardised columns, by default kσ²/|β|² for their k true slopes β, and at most n.
     """
-    world = World.of(_fitted(fit, built_in.twins()).estimate)
+    world = DataGeneratingProcess.of(_fitted(fit, built_in.twins()).estimate)
     world.require_slopes(2, "Collinearity")
     followed = None if term is None else world.position(term)
-    found = estimators.collinearity(world, followed, alpha, Run.of(reps, seed, world.z.size))
+    found = estimators.collinearity(world, followed, alpha, MonteCarlo.of(reps, seed, world.z.size))
     title = "Collinearity: unsteady weights, steady predictions"
     return Simulation(title, words.collinearity(world, found), (), found.table)
 
@@ -118,9 +121,9 @@ def noise_columns(
 ) -> Simulation:
     """R² and adjusted R² as columns of noise join the model: by default 10, and at most 50."""
     fit = _fitted(fit, built_in.even_line(20))
-    world = World.of(fit.estimate)
+    world = DataGeneratingProcess.of(fit.estimate)
     columns = noise.columns_to_add(world, columns)
-    run = Run.of(reps, seed, world.z.size + world.rows * columns)
+    run = MonteCarlo.of(reps, seed, world.z.size + world.rows * columns)
     found = noise.noise_columns(world, fit.stats.r2, fit.stats.adj_r2, columns, run)
     title = "Noise columns: R² only rises"
     return Simulation(title, words.noise_columns(world, found), (), found.table)

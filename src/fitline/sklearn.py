@@ -12,13 +12,13 @@ import numpy as np
 import polars as pl
 
 from fitline.api import fit
-from fitline.errors import DataError, FitlineError
+from fitline.design.arrays import as_table
+from fitline.estimators.penalised.direct import coefficients_of, require_finite
 from fitline.estimators.penalised.penalty import Penalty
-from fitline.model.arrays import as_table
-from fitline.model.direct import coefficients_of, require_finite
-from fitline.model.penalised import Unavailable
-from fitline.model.sparse import fit_sparse
+from fitline.exceptions import DataError, FitlineError
 from fitline.request import Request
+from fitline.results.penalised import Unavailable
+from fitline.results.sparse import fit_sparse
 
 try:
     from sklearn.base import BaseEstimator, MultiOutputMixin, RegressorMixin

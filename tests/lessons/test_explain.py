@@ -8,11 +8,11 @@ from hypothesis import strategies as st
 
 import fitline as fl
 from fitline import examples
-from fitline.lessons.arithmetic import work_out
-from fitline.lessons.geometry import MOST_HAT_ROWS, bowl, identities
-from fitline.lessons.penalty import balance
-from fitline.lessons.solvers import compare_solvers
-from fitline.render.lessons.page import shown
+from fitline.lessons.explain.arithmetic import work_out
+from fitline.lessons.explain.geometry import MOST_HAT_ROWS, bowl, identities
+from fitline.lessons.explain.penalty import balance
+from fitline.lessons.explain.solvers import compare_solvers
+from fitline.lessons.page import shown
 
 pytestmark = pytest.mark.filterwarnings("error")
 

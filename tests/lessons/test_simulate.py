@@ -4,9 +4,9 @@ from scipy.signal import lfilter
 
 import fitline as fl
 from fitline import simulate
-from fitline.lessons import coverage, estimators, noise
-from fitline.lessons import world as worlds
-from fitline.lessons.world import World
+from fitline.lessons.simulations import coverage, estimators, noise
+from fitline.lessons.simulations import process as worlds
+from fitline.lessons.simulations.process import DataGeneratingProcess
 
 pytestmark = pytest.mark.filterwarnings("error")
 
@@ -63,7 +63,7 @@ def test_gauss_markov_theory_is_the_textbook_s():
 
 @pytest.mark.parametrize("term", [1, 2, 3])
 def test_every_rival_is_unbiased_and_none_is_better(fit, term):
-    world = World.of(fit.estimate)
+    world = DataGeneratingProcess.of(fit.estimate)
     rivals = estimators.rivals(world, term)
     weighted = estimators.weighted_pull(world, term, world.spread(world.place(term)))
     for weights in [*rivals.values(), weighted]:
@@ -78,7 +78,7 @@ def test_the_omitted_variable_bias_is_the_gap_between_the_two_fits(fit):
 
 
 def test_batched_ridge_is_the_product_s(fit):
-    slopes = estimators.ridge_pulls(World.of(fit.estimate), 7.0) @ sample()["y"]
+    slopes = estimators.ridge_pulls(DataGeneratingProcess.of(fit.estimate), 7.0) @ sample()["y"]
     np.testing.assert_allclose(slopes, [*fl.ridge(FORMULA, sample(), alpha=7).coef.values()][1:])
 
 
@@ -93,7 +93,7 @@ def test_weights_jump_while_predictions_hold():
 @pytest.mark.parametrize(("n", "rho"), [(20, 0.5), (60, 0.5), (60, 1.1), (1200, 0.5), (1200, 1.01)])
 def test_batched_errors_are_the_product_s(n, rho):
     data = sample(n)
-    world = World.of(fl.ols(FORMULA, data).estimate)
+    world = DataGeneratingProcess.of(fl.ols(FORMULA, data).estimate)
     samples = lfilter([1], [1, -rho], np.random.default_rng(5).normal(size=(3, n)))
     kinds = [{"se": "classical"}, {"se": "HC3"}, {"lags": coverage.usual_lags(n)}, {"se": "HAC"}]
     expected = [
@@ -130,15 +130,15 @@ def test_noise_raises_r2_and_leaves_adjusted_r2(own, fit):
 
 def test_noise_columns_give_the_product_s_r2(fit):
     columns = np.random.default_rng(2).normal(size=(1, 2, 60))
-    left = noise.shares_left(World.of(fit.estimate), columns)[0, -1]
+    left = noise.shares_left(DataGeneratingProcess.of(fit.estimate), columns)[0, -1]
     wider = fl.ols(f"{FORMULA} + a + b", sample() | dict(zip("ab", columns[0], strict=True)))
     assert 1 - (1 - fit.stats.r2) * left == pytest.approx(wider.stats.r2)
 
 
 def test_data_made_from_the_same_seed_does_not_come_back_as_noise():
     data = {"x": np.arange(30), "y": np.random.default_rng(0).standard_normal(30)}
-    world = World.of(fl.ols("y ~ x", data).estimate)
-    assert noise.noise_columns(world, 0, 0, 1, worlds.Run.of(10, 0, 90)).r2.max() < 0.9
+    world = DataGeneratingProcess.of(fl.ols("y ~ x", data).estimate)
+    assert noise.noise_columns(world, 0, 0, 1, worlds.MonteCarlo.of(10, 0, 90)).r2.max() < 0.9
 
 
 @pytest.mark.parametrize("run", ALL)

@@ -62,7 +62,7 @@ def saved(tmp_path):
 @pytest.fixture
 def tiny_memory(monkeypatch):
     """Make a few rows behave as a table larger than memory does."""
-    monkeypatch.setattr("fitline.sources.text.CHUNK_BYTES", 300)
+    monkeypatch.setattr("fitline.sources.readers.text.CHUNK_BYTES", 300)
     monkeypatch.setattr("fitline.sources.store.MEMORY_BUDGET", 500)
     monkeypatch.setattr("fitline.sources.pieces.PART_BYTES", 1000)
     monkeypatch.setattr("fitline.sources.memory.SNAPSHOT_CELLS", 10)

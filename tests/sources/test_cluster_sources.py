@@ -4,7 +4,7 @@ import pandas as pd
 import polars as pl
 import pytest
 
-from fitline.errors import DataError
+from fitline.exceptions import DataError
 
 distributed = pytest.importorskip("distributed")
 dd = pytest.importorskip("dask.dataframe")

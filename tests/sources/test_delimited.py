@@ -11,7 +11,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from fitline.errors import DataError
+from fitline.exceptions import DataError
 
 CLEAN = "y,x,città\n1.5,10,Zürich\n2.25,,Köln\n-3,30,Zürich\n"
 EXPECTED = {"y": [1.5, 2.25, -3], "x": [10, None, 30], "città": ["Zürich", "Köln", "Zürich"]}
@@ -149,6 +149,6 @@ def test_chunk_size_never_changes_the_table(read, rows, size, separator, line_en
     writer.writerows([("n", "g", "x"), *rows])
     expected = dict(zip("ngx", map(list, zip(*rows, strict=True)), strict=True))
     for wanted in ("n g x", "g"):
-        with mock.patch("fitline.sources.text.CHUNK_BYTES", size):
+        with mock.patch("fitline.sources.readers.text.CHUNK_BYTES", size):
             table = read(io.BytesIO(buffer.getvalue().encode()), wanted, totals=False)
         assert table.columns == {name: expected[name] for name in wanted.split()}

@@ -8,7 +8,7 @@ import pyreadstat
 import pytest
 import xlsxwriter
 
-from fitline.errors import DataError
+from fitline.exceptions import DataError
 
 DATA = {"y": [1.234, None, 1e-12], "g": ["b", "None", "a"], "day": [date(1970, 1, 2)] * 3}
 EXPECTED = DATA | {"day": [1, 1, 1]}

@@ -8,7 +8,7 @@ from unittest import mock
 import polars as pl
 import pytest
 
-from fitline.errors import DataError
+from fitline.exceptions import DataError
 
 LONG = {"y": [row / 4 for row in range(300)], "g": ["a"] * 299 + ["late"]}
 
@@ -77,7 +77,7 @@ def test_a_streamed_file_that_changes_is_refused(read, tmp_path, tiny_memory, wr
 
 
 def test_a_giant_row_group_is_read_once(read, tmp_path, tiny_memory, monkeypatch):
-    monkeypatch.setattr("fitline.sources.columnar.LARGEST_GROUP", 100)
+    monkeypatch.setattr("fitline.sources.readers.columnar.LARGEST_GROUP", 100)
     pl.DataFrame(LONG).write_parquet(tmp_path / "a.parquet")
     table = read(tmp_path / "a.parquet")
     (tmp_path / "a.parquet").unlink()

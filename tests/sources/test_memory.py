@@ -10,7 +10,7 @@ import polars as pl
 import pyarrow as pa
 import pytest
 
-from fitline.errors import DataError
+from fitline.exceptions import DataError
 
 DATA = {
     "y": [1.5, None, 3.0],

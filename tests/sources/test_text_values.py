@@ -8,7 +8,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from fitline.errors import DataError, FitlineError
+from fitline.exceptions import DataError, FitlineError
 from fitline.sources import ReadOptions, open_table
 
 

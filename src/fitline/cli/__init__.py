@@ -16,7 +16,7 @@ from fitline.cli.fit import fit
 from fitline.cli.predict import predict
 from fitline.cli.progress import progress_bar
 from fitline.cli.simulate import simulate
-from fitline.errors import FitlineError
+from fitline.exceptions import FitlineError
 from fitline.text import printable
 
 REFUSED = 2

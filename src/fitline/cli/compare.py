@@ -9,7 +9,7 @@ import click
 
 from fitline import api
 from fitline.cli.options import fit_file, given, model_options
-from fitline.errors import FitlineError
+from fitline.exceptions import FitlineError
 
 FORMS = ("text", "markdown", "html", "latex", "csv")
 

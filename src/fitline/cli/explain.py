@@ -7,11 +7,11 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from fitline.cli.options import fit_file, given, model_options, require_distinct
-from fitline.errors import FitlineError
-from fitline.render.files import replacing
+from fitline.exceptions import FitlineError
+from fitline.output.files import replacing
 
 if TYPE_CHECKING:
-    from fitline.render.lessons.page import Lesson
+    from fitline.lessons.page import Lesson
 
 _PAGE = (
     '<!doctype html>\n<html lang="en"><meta charset="utf-8"><title>fitline</title>\n'
@@ -37,7 +37,7 @@ def show(make: Callable[[], "Lesson"], to: str, plot: str | None, inputs: list[s
         raise FitlineError(f"Cannot write {plot}: a picture's name must end in .png or .svg.")
     lesson = make()
     if plot:
-        from fitline.render.figures.style import image_bytes
+        from fitline.output.plots.style import image_bytes
 
         with replacing(plot) as file:
             file.write(image_bytes(lesson.plot(), kind))

@@ -5,6 +5,7 @@ from typing import Any
 
 import click
 
+from fitline.checkup.findings import KINDS
 from fitline.cli.options import fit_file, given, model_options, require_distinct
 from fitline.cli.sections import (
     HEADINGS,
@@ -14,10 +15,9 @@ from fitline.cli.sections import (
     section_options,
     section_text,
 )
-from fitline.diagnostics.findings import KINDS
-from fitline.errors import FitlineError, one_of
-from fitline.model.codec import strict
-from fitline.render.files import write_frames
+from fitline.exceptions import FitlineError, one_of
+from fitline.output.files import write_frames
+from fitline.saving.codec import strict
 
 FOUND = 1  # the exit status when --fail-on finds something
 

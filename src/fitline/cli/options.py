@@ -7,7 +7,7 @@ from typing import Any
 import click
 
 from fitline import api
-from fitline.errors import FitlineError
+from fitline.exceptions import FitlineError
 from fitline.request import ERROR_KINDS
 from fitline.sources.paths import paths_of
 

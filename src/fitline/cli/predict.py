@@ -9,9 +9,9 @@ from click.core import ParameterSource
 
 from fitline import api
 from fitline.cli.options import given, reading_options, require_distinct
-from fitline.errors import FitlineError
-from fitline.model.codec import strict
-from fitline.render.files import write_frames, write_text
+from fitline.exceptions import FitlineError
+from fitline.output.files import write_frames, write_text
+from fitline.saving.codec import strict
 
 
 @click.command()

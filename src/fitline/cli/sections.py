@@ -7,8 +7,8 @@ import click
 import polars as pl
 
 from fitline.cli.options import option_group
-from fitline.errors import FitlineError
-from fitline.render.tables import frame_rows
+from fitline.exceptions import FitlineError
+from fitline.output.tables import frame_rows
 from fitline.text import number, paragraph, table
 
 _SWITCHED = {

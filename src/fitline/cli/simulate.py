@@ -6,7 +6,7 @@ import click
 
 from fitline.cli.explain import lesson_options, show
 from fitline.cli.options import fit_file, given, option_group, reading_options
-from fitline.errors import FitlineError
+from fitline.exceptions import FitlineError
 
 
 @click.group()

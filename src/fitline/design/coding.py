@@ -10,12 +10,13 @@ import numpy as np
 
 from fitline.design.levels import Levels, label_of
 from fitline.design.transforms import basis_labels
-from fitline.errors import DataError, quoted
+from fitline.exceptions import DataError
 from fitline.formula.expressions import Expression
 from fitline.formula.functions import BASES
 from fitline.formula.terms import Term, term_name
 from fitline.numerics.extended import Extended
 from fitline.numerics.matrix import Indicators, times
+from fitline.wording import quoted
 
 FEWEST_INDICATORS = 5  # narrower factors are quicker written out
 

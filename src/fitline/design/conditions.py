@@ -6,10 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from fitline.errors import FormulaError, did_you_mean
+from fitline.exceptions import FormulaError
 from fitline.formula.expressions import COMPARISONS, Expression
 from fitline.numerics.extended import rounded
 from fitline.sources.table import Coded, Field
+from fitline.wording import did_you_mean
 
 _ORDERINGS = (operator.eq, operator.ne, operator.lt, operator.le, operator.gt, operator.ge)
 _COMPARE = dict(zip(COMPARISONS, _ORDERINGS, strict=True))

@@ -8,14 +8,15 @@ import numpy as np
 from fitline.design.coding import CodedTerm, code_terms
 from fitline.design.levels import Levels, label_of
 from fitline.design.scope import Scope
-from fitline.design.screen import Kept, not_finite
-from fitline.errors import DataError, did_you_mean, listed, quoted
+from fitline.design.screen import UsableRows, not_finite
+from fitline.exceptions import DataError
 from fitline.formula.expressions import Expression
 from fitline.formula.terms import Formula, parse_formula
 from fitline.lazy import lazy
 from fitline.numerics.extended import extended, rounded
 from fitline.numerics.matrix import Matrix
 from fitline.sources.table import Coded
+from fitline.wording import did_you_mean, listed, quoted
 
 INTERCEPT = "Intercept"
 _ONES = np.ones(1 << 16)
@@ -92,7 +93,7 @@ class Design:
         return [INTERCEPT, *terms, self.formula.response.text]
 
     def rows(
-        self, kept: Kept, exact: bool = False, checked: bool = True
+        self, kept: UsableRows, exact: bool = False, checked: bool = True
     ) -> tuple[Matrix, np.ndarray]:
         """The whole matrix, and the response as observed."""
         values = self._values(self.formula.variables, kept, exact, checked)
@@ -104,18 +105,18 @@ class Design:
         pieces = [piece for term in self.terms + self.instruments for piece in term.pieces(values)]
         return Matrix([ones(kept.size), *pieces, target]), rounded(response)
 
-    def predictors(self, kept: Kept) -> Matrix:
+    def predictors(self, kept: UsableRows) -> Matrix:
         """The first `model_width` columns, for rows that need have no response."""
         values = self._values(self.formula.predictors, kept, exact=False, checked=False)
         return Matrix(
             [ones(kept.size), *(piece for term in self.terms for piece in term.pieces(values))]
         )
 
-    def offset(self, kept: Kept) -> Any:
+    def offset(self, kept: UsableRows) -> Any:
         return sum(self.scope.values(offset, kept) for offset in self.formula.offsets)
 
     def _values(
-        self, variables: list[Expression], kept: Kept, exact: bool, checked: bool
+        self, variables: list[Expression], kept: UsableRows, exact: bool, checked: bool
     ) -> dict[str, Any]:
         found = {}
         for variable in variables:
@@ -130,7 +131,7 @@ class Design:
         return found
 
 
-def encode_known(levels: Levels, column: Any, name: str, kept: Kept) -> np.ndarray:
+def encode_known(levels: Levels, column: Any, name: str, kept: UsableRows) -> np.ndarray:
     """Level positions, refusing a value that is not a level."""
     codes = levels.encode(column)
     if len(codes) and codes.min() < 0:
@@ -150,7 +151,7 @@ def _label_at(column: Any, at: int, kind: str = "number") -> str:
     return label_of(column[at].item(), kind)
 
 
-def _not_finite_error(variable: Expression, values: Any, at: int, kept: Kept) -> DataError:
+def _not_finite_error(variable: Expression, values: Any, at: int, kept: UsableRows) -> DataError:
     value = np.nan if isinstance(values, list) else rounded(values)[at]
     inputs = [
         f"`{name}` is {_label_at(kept.columns[name], at)}"

@@ -13,7 +13,7 @@ from fitline.design.design import Design
 from fitline.design.scope import Scope
 from fitline.design.screen import Screen
 from fitline.design.transforms import learns
-from fitline.errors import DataError, FormulaError
+from fitline.exceptions import DataError, FormulaError
 from fitline.formula.expressions import Expression, column, parse_expression
 from fitline.formula.functions import BASES
 from fitline.formula.terms import Formula, parse_formula

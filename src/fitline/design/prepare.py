@@ -1,7 +1,7 @@
 """Opens the data for a request, and learns the levels and transforms that its formula needs."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -12,42 +12,25 @@ from fitline.design.design import INTERCEPT, Design
 from fitline.design.levels import Levels, Seen, label_of
 from fitline.design.plan import columns_of, make_plan, wanted_columns, weights_expression
 from fitline.design.reader import Reader, require_columns
-from fitline.design.screen import Kept
+from fitline.design.screen import UsableRows
+from fitline.design.source import Source
 from fitline.design.stream import Stream
 from fitline.design.transforms import learn_transform
-from fitline.engine import Engine, Reducer
-from fitline.errors import DataError, FormulaError, counted, quoted
+from fitline.engine import Reducer
+from fitline.exceptions import DataError, FormulaError
 from fitline.formula.expressions import Expression
 from fitline.formula.tokens import checked_text
-from fitline.numerics import tuning
+from fitline.notes import Note, Topic
 from fitline.request import Request
-from fitline.sources import ReadOptions, Table, open_table
+from fitline.sources import Table
+from fitline.wording import counted, quoted
 
 MAX_COLUMNS = 5_000  # the cross-products of this many take 200 MB, and several are held at once
 
 
-@dataclass(frozen=True)
-class Source:
-    """The user's data, and how to run over it."""
-
-    data: Any = field(repr=False)
-    engine: Engine
-    covariance: Any = field(default=None, repr=False)  # of the errors, for GLS
-
-    def open(self, wanted: Sequence[str], reading: dict[str, Any], **roles: Any) -> Table:
-        """`roles` are open_table's `everything`, `labels`, `texts` and `conventions`."""
-        options = ReadOptions(**reading) if reading else _DEFAULT_READING
-        table = open_table(self.data, wanted, options=options, client=self.engine.client, **roles)
-        tuning.expect(table.n_rows * len(table.fields))
-        return table
-
-
-_DEFAULT_READING = ReadOptions()
-
-
 def prepare(
     request: Request, source: Source, max_columns: int = MAX_COLUMNS
-) -> tuple[Stream, list[str]]:
+) -> tuple[Stream, list[Note]]:
     """The model's rows, and notes on how they were read."""
     options, text = request.options, checked_text(request.formula)
     wanted = wanted_columns(text, options)
@@ -94,7 +77,7 @@ def prepare(
             notes.append(
                 f"`{name}` has only one level, `{levels.labels[0]}`, so it has nothing to compare."
             )
-    return Stream(reader, design), notes
+    return Stream(reader, design), [Note(Topic.READING, text) for text in notes]
 
 
 def _with_transforms(reader: Reader, calls: Sequence[Expression]) -> Reader:
@@ -113,13 +96,13 @@ def _summer(reader: Reader, argument: Expression) -> Callable[[Any], Any]:
     screen = reader.screen
 
     def total(step: Callable[[np.ndarray, np.ndarray], Any]) -> Any:
-        def on_block(kept: Kept) -> Any:
+        def on_block(kept: UsableRows) -> Any:
             values = np.asarray(screen.scope.values(argument, kept), float)
             counts = screen.weights_of(kept) if screen.whole_weights else None
             finite = np.isfinite(values)
             return step(values[finite], np.ones(finite.sum()) if counts is None else counts[finite])
 
-        return reader.some(*reader.census(Reducer(on_block)))
+        return reader.require_rows(*reader.fold_with_dropped(Reducer(on_block)))
 
     return total
 
@@ -130,7 +113,9 @@ def _learn_levels(reader: Reader, factors: Sequence[Expression]) -> dict[str, Le
     scope = reader.screen.scope
     step = Reducer(lambda kept: tuple(Seen(scope.values(factor, kept)) for factor in factors))
     found = {}
-    for factor, seen in zip(factors, reader.some(*reader.census(step)), strict=True):
+    for factor, seen in zip(
+        factors, reader.require_rows(*reader.fold_with_dropped(step)), strict=True
+    ):
         bare = factor.operands[0] if factor.operator == "C" else factor
         order = reader.table.fields[bare.value].order if bare.operator == "column" else None
         levels = seen.levels(scope.kind_of(factor), order)

@@ -8,11 +8,12 @@ from typing import Any
 import numpy as np
 
 from fitline.design.levels import Grouping, Levels, Seen
-from fitline.design.screen import ROW_NUMBERS, Dropped, Kept, Screen, missing_in
+from fitline.design.screen import ROW_NUMBERS, Dropped, Screen, UsableRows, missing_in
 from fitline.engine import Engine, Reducer, add
-from fitline.errors import DataError, FormulaError, did_you_mean, quoted
+from fitline.exceptions import DataError, FormulaError
 from fitline.formula.tokens import Tokens, pointing, quote
 from fitline.sources.table import Block, Coded, Column, Table
+from fitline.wording import did_you_mean, quoted
 
 
 @dataclass(frozen=True)
@@ -21,19 +22,19 @@ class Reader:
     engine: Engine
     screen: Screen
     reopen: Callable[[Sequence[str]], Table]  # the same rows with more columns
-    filters: tuple[Callable[[Kept], Kept], ...] = ()  # applied after the screen
+    filters: tuple[Callable[[UsableRows], UsableRows], ...] = ()  # applied after the screen
     dropped_before: Dropped | None = None  # rows that the table itself no longer holds
 
     @property
-    def keep(self) -> Callable[[Block], Kept]:
+    def keep(self) -> Callable[[Block], UsableRows]:
         """Block to kept rows, as a function that does not hold the table."""
         return partial(_keep, self.screen, self.filters)
 
     def fold(self, reducer: Reducer, width: int = 0) -> Any:
         """The reducer's state over the kept rows; None if there are none."""
-        return self.census(reducer, width)[0]
+        return self.fold_with_dropped(reducer, width)[0]
 
-    def census(self, reducer: Reducer, width: int = 0) -> tuple[Any, Any]:
+    def fold_with_dropped(self, reducer: Reducer, width: int = 0) -> tuple[Any, Any]:
         """The reducer's state, and the rows that were dropped."""
         keep = self.keep
 
@@ -50,7 +51,7 @@ class Reader:
         )
         return state, add(self.dropped_before, dropped)
 
-    def map(self, step: Callable[[Kept], Any], width: int) -> Iterator[Any]:
+    def map(self, step: Callable[[UsableRows], Any], width: int) -> Iterator[Any]:
         """The result for each block that has rows."""
         keep = self.keep
         results = self.engine.map(
@@ -70,8 +71,10 @@ class Reader:
 
     def levels(self, names: Sequence[str]) -> list[Levels]:
         """The levels of each column, which must have a value in every kept row."""
-        seen = self.some(
-            *self.census(Reducer(lambda kept: tuple(Seen(complete(kept, name)) for name in names)))
+        seen = self.require_rows(
+            *self.fold_with_dropped(
+                Reducer(lambda kept: tuple(Seen(complete(kept, name)) for name in names))
+            )
         )
         fields = [self.table.fields[name] for name in names]
         return [
@@ -87,14 +90,14 @@ class Reader:
             pairs += (self.fold(Reducer(partial(_seen_pairs, unpaired))).levels("number"),)
         return Grouping(tuple(names), tuple(levels), pairs)
 
-    def filtered(self, further: Callable[[Kept], Kept]) -> "Reader":
+    def filtered(self, further: Callable[[UsableRows], UsableRows]) -> "Reader":
         return replace(self, filters=(*self.filters, further))
 
     def gathered(self, order: Grouping | None = None) -> "Reader":
         """The kept rows as one block in memory, sorted by their groups if an order is given."""
         step = Reducer(lambda kept: [{**kept.columns, ROW_NUMBERS: kept.numbers}])
-        blocks, dropped = self.census(step)
-        blocks = self.some(blocks, dropped)
+        blocks, dropped = self.fold_with_dropped(step)
+        blocks = self.require_rows(blocks, dropped)
         columns = {key: _joined([block[key] for block in blocks]) for key in blocks[0]}
         if order is not None:
             rows = np.argsort(order.encode(columns), kind="stable")
@@ -112,27 +115,29 @@ class Reader:
             dropped_before=add(self.dropped_before, dropped),
         )
 
-    def some(self, state: Any, dropped: Dropped) -> Any:
+    def require_rows(self, state: Any, dropped: Dropped) -> Any:
         """The state from a census, which must have found some rows."""
         if state is None:
             where = self.screen.where
-            reasons = " ".join(dropped.notes(where.text if where else None))
+            reasons = " ".join(note.text for note in dropped.notes(where.text if where else None))
             raise DataError(f"No rows of {self.table.name} are left to fit. {reasons}")
         return state
 
 
-def _keep(screen: Screen, filters: Sequence[Callable[[Kept], Kept]], block: Block) -> Kept:
+def _keep(
+    screen: Screen, filters: Sequence[Callable[[UsableRows], UsableRows]], block: Block
+) -> UsableRows:
     kept = screen.apply(block)
     for further in filters:
         kept = further(kept)
     return kept
 
 
-def _seen_pairs(unpaired: Grouping, kept: Kept) -> Seen:
+def _seen_pairs(unpaired: Grouping, kept: UsableRows) -> Seen:
     return Seen(unpaired.encode(kept.columns))
 
 
-def complete(kept: Kept, name: str) -> Column:
+def complete(kept: UsableRows, name: str) -> Column:
     """A column that was not screened when fitting, refused if it would change the rows."""
     if (gaps := missing_in(kept.columns[name])) is not None:
         raise DataError(
@@ -142,7 +147,7 @@ def complete(kept: Kept, name: str) -> Column:
     return kept.columns[name]
 
 
-def group_codes(grouping: Grouping, kept: Kept) -> np.ndarray:
+def group_codes(grouping: Grouping, kept: UsableRows) -> np.ndarray:
     """The group of each row, in a pass after the one that learned the groups."""
     if grouping not in kept.codes:
         kept.codes[grouping] = codes = grouping.encode(kept.columns)

@@ -9,7 +9,7 @@ import numpy as np
 
 from fitline.design import conditions
 from fitline.design.transforms import apply_transform
-from fitline.errors import FormulaError
+from fitline.exceptions import FormulaError
 from fitline.formula.expressions import COMPARISONS, Expression
 from fitline.formula.functions import BASES, ELEMENTWISE
 from fitline.numerics.extended import extended, rounded

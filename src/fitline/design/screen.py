@@ -9,11 +9,13 @@ import numpy as np
 from fitline.design.levels import Grouping
 from fitline.design.scope import Scope
 from fitline.engine.states import RowSet
-from fitline.errors import DataError, counted, listed
+from fitline.exceptions import DataError
 from fitline.formula.expressions import Expression
 from fitline.lazy import lazy
+from fitline.notes import Note, Topic
 from fitline.numerics.extended import rounded
 from fitline.sources.table import Block, Coded, Column
+from fitline.wording import counted, listed
 
 ROW_NUMBERS = "\0row"  # the column in which reordered rows carry their original numbers
 
@@ -31,7 +33,7 @@ class Dropped(NamedTuple):
             if reason not in ("filtered", "other group")
         )
 
-    def notes(self, where: str | None) -> list[str]:
+    def notes(self, where: str | None) -> list[Note]:
         gaps = listed(f"`{name}` ({count:,})" for name, count in self.missing.items())
         causes = {
             "missing": f"for missing values in {gaps}",
@@ -49,7 +51,7 @@ class Dropped(NamedTuple):
             notes.insert(
                 0, f"The filter `{where}` left out {counted(self.rows['filtered'].count, 'row')}."
             )
-        return notes
+        return [Note(Topic.DROPPED_ROWS, text) for text in notes]
 
 
 def name_rows(rows: RowSet) -> str:
@@ -57,7 +59,7 @@ def name_rows(rows: RowSet) -> str:
 
 
 @dataclass(frozen=True)
-class Kept:
+class UsableRows:
     """The rows of a block that are still in use."""
 
     block: Block
@@ -66,8 +68,8 @@ class Kept:
     dropped: Dropped
 
     @staticmethod
-    def all_of(block: Block) -> "Kept":
-        return Kept(block, block.columns, None, Dropped({}, {}))
+    def all_of(block: Block) -> "UsableRows":
+        return UsableRows(block, block.columns, None, Dropped({}, {}))
 
     @property
     def size(self) -> int:
@@ -102,13 +104,13 @@ class Kept:
 
     def without(
         self, unwanted: np.ndarray, reason: str, missing: dict[str, int] | None = None
-    ) -> "Kept":
+    ) -> "UsableRows":
         if not unwanted.any():
             return self
         keep, gone = np.flatnonzero(~unwanted), np.flatnonzero(unwanted)
         chosen = ~unwanted if 50 * len(gone) < len(keep) else keep  # a mask copies long runs faster
         rows = self.dropped.rows | {reason: RowSet.of(self._numbers_at(gone))}
-        return Kept(
+        return UsableRows(
             self.block,
             {name: column[chosen] for name, column in self.columns.items()},
             keep if self.index is None else self.index[keep],
@@ -136,8 +138,8 @@ class Screen:
     whole_weights: bool = False
     finite: tuple[Expression, ...] = ()  # variables whose infinite values drop the row
 
-    def apply(self, block: Block) -> Kept:
-        kept = Kept.all_of(block)
+    def apply(self, block: Block) -> UsableRows:
+        kept = UsableRows.all_of(block)
         if self.where:
             kept = kept.without(self.scope.values(self.where, kept) != 1, "filtered")
         gaps = {
@@ -155,10 +157,10 @@ class Screen:
             kept = kept.without(np.any(bad, axis=0), "infinite")
         return kept
 
-    def weights_of(self, kept: Kept) -> np.ndarray | None:
+    def weights_of(self, kept: UsableRows) -> np.ndarray | None:
         return np.asarray(self.scope.values(self.weights, kept), float) if self.weights else None
 
-    def _checked_weights(self, weights: Expression, kept: Kept) -> np.ndarray:
+    def _checked_weights(self, weights: Expression, kept: UsableRows) -> np.ndarray:
         values = np.asarray(self.scope.values(weights, kept), float)
         valid = (values >= 0) & (values < np.inf)
         if self.whole_weights:

@@ -9,10 +9,10 @@ import numpy as np
 
 from fitline.design.design import Design
 from fitline.design.reader import Reader
-from fitline.design.screen import Dropped, Kept, Screen
+from fitline.design.screen import Dropped, Screen, UsableRows
 from fitline.engine import Reducer, add
 from fitline.lazy import lazy
-from fitline.numerics.matrix import Matrix, Vector
+from fitline.numerics.matrix import Matrix, OptionalArray
 from fitline.sources.table import Block
 
 PREVIEW_ROWS = 1024
@@ -22,16 +22,17 @@ PREVIEW_ROWS = 1024
 class Rows:
     """One block as numbers. An estimator may transform `matrix` and `weights` on the way."""
 
-    kept: Kept
+    kept: UsableRows
     designed: Matrix  # as the formula gave it
     matrix: Matrix
     response: np.ndarray  # as observed
-    weights: Vector
+    weights: OptionalArray
     mixed: bool = False  # whether each row of `matrix` draws on other rows' errors
-    absorbed_leverage: Vector = None
+    absorbed_leverage: OptionalArray = None
+    fitted: OptionalArray = None  # the means, if the last column is a working response
 
     @lazy
-    def root(self) -> Vector:
+    def root(self) -> OptionalArray:
         return None if self.weights is None else np.sqrt(self.weights)
 
 
@@ -64,15 +65,15 @@ class Stream:
         return replace(self, reader=reader, checked=False)
 
     def fold(self, reducer: Reducer) -> Any:
-        return self.census(reducer)[0]
+        return self.fold_with_dropped(reducer)[0]
 
-    def census(self, reducer: Reducer) -> tuple[Any, Dropped]:
+    def fold_with_dropped(self, reducer: Reducer) -> tuple[Any, Dropped]:
         """The reducer's state (None without rows), and the rows that were dropped."""
         if (rows := self.only_block) is not None:
             self.reader.table.confirm()
             with np.errstate(all="ignore"):
                 return reducer.step(rows), add(self.reader.dropped_before, rows.kept.dropped)
-        return self.reader.census(
+        return self.reader.fold_with_dropped(
             Reducer(self._after_building(reducer.step), reducer.merge), self.design.width
         )
 
@@ -82,12 +83,14 @@ class Stream:
     def preview(self, step: Callable[[Rows], Any]) -> tuple[Any, Dropped]:
         """`step` on the first few rows (None if none is kept), and what was dropped among them."""
         if self.only_block is not None:
-            return self.census(Reducer(step))
+            return self.fold_with_dropped(Reducer(step))
         table = self.reader.table
         first = table.parts[0]
         first = first.cut(0, PREVIEW_ROWS) if isinstance(first, Block) else first
         reader = replace(self.reader, table=replace(table, parts=[first]))
-        return replace(self, reader=reader).census(Reducer(step, lambda left, right: left))
+        return replace(self, reader=reader).fold_with_dropped(
+            Reducer(step, lambda left, right: left)
+        )
 
     @lazy
     def only_block(self) -> Rows | None:
@@ -98,14 +101,14 @@ class Stream:
                 return None
             return self._after_building(lambda rows: rows)(kept)
 
-    def _after_building(self, step: Callable[[Rows], Any]) -> Callable[[Kept], Any]:
+    def _after_building(self, step: Callable[[Rows], Any]) -> Callable[[UsableRows], Any]:
         return partial(
             _build, self.design, self.reader.screen, self.exact, self.checked, (*self.steps, step)
         )
 
 
 def _build(
-    design: Design, screen: Screen, exact: bool, checked: bool, steps: Any, kept: Kept
+    design: Design, screen: Screen, exact: bool, checked: bool, steps: Any, kept: UsableRows
 ) -> Any:
     matrix, response = design.rows(kept, exact, checked)
     result = Rows(kept, matrix, matrix, response, screen.weights_of(kept))

@@ -8,7 +8,8 @@ from fitline.design.levels import Grouping
 from fitline.design.reader import Reader, complete
 from fitline.engine import Reducer
 from fitline.engine.states import Range, Windows
-from fitline.errors import DataError
+from fitline.exceptions import DataError
+from fitline.notes import Note, Topic
 
 UNEVEN = 1.5  # the longest step over the shortest; months and quarters count as even
 
@@ -16,13 +17,14 @@ UNEVEN = 1.5  # the longest step over the shortest; months and quarters count as
 @dataclass(frozen=True)
 class TimeLine:
     periods: Grouping | None  # the distinct times; None if the rows already rise strictly
-    notes: tuple[str, ...]
+    notes: tuple[Note, ...]
 
 
 def time_line(reader: Reader, time: str | None) -> TimeLine:
     """Successive distinct times are successive periods, however far apart they lie."""
     if time is None:
-        return TimeLine(None, ("No time column was given, so row order was taken as time.",))
+        note = "No time column was given, so row order was taken as time."
+        return TimeLine(None, (Note(Topic.TIME, note),))
     field = reader.table.fields[time]
     if field.kind == "text" and field.order is not None:
         return TimeLine(reader.grouping([time]), ())
@@ -54,5 +56,5 @@ def time_line(reader: Reader, time: str | None) -> TimeLine:
             f"`{time}` has gaps (steps from {steps.low:g} to {steps.high:g}); successive times "
             "count as one period apart."
         )
-        return TimeLine(periods, (note,))
+        return TimeLine(periods, (Note(Topic.TIME, note),))
     return TimeLine(periods, ())

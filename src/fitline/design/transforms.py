@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from fitline.engine.states import Range
-from fitline.errors import DataError, FormulaError
+from fitline.exceptions import DataError, FormulaError
 from fitline.formula.expressions import Expression
 from fitline.numerics.extended import power_of_two, rounded
 

@@ -1,1 +1,1 @@
-"""What is wrong with a fit: influence, classical tests and the check-up."""
+"""Textbook diagnostics: influence, inflation factors and tests of the residuals."""

@@ -12,7 +12,7 @@ from fitline.numerics.triangular import lengths, orthonormal
 
 
 @dataclass(frozen=True)
-class Overlap:
+class Collinearity:
     """The estimable columns in the fit's orthonormal basis, where angles are correlations.
 
     Row j of the loadings is at right angles to every column but j. So the loadings of a set of
@@ -41,7 +41,7 @@ class Overlap:
     @lazy
     def single(self) -> np.ndarray:
         """The ordinary VIF of each column, 1 / (1 - R²) on all the others."""
-        return (lengths(self.centred) * lengths(self.estimate.solution.loadings, axis=1)) ** 2
+        return (lengths(self.centred) * lengths(self.estimate.solution.bread_factor, axis=1)) ** 2
 
     def inflation(self, own: list[int], relatives: list[int]) -> tuple[float, int]:
         """The log of the generalised VIF of `own` on the columns outside `relatives`, and its df.
@@ -51,7 +51,7 @@ class Overlap:
         solution = self.estimate.solution
         if len(relatives) == 1:
             return float(np.log(self.single[own[0]])), 1
-        unexplained = orthonormal(solution.loadings[relatives].T)
+        unexplained = orthonormal(solution.bread_factor[relatives].T)
         if solution.constant is not None and solution.columns[0] != 0:
             lean = solution.constant @ unexplained
             if lean @ lean > 1e-12:  # a factor that keeps every level holds the constant
@@ -63,7 +63,7 @@ class Overlap:
 
 def vif(estimate: Estimate) -> pl.DataFrame:
     """Fox and Monette's generalised VIF of each term. `scaled` is vif^(1/(2 df))."""
-    overlap = Overlap(estimate)
+    overlap = Collinearity(estimate)
     with np.errstate(all="ignore"):
         found = [overlap.inflation(own, own) for _, own in overlap.places]
         logs, df = np.array(found).reshape(-1, 2).T
@@ -89,5 +89,5 @@ def condition_number(estimate: Estimate) -> float:
     if solution.columns[0] == 0:
         columns = columns + np.outer(columns[:, 0], solution.shift[solution.columns])
     sizes = lengths(columns)
-    inverse = solution.loadings * sizes[:, None]
+    inverse = solution.bread_factor * sizes[:, None]
     return float(np.linalg.norm(columns / sizes, 2) * np.linalg.norm(inverse, 2))

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 import polars as pl
 
-from fitline.errors import FitlineError
+from fitline.estimators.contract import Feature
 from fitline.estimators.estimate import FULL_LEVERAGE, Estimate, Residuals
 from fitline.numerics.matrix import Matrix
 from fitline.numerics.triangular import lengths
@@ -20,22 +20,17 @@ def influence_blocks(estimate: Estimate) -> Iterator[pl.DataFrame]:
 
     All four are NaN where h is 1. Under frequency weights they describe one copy of the row.
     """
-    if estimate.design.formula.instruments:
-        raise _refusal("with instruments, leaving a row out also changes the first stage")
-    if estimate.absorbed and len(estimate.absorbed.effects) > 1:
-        raise _refusal("several absorbed effects hide each row's leverage")
-    df, k, loadings = estimate.df_resid, estimate.n_parameters, estimate.solution.loadings
-    directions = loadings / lengths(loadings, axis=1)[:, None]
+    estimate.require(Feature.INFLUENCE)
+    df, k, bread_factor = estimate.df_resid, estimate.n_parameters, estimate.solution.bread_factor
+    directions = bread_factor / lengths(bread_factor, axis=1)[:, None]
     names = [f"dfbetas_{name}" for name in estimate.names]
     has_residuals = estimate.sigma > 0
 
     def step(block: Residuals) -> dict[str, np.ndarray]:
-        if block.rows.mixed:
-            raise _refusal("under correlated errors, no row can be left out on its own")
         leverage, e = np.minimum(block.leverage, 1), block.e
-        room = 1 - leverage
-        room[(leverage > FULL_LEVERAGE) | (not has_residuals)] = np.nan
-        left_out = e / room
+        one_minus_h = 1 - leverage
+        one_minus_h[(leverage > FULL_LEVERAGE) | (not has_residuals)] = np.nan
+        left_out = e / one_minus_h
         s = np.sqrt(np.maximum(df - e * left_out, 0) / (df - 1 if df > 1 else np.nan))
         scaled = left_out / s
         dfbetas = Matrix(block.z).combine(directions, root=scaled) if names else block.z
@@ -44,14 +39,10 @@ def influence_blocks(estimate: Estimate) -> Iterator[pl.DataFrame]:
             "fitted": block.fitted,
             "residual": block.raw,
             "leverage": leverage,
-            "studentized": scaled * np.sqrt(room),
+            "studentized": scaled * np.sqrt(one_minus_h),
             "cooks_d": left_out * left_out * leverage / k,
             "dffits": scaled * np.sqrt(leverage),
             **dict(zip(names, dfbetas, strict=True)),
         }
 
     return map(pl.DataFrame, estimate.map(step))
-
-
-def _refusal(reason: str) -> FitlineError:
-    return FitlineError(f"Influence measures are not available for this fit: {reason}.")

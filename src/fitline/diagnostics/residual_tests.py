@@ -15,8 +15,9 @@ from fitline.design.time import time_line
 from fitline.diagnostics.quadratic_forms import chance_negative, ratio_moments
 from fitline.engine import Reducer
 from fitline.engine.states import Windows
-from fitline.errors import FitlineError
+from fitline.estimators.contract import Feature
 from fitline.estimators.estimate import Estimate, Residuals
+from fitline.exceptions import FitlineError
 from fitline.numerics.matrix import Matrix
 from fitline.numerics.tails import chi2_p, f_p
 from fitline.numerics.triangular import lengths
@@ -69,10 +70,8 @@ def _require_testable(estimate: Estimate, order: int) -> None:
         raise FitlineError(
             f"order must be a whole number from 1 to {HIGHEST_ORDER}, not {order!r}."
         )
+    estimate.require(Feature.RESIDUAL_TESTS)
     reasons = {
-        "they assume least squares without instruments": estimate.design.formula.instruments,
-        "they need every column, and absorbed effects have none": estimate.absorbed,
-        "its errors were already modelled from these residuals": estimate.log_variance is not None,
         "they are not valid under sampling weights": estimate.sample.weight_type == "sampling",
         "it leaves no residuals": not estimate.sigma > 0,
     }

@@ -12,7 +12,7 @@ import numpy as np
 
 from fitline.engine import threads
 from fitline.engine.reducers import Reducer
-from fitline.errors import FitlineError
+from fitline.exceptions import FitlineError
 from fitline.numerics import tuning
 from fitline.sources.table import Block, Part, Table
 

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from fitline.engine.reducers import add
-from fitline.numerics.matrix import Matrix, Vector
+from fitline.numerics.matrix import Matrix, OptionalArray
 
 FIRST_ROWS = 10
 
@@ -52,12 +52,16 @@ class GroupSums:
     """
 
     groups: int
-    sums: Vector
+    sums: OptionalArray
     waiting: list[tuple[np.ndarray, np.ndarray]]  # codes, and their rows' columns
 
     @staticmethod
     def of(
-        matrix: Matrix, codes: np.ndarray, groups: int, root: Vector = None, shift: Vector = None
+        matrix: Matrix,
+        codes: np.ndarray,
+        groups: int,
+        root: OptionalArray = None,
+        shift: OptionalArray = None,
     ) -> "GroupSums":
         if groups <= len(codes):
             return GroupSums(groups, matrix.group_sums(codes, groups, shift, root), [])

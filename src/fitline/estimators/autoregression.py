@@ -8,13 +8,42 @@ from fitline.design.stream import Rows, Stream
 from fitline.design.time import time_line
 from fitline.engine import Reducer
 from fitline.engine.states import Windows
-from fitline.errors import DataError
+from fitline.estimators.contract import Feature, Figure
 from fitline.estimators.estimate import Estimate
-from fitline.estimators.least_squares import least_squares, mixed_least_squares
-from fitline.numerics.matrix import Matrix, Vector
+from fitline.estimators.least_squares import least_squares
+from fitline.estimators.whitened import GLS_FEATURES, KnownCovariance, whitened_least_squares
+from fitline.exceptions import DataError
+from fitline.numerics.matrix import Matrix, OptionalArray
 from fitline.request import Options
 
 MOST_ITERATIONS = 10_000
+
+
+@dataclass(frozen=True, eq=False)
+class Autoregressive(KnownCovariance):
+    """The errors follow eₜ = ρ eₜ₋₁ + uₜ."""
+
+    name = "autoregressive"
+    saved_fields = {**KnownCovariance.saved_fields, "rho": "rho", "rho_from": "rho_from"}
+    features = GLS_FEATURES | {Feature.SERIAL_CHECK}
+
+    rho: float
+    rho_from: str  # "given", "iterated" or "two-step"
+
+    def title(self, estimate: Estimate) -> str:
+        title = "Least squares with AR(1) errors"
+        return title if self.rho_from == "given" else f"{title} (Prais-Winsten, {self.rho_from})"
+
+    def covariance_terms(self) -> tuple[float, int]:
+        return self.log_determinant, int(self.rho_from != "given")
+
+    def figures(self, estimate: Estimate) -> list[Figure]:
+        parameters = Figure("error_parameters", self.covariance_terms()[1])
+        return [Figure("rho", self.rho, "rho"), *super().figures(estimate), parameters]
+
+    @property
+    def serial_correlation(self) -> float:
+        return self.rho
 
 
 @dataclass(frozen=True)
@@ -23,7 +52,9 @@ class _Differences:
 
     rho: float
     factor: float
-    before: dict[int, Vector]  # by a block's first row number, the last row of the block before
+    before: dict[
+        int, OptionalArray
+    ]  # by a block's first row number, the last row of the block before
 
     def __call__(self, rows: Rows) -> Rows:
         if (first := int(rows.kept.numbers[0])) not in self.before:
@@ -48,21 +79,18 @@ def autoregressive(stream: Stream, options: Options) -> Estimate:
             "AR(1) errors need one row for each time, but some rows share a value of "
             f"`{options.time}`. For a panel, use clustered errors."
         )
-    title, rho = "Least squares with AR(1) errors", options.rho
+    rho, rho_from = options.rho, "given"
     if rho is None:
-        title += f" (Prais-Winsten, {'iterated' if options.iterate else 'two-step'})"
+        rho_from = "iterated" if options.iterate else "two-step"
         rho = _estimated_rho(least_squares(stream, options), options.iterate)
     shrink = 1 - rho**2
     variance = 1 / shrink if options.rho is None else 1.0  # of an error, over σ²
     innovation = variance * shrink
     step = _Differences(rho, innovation**-0.5, dict(zip(firsts, [None, *lasts], strict=False)))
-    figures = {
-        "rho": rho,
-        "log_determinant": float(np.log(variance) + (sum(sizes) - 1) * np.log(innovation)),
-        "error_parameters": int(options.rho is None),
-    }
-    estimate = mixed_least_squares(stream.then(step), options, title, variance)
-    return replace(estimate, figures=figures, notes=(*estimate.notes, *line.notes))
+    log_determinant = float(np.log(variance) + (sum(sizes) - 1) * np.log(innovation))
+    estimator = Autoregressive(variance, log_determinant, rho, rho_from)
+    estimate = whitened_least_squares(stream.then(step), options, estimator)
+    return replace(estimate, notes=(*estimate.notes, *line.notes))
 
 
 def _edges(rows: Rows) -> tuple[int, np.ndarray, int]:
@@ -81,9 +109,17 @@ def _estimated_rho(start: Estimate, iterate: bool) -> float:
         Reducer(lambda block: Windows.of(np.vstack([block.z, block.e]), 1, lagged_products))
     )
     (now, cross), (_, earlier) = (np.hsplit(half, 2) for half in np.vsplit(sums.total, 2))
-    rho, misfit = np.nan, np.eye(len(now))[-1]
+    rho, residual_combination = np.nan, np.eye(len(now))[-1]
     for _ in range(MOST_ITERATIONS):
-        rho, previous = float(misfit @ cross @ misfit / (misfit @ earlier @ misfit)), rho
+        rho, previous = (
+            float(
+                residual_combination
+                @ cross
+                @ residual_combination
+                / (residual_combination @ earlier @ residual_combination)
+            ),
+            rho,
+        )
         if not abs(rho) < 1:
             raise DataError(
                 f"rho is estimated as {rho:.4g}, so the errors drift and are not AR(1). Fit the "
@@ -93,7 +129,7 @@ def _estimated_rho(start: Estimate, iterate: bool) -> float:
             return rho
         products = now - rho * (cross + cross.T) + rho**2 * earlier
         products += (1 - rho**2) * sums.head @ sums.head.T
-        misfit = np.append(-np.linalg.solve(products[:-1, :-1], products[:-1, -1]), 1)
+        residual_combination = np.append(-np.linalg.solve(products[:-1, :-1], products[:-1, -1]), 1)
     raise DataError(
         "The estimate of rho did not converge. Give rho, or use iterate=False (--no-iterate)."
     )

@@ -1,4 +1,4 @@
-"""What every least-squares estimator returns, and the later passes over its rows."""
+"""What every estimator returns, and the later passes over its rows."""
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
@@ -12,11 +12,13 @@ from fitline.design.levels import Grouping
 from fitline.design.reader import changed_error
 from fitline.design.stream import Rows, Stream
 from fitline.engine import Reducer, together
-from fitline.errors import from_rows
-from fitline.estimators.effects import Effects
+from fitline.estimators.absorbing.effects import Effects
+from fitline.estimators.contract import Estimator, Feature
+from fitline.exceptions import FitlineError, from_rows
 from fitline.lazy import lazy
+from fitline.notes import Note
 from fitline.numerics.extended import Extended, rounded
-from fitline.numerics.matrix import Matrix, Vector, times
+from fitline.numerics.matrix import Matrix, OptionalArray, times
 from fitline.numerics.triangular import EPSILON
 
 FULL_LEVERAGE = 1 - 1e-9  # beyond this, 1 - h is rounding error
@@ -36,13 +38,15 @@ class Solution:
 
     columns: np.ndarray  # the k estimable columns of the matrix
     coef: np.ndarray
-    loadings: np.ndarray
+    bread_factor: np.ndarray
     shift: np.ndarray
     basis: np.ndarray
     r: np.ndarray
-    misfit: np.ndarray  # A @ misfit is the residual; its last entry, the response's, is 1
+    residual_combination: (
+        np.ndarray
+    )  # A @ misfit is the residual; its last entry, the response's, is 1
     dependencies: np.ndarray  # each row's combination of A vanishes on the fitted rows
-    constant: Vector  # the direction of the constant in Z, if Z spans it
+    constant: OptionalArray  # the direction of the constant in Z, if Z spans it
     residual_length: float  # the square root of the residual sum of squares
     total_length: float  # the same for the total, about the mean if there is a constant
     precision: str
@@ -71,23 +75,23 @@ class Residuals:
     """
 
     rows: Rows
-    recipes: np.ndarray | Extended  # the basis, then the misfit over σ
+    combinations: np.ndarray | Extended  # the basis, then the misfit over σ
     shift: np.ndarray
     unit: float  # σ, or 1 where that is zero or undefined
-    counts: Vector  # the frequency weights
-    form: Vector  # basisᵀbasis, if A has indicators and is conditioned well enough to use it
+    counts: OptionalArray  # the frequency weights
+    form: OptionalArray  # basisᵀbasis, if A has indicators and is conditioned well enough to use it
 
     @lazy
-    def root(self) -> Vector:
+    def root(self) -> OptionalArray:
         """The square roots of the weights that z and e carry."""
         return self.rows.root if self.counts is None else None
 
     @lazy
     def _z_and_e(self) -> np.ndarray:
-        return self._combine(self.recipes)
+        return self._combine(self.combinations)
 
-    def _combine(self, recipes: np.ndarray | Extended) -> np.ndarray:
-        return self.rows.matrix.combine(recipes, self.shift, self.root)
+    def _combine(self, combinations: np.ndarray | Extended) -> np.ndarray:
+        return self.rows.matrix.combine(combinations, self.shift, self.root)
 
     @property
     def z(self) -> np.ndarray:
@@ -96,7 +100,7 @@ class Residuals:
     @lazy
     def e(self) -> np.ndarray:
         """Cheap on its own, and free after `z`."""
-        return (self._z_and_e if self._has_z else self._combine(self.recipes[-1:]))[-1]
+        return (self._z_and_e if self._has_z else self._combine(self.combinations[-1:]))[-1]
 
     @lazy
     def own_leverage(self) -> np.ndarray:
@@ -114,13 +118,13 @@ class Residuals:
         if self._has_z:
             return self.z[:, rows]
         root = None if self.root is None else self.root[rows]
-        return self.rows.matrix[rows].combine(self.recipes[:-1], self.shift, root)
+        return self.rows.matrix[rows].combine(self.combinations[:-1], self.shift, root)
 
     def meat(self, root: np.ndarray) -> np.ndarray:
         """Σ root² z zᵀ over observations."""
         if self.form is None or self._has_z:
             return self.products(self.z, root)
-        basis = rounded(self.recipes)[:-1]
+        basis = rounded(self.combinations)[:-1]
         return (
             basis
             @ self.rows.matrix.cross_products(self.shift, times(root, self.rows.root))
@@ -134,8 +138,13 @@ class Residuals:
     @lazy
     def raw(self) -> np.ndarray:
         """Observed less fitted, in the response's units."""
+        if self.rows.fitted is not None:
+            return self.rows.response - self.rows.fitted
         if self.rows.mixed:
-            return self.unit * self.rows.designed.combine(rounded(self.recipes[-1:]), self.shift)[0]
+            return (
+                self.unit
+                * self.rows.designed.combine(rounded(self.combinations[-1:]), self.shift)[0]
+            )
         return self.e * (self.unit if self.root is None else self.unit / self.root)
 
     @property
@@ -155,7 +164,7 @@ class Residuals:
         return values.sum(axis=-1) if self.counts is None else values @ self.counts
 
     def products(
-        self, columns: Sequence[np.ndarray] | np.ndarray, root: Vector = None
+        self, columns: Sequence[np.ndarray] | np.ndarray, root: OptionalArray = None
     ) -> np.ndarray:
         """Σ root² c cᵀ over observations."""
         copies = None if self.counts is None else self.rows.root
@@ -165,23 +174,43 @@ class Residuals:
 @dataclass(frozen=True)
 class FittedRows:
     stream: Stream
-    recipes: np.ndarray | Extended  # give Z and the residual from the stream's matrix
+    combinations: np.ndarray | Extended  # give Z and the residual from the stream's matrix
     shift: np.ndarray
     row_error: float  # the relative rounding error to expect in them
 
 
 @dataclass(frozen=True)
 class Estimate:
-    title: str
+    """What every estimator returns. The covariance of `solution.coef` is σ² L M Lᵀ.
+
+    L is the bread's factor, and the meat M is built from the scores z e of each block's Residuals.
+    """
+
+    estimator: Estimator
     design: Design
     solution: Solution
     sample: Sample
-    notes: tuple[str, ...]
-    figures: dict[str, float] = field(default_factory=dict)  # the estimator's own statistics
+    notes: tuple[Note, ...]
     absorbed: Effects | None = None
-    log_variance: Vector = None  # combines a new row of A into the log of its variance over σ²
-    joint_factor: Vector = None  # with instruments, F for which FᵀF = AᵀA
     source: FittedRows | None = field(default=None, metadata={"saved": False})
+
+    @property
+    def title(self) -> str:
+        title = self.estimator.title(self)
+        return f"{title} with absorbed effects" if self.absorbed else title
+
+    def why_not(self, feature: Feature) -> str:
+        """The reason that a feature is not valid for this fit; empty if it is."""
+        if feature not in self.estimator.features:
+            return self.estimator.why_not(feature)
+        return self.absorbed.why_not(feature) if self.absorbed else ""
+
+    def supports(self, feature: Feature) -> bool:
+        return not self.why_not(feature)
+
+    def require(self, feature: Feature) -> None:
+        if reason := self.why_not(feature):
+            raise FitlineError(f"{feature.value}: {reason}.")
 
     @lazy
     def names(self) -> list[str]:
@@ -191,11 +220,6 @@ class Estimate:
     @property
     def effect_groupings(self) -> list[Grouping]:
         return [effect.grouping for effect in self.absorbed.effects] if self.absorbed else []
-
-    @property
-    def transformed(self) -> bool:
-        """Whether Z is not simply the predictors: after instruments or GLS, new rows have no z."""
-        return self.joint_factor is not None or self.log_variance is not None
 
     @property
     def n_parameters(self) -> int:
@@ -261,13 +285,13 @@ class Estimate:
     def _residuals(self) -> Callable[[Rows], Residuals]:
         source, unit = self._rows, self.sigma if self.sigma > 0 else 1.0
         scale = np.array([1.0] * len(self.solution.coef) + [(not self.exact) / unit])
-        basis, form = rounded(source.recipes)[:-1], None
+        basis, form = rounded(source.combinations)[:-1], None
         # Z is dense even where A is mostly indicators. Working on A squares the condition number.
         if self.design.levels and source.row_error**2 < 1e-11 * EPSILON and _squarable(basis):
             form = basis.T @ basis
         counted = self.sample.weight_type == "frequency"
         return partial(
-            _residuals_of, source.recipes * scale[:, None], source.shift, unit, counted, form
+            _residuals_of, source.combinations * scale[:, None], source.shift, unit, counted, form
         )
 
     @lazy
@@ -283,10 +307,15 @@ class Estimate:
 
 
 def _residuals_of(
-    recipes: Any, shift: np.ndarray, unit: float, counted: bool, form: Vector, rows: Rows
+    combinations: Any,
+    shift: np.ndarray,
+    unit: float,
+    counted: bool,
+    form: OptionalArray,
+    rows: Rows,
 ) -> Residuals:
     counts = rows.weights if counted else None
-    return Residuals(rows, recipes, shift, unit, counts, form if rows.matrix.sparse else None)
+    return Residuals(rows, combinations, shift, unit, counts, form if rows.matrix.sparse else None)
 
 
 def _squarable(values: np.ndarray) -> bool:

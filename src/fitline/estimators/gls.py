@@ -1,6 +1,6 @@
 """Generalised least squares: transform the rows until their errors are independent and equal."""
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -8,17 +8,58 @@ import numpy as np
 
 from fitline.design.stream import Rows, Stream
 from fitline.engine import Engine, Reducer
-from fitline.errors import DataError, FitlineError
 from fitline.estimators.autoregression import autoregressive
+from fitline.estimators.contract import Feature, Figure
 from fitline.estimators.estimate import FULL_LEVERAGE, Estimate, Residuals
-from fitline.estimators.least_squares import least_squares, mixed_least_squares
+from fitline.estimators.least_squares import LeastSquares, least_squares
+from fitline.estimators.whitened import (
+    GLS_FEATURES,
+    GLS_REASON,
+    GLS_REASONS,
+    KnownCovariance,
+    whitened_least_squares,
+)
+from fitline.exceptions import DataError, FitlineError
+from fitline.notes import Note, Topic
 from fitline.numerics.matrix import Matrix
 from fitline.request import Options
 
 LARGEST_COVARIANCE = 20_000  # rows; the matrix then takes 3.2 GB
 
 
-def generalised(stream: Stream, options: Options, covariance: Any) -> Estimate:
+@dataclass(frozen=True, eq=False)
+class FeasibleWeights(LeastSquares):
+    """Least squares with each row weighted by one over its fitted variance."""
+
+    name = "feasible_weights"
+    saved_fields = {"log_variance": "log_variance", "parameters": "parameters"}
+    features = GLS_FEATURES | {Feature.INFLUENCE, Feature.SERIAL_CHECK}
+    residual_name = "whitened residual"
+
+    log_variance: np.ndarray  # combines a shifted row of A into the log of its variance over σ²
+    parameters: int  # of that function
+
+    def title(self, estimate: Estimate) -> str:
+        return "Feasible weighted least squares"
+
+    def why_not(self, feature: Feature) -> str:
+        return GLS_REASONS.get(feature, GLS_REASON)
+
+    def covariance_terms(self) -> tuple[float, int]:
+        return 0.0, self.parameters
+
+    def figures(self, estimate: Estimate) -> list[Figure]:
+        return [Figure("error_parameters", self.parameters)]
+
+    @property
+    def models_variance(self) -> bool:
+        return True
+
+    def error_variances(self, predictors: Matrix, shift: np.ndarray) -> np.ndarray:
+        return np.exp(predictors.combine(self.log_variance[None, : len(shift)], shift)[0])
+
+
+def generalised(stream: Stream, options: Options) -> Estimate:
     formula = stream.design.formula
     if options.errors is None:
         raise FitlineError('GLS needs errors="ar1", "heteroscedastic" or a covariance matrix.')
@@ -33,10 +74,10 @@ def generalised(stream: Stream, options: Options, covariance: Any) -> Estimate:
         return autoregressive(stream, options)
     if options.errors == "heteroscedastic":
         return _heteroscedastic(stream, options)
-    return _known_covariance(stream, options, covariance)
+    return _known_covariance(stream, options)
 
 
-def _known_covariance(stream: Stream, options: Options, covariance: Any) -> Estimate:
+def _known_covariance(stream: Stream, options: Options) -> Estimate:
     """With Ω = LLᵀ, least squares on L⁻¹[X y]. Ω need be known only up to a factor."""
     from scipy.linalg import solve_triangular
 
@@ -45,7 +86,9 @@ def _known_covariance(stream: Stream, options: Options, covariance: Any) -> Esti
         raise DataError(f"A covariance matrix can serve {LARGEST_COVARIANCE:,} rows, not {n:,}.")
     reader = replace(stream.reader.gathered(), engine=Engine(block_rows=n))
     used = reader.fold(Reducer(lambda kept: kept.numbers - 1))
-    matrix = _as_matrix(covariance if options.errors == "matrix" else Path(str(options.errors)))
+    matrix = _as_matrix(
+        options.covariance if options.errors == "matrix" else Path(str(options.errors))
+    )
     if matrix.shape not in [(n, n), (len(used), len(used))]:
         raise DataError(
             f"The covariance matrix has shape {matrix.shape}, but there are {n:,} rows."
@@ -57,9 +100,9 @@ def _known_covariance(stream: Stream, options: Options, covariance: Any) -> Esti
         columns = solve_triangular(lower, rows.matrix.stack().T, lower=True, check_finite=False)
         return replace(rows, matrix=Matrix(columns.T), mixed=True)
 
-    stream, variance = replace(stream, reader=reader).then(whitened), matrix.diagonal().mean()
-    estimate = mixed_least_squares(stream, options, "Generalised least squares", variance)
-    return replace(estimate, figures={"log_determinant": 2 * float(np.log(lower.diagonal()).sum())})
+    log_determinant = 2 * float(np.log(lower.diagonal()).sum())
+    estimator = KnownCovariance(float(matrix.diagonal().mean()), log_determinant)
+    return whitened_least_squares(replace(stream, reader=reader).then(whitened), options, estimator)
 
 
 def _as_matrix(covariance: Any) -> np.ndarray:
@@ -98,19 +141,14 @@ def _heteroscedastic(stream: Stream, options: Options) -> Estimate:
 
     slopes, constant, total = start.fold(Reducer(step))
     shift = start.solution.shift
-    recipe = (slopes - constant * total / start.sample.n) @ start.solution.basis
+    combination = (slopes - constant * total / start.sample.n) @ start.solution.basis
 
     def weighted(rows: Rows) -> Rows:
-        return replace(rows, weights=np.exp(-rows.matrix.combine(recipe[None], shift)[0]))
+        return replace(rows, weights=np.exp(-rows.matrix.combine(combination[None], shift)[0]))
 
     estimate = least_squares(start.stream.then(weighted), options)
-    log_variance = recipe.copy()
-    log_variance[0] += recipe @ (estimate.solution.shift - shift)
+    log_variance = combination.copy()
+    log_variance[0] += combination @ (estimate.solution.shift - shift)
     note = "Each row is weighted by one over its variance, whose log is fitted on the terms."
-    return replace(
-        estimate,
-        title="Feasible weighted least squares",
-        notes=(*estimate.notes, note),
-        figures={"error_parameters": len(slopes) - (start.solution.constant is not None)},
-        log_variance=log_variance,
-    )
+    estimator = FeasibleWeights(log_variance, len(slopes) - (start.solution.constant is not None))
+    return replace(estimate, estimator=estimator, notes=(*estimate.notes, Note(Topic.METHOD, note)))

@@ -4,21 +4,24 @@ The rows of that factor give every column's coordinates in an orthonormal basis 
 spans the exogenous columns and instruments. Cutting off the other rows is the first stage.
 """
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
 
 from fitline.design.design import Design
 from fitline.design.stream import Rows, Stream
-from fitline.errors import DataError, counted, quoted
+from fitline.estimators.contract import Estimator, Feature, Figure
 from fitline.estimators.estimate import Estimate, FittedRows, Solution
 from fitline.estimators.least_squares import finish
 from fitline.estimators.reduction import reduce_rows
+from fitline.exceptions import DataError
+from fitline.notes import Note, Topic
 from fitline.numerics.extended import rounded
-from fitline.numerics.matrix import Vector
+from fitline.numerics.matrix import OptionalArray
 from fitline.numerics.triangular import lengths
 from fitline.request import Options
+from fitline.wording import counted, quoted
 
 
 class Roles(NamedTuple):
@@ -38,7 +41,45 @@ class Roles(NamedTuple):
         )
 
 
-def two_stage(stream: Stream, options: Options, noise: Vector = None) -> Estimate:
+@dataclass(frozen=True, eq=False)
+class TwoStage(Estimator):
+    """Least squares on the predictors' projections on the instruments."""
+
+    name = "two_stage"
+    saved_fields = {"joint_factor": "joint_factor"}
+    features = frozenset(
+        {Feature.R_SQUARED, Feature.ROW_INTERVALS, Feature.RESIDUAL_CHECKS, Feature.SERIAL_CHECK}
+    )
+    fits_on_basis = True
+
+    joint_factor: np.ndarray  # F, for which FᵀF = AᵀA
+
+    def title(self, estimate: Estimate) -> str:
+        return "Two-stage least squares"
+
+    def why_not(self, feature: Feature) -> str:
+        if feature in (Feature.INFLUENCE, Feature.LEAVE_ONE_OUT):
+            return "with instruments, leaving a row out also changes the first stage"
+        if feature in (Feature.ANOVA, Feature.NESTED_TEST):
+            return "with instruments the sums of squares do not add up. Use fit.test instead"
+        if feature is Feature.ARITHMETIC:
+            return "it has instruments, and so takes two stages. Each can be fitted on its own"
+        return "that takes least squares with no instruments"
+
+    def figures(self, estimate: Estimate) -> list[Figure]:
+        """The classical F of the instruments in each first stage."""
+        factor, roles = self.joint_factor, Roles.of(estimate.design)
+        instruments = [j for j in roles.instruments if factor[j, j] > 0]
+        df = estimate.df_resid + len(roles.endogenous) - len(instruments)
+        found = []
+        for j in roles.endogenous:
+            explained, left = lengths(factor[instruments, j]), lengths(factor[roles.endogenous, j])
+            f = (explained / left) ** 2 * df / len(instruments) if left and df > 0 else np.inf
+            found.append(Figure(f"first_stage_f[{estimate.design.names[j]}]", float(f)))
+        return found
+
+
+def two_stage(stream: Stream, options: Options, noise: OptionalArray = None) -> Estimate:
     design, roles = stream.design, Roles.of(stream.design)
     response = range(design.width - 1, design.width)
     spans = [roles.exogenous, roles.instruments, roles.endogenous, response]
@@ -69,29 +110,28 @@ def two_stage(stream: Stream, options: Options, noise: Vector = None) -> Estimat
     basis = np.zeros((len(columns), design.width))
     basis[:, columns] = np.linalg.inv(triangle).T
     r = directions.T @ factor[first_stage]
-    misfit = np.eye(design.width)[-1] - r[:, -1] @ basis
-    solution = solution_of(factor, shift, np.array(columns), basis, r, misfit, reduction.precision)
+    residual_combination = np.eye(design.width)[-1] - r[:, -1] @ basis
+    solution = solution_of(
+        factor, shift, np.array(columns), basis, r, residual_combination, reduction.precision
+    )
     left_out = [j for j in roles.exogenous[1:] if not independent[j]]
     solution = replace(solution, dependencies=inverse.T[left_out])
 
-    recipes = np.vstack([(inverse[:, first_stage] @ directions).T, misfit])
+    combinations = np.vstack([(inverse[:, first_stage] @ directions).T, residual_combination])
     source = FittedRows(
-        replace(moments.stream, steps=stream.steps), recipes, shift, reduction.row_error
+        replace(moments.stream, steps=stream.steps), combinations, shift, reduction.row_error
     )
     estimate = finish(
-        "Two-stage least squares", design, solution, moments, reduction.noise[back], options, source
+        TwoStage(factor), design, solution, moments, reduction.noise[back], options, source
     )
     repeated = [design.names[j] for j in roles.instruments if not independent[j]]
-    notes = [
-        f"{quoted(design.names[j] for j in roles.endogenous)} instrumented by "
-        f"{quoted(design.names[j] for j in instruments)}."
-    ]
-    notes += (
-        [f"Left out of the instruments, as adding nothing to the others: {quoted(repeated)}."]
-        if repeated
-        else []
-    )
-    return replace(estimate, notes=(*notes, *estimate.notes), joint_factor=factor)
+    endogenous = quoted(design.names[j] for j in roles.endogenous)
+    used = quoted(design.names[j] for j in instruments)
+    notes = [Note(Topic.METHOD, f"{endogenous} instrumented by {used}.")]
+    if repeated:
+        text = f"Left out of the instruments, as adding nothing to the others: {quoted(repeated)}."
+        notes.append(Note(Topic.LEFT_OUT_TERMS, text))
+    return replace(estimate, notes=(*notes, *estimate.notes))
 
 
 def solution_of(
@@ -100,23 +140,25 @@ def solution_of(
     columns: np.ndarray,
     basis: np.ndarray,
     r: np.ndarray,
-    misfit: np.ndarray,
+    residual_combination: np.ndarray,
     precision: str,
 ) -> Solution:
     """The solution with these recipes for Z and the residual. `factor`ᵀ`factor` is AᵀA."""
-    recipes = np.vstack([basis, misfit])
-    recipes[:, 0] -= recipes @ shift
+    combinations = np.vstack([basis, residual_combination])
+    combinations[:, 0] -= combinations @ shift
     has_intercept = bool(len(columns)) and columns[0] == 0
-    residual_length = float(lengths(factor @ misfit))
-    rounding = 1e-14 * np.abs(misfit) @ np.hypot(lengths(factor), shift * factor[0, 0])
+    residual_length = float(lengths(factor @ residual_combination))
+    rounding = (
+        1e-14 * np.abs(residual_combination) @ np.hypot(lengths(factor), shift * factor[0, 0])
+    )
     return Solution(
         columns=columns,
-        coef=0.0 - recipes[-1, columns],
-        loadings=recipes[:-1, columns].T,
+        coef=0.0 - combinations[-1, columns],
+        bread_factor=combinations[:-1, columns].T,
         shift=shift,
         basis=basis,
         r=r,
-        misfit=misfit,
+        residual_combination=residual_combination,
         dependencies=np.zeros((0, len(shift))),
         constant=np.eye(1, len(columns))[0] if has_intercept else None,
         residual_length=residual_length if residual_length > rounding else 0.0,

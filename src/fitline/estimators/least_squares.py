@@ -1,57 +1,82 @@
 """Ordinary and weighted least squares, read off the triangular factor of [X y]."""
 
-from dataclasses import replace
-from math import hypot
+from dataclasses import dataclass, replace
+from math import hypot, log, pi
 from typing import Any
 
 import numpy as np
 
 from fitline.design.design import Design
 from fitline.design.stream import Stream
-from fitline.errors import DataError, quoted
-from fitline.estimators.estimate import Estimate, FittedRows, Sample, Solution
+from fitline.estimators.contract import Estimator, Feature, Likelihood
+from fitline.estimators.estimate import Estimate, FittedRows, Residuals, Sample, Solution
 from fitline.estimators.moments import Moments
 from fitline.estimators.reduction import Reduction, reduce_rows
+from fitline.exceptions import DataError
+from fitline.notes import Note, Topic
 from fitline.numerics.extended import Extended, rounded
-from fitline.numerics.matrix import Vector
+from fitline.numerics.matrix import OptionalArray
 from fitline.numerics.triangular import Triangle, lengths
 from fitline.request import Options
+from fitline.wording import quoted
 
 ROW_TOLERANCE = 1e-11  # rows whose float64 residuals would be worse are taken in extended precision
 
 
-def least_squares(stream: Stream, options: Options, noise: Vector = None) -> Estimate:
-    title = "Weighted least squares" if options.weights else "Ordinary least squares"
-    return _estimate_from(reduce_rows(stream, stream.design.intercept, noise=noise), options, title)
+@dataclass(frozen=True, eq=False)
+class LeastSquares(Estimator):
+    """Minimises Σ w (y - Xb)²."""
+
+    name = "least_squares"
+    features = frozenset(Feature)
+
+    def title(self, estimate: Estimate) -> str:
+        return "Weighted least squares" if estimate.sample.weight_type else "Ordinary least squares"
+
+    def covariance_terms(self) -> tuple[float, int]:
+        """log|Ω| for a model of the errors beyond their weights, and its estimated parameters."""
+        return 0.0, 0
+
+    def block_likelihood(self, block: Residuals) -> float:
+        """Σ log w over precision weights."""
+        weights = block.rows.weights
+        return 0.0 if weights is None or block.counts is not None else float(np.log(weights).sum())
+
+    def likelihood(self, estimate: Estimate, total: float) -> Likelihood | None:
+        """log L = -(n log(2π RSS/n) + n + log|Ω|)/2. As in R, σ counts as a parameter."""
+        if estimate.sample.weight_type == "sampling" or not estimate.sigma > 0:
+            return None
+        n, (log_determinant, parameters) = estimate.sample.n, self.covariance_terms()
+        log_variance = 2 * log(estimate.solution.residual_length) - log(n)
+        value = -(n * (log(2 * pi) + log_variance + 1) + log_determinant - total) / 2
+        return Likelihood(value, estimate.n_parameters + 1 + parameters)
 
 
-def mixed_least_squares(stream: Stream, options: Options, title: str, variance: float) -> Estimate:
-    """For rows mixed with one another, whose constant is mixed too and so cannot carry a shift.
-
-    `variance` is that of a new row's error, over σ².
-    """
-    reduction = reduce_rows(stream, stream.design.intercept, shifted=False)
-    log_variance = np.log(variance) * np.eye(1, stream.design.width)[0]
-    return replace(_estimate_from(reduction, options, title), log_variance=log_variance)
+def least_squares(stream: Stream, options: Options, noise: OptionalArray = None) -> Estimate:
+    reduction = reduce_rows(stream, stream.design.intercept, noise=noise)
+    return estimate_from(reduction, options, LeastSquares())
 
 
-def _estimate_from(reduction: Reduction, options: Options, title: str) -> Estimate:
+def estimate_from(reduction: Reduction, options: Options, estimator: Estimator) -> Estimate:
     moments, triangle = reduction.moments, reduction.triangle
     stream, design = moments.stream, moments.stream.design
     with np.errstate(all="ignore"):  # a coefficient that overflows is refused below
-        solution, recipes = solve(
+        solution, combinations = solve(
             triangle, moments.shift, _constant(reduction), reduction.precision
         )
-    if isinstance(recipes, Extended) and reduction.row_error > ROW_TOLERANCE:
+    if isinstance(combinations, Extended) and reduction.row_error > ROW_TOLERANCE:
         stream = replace(stream, exact=True)
     source = FittedRows(
-        stream, recipes if stream.exact else rounded(recipes), moments.shift, reduction.row_error
+        stream,
+        combinations if stream.exact else rounded(combinations),
+        moments.shift,
+        reduction.row_error,
     )
-    return finish(title, design, solution, reduction.moments, reduction.noise, options, source)
+    return finish(estimator, design, solution, reduction.moments, reduction.noise, options, source)
 
 
 def solve(
-    triangle: Triangle, shift: np.ndarray, constant: Vector, precision: str
+    triangle: Triangle, shift: np.ndarray, constant: OptionalArray, precision: str
 ) -> tuple[Solution, Any]:
     """b = R⁻¹Qᵀy. Also returns the recipes for Z and the residual, at the triangle's precision.
 
@@ -60,12 +85,12 @@ def solve(
     """
     independent, inverse = triangle.independent[:-1], triangle.inverse.T
     columns, dependent = independent.nonzero()[0], (~independent[1:]).nonzero()[0] + 1
-    recipes = inverse[[*columns.tolist(), -1]]
-    recipes[-1] = recipes[-1] / recipes[-1, -1]
-    plain = rounded(recipes)
+    combinations = inverse[[*columns.tolist(), -1]]
+    combinations[-1] = combinations[-1] / combinations[-1, -1]
+    plain = rounded(combinations)
     unshifted = plain.take(columns, axis=1)
     if independent[0]:
-        unshifted[:, 0] = rounded(recipes[:, 0] - (recipes * shift).sum(axis=1))
+        unshifted[:, 0] = rounded(combinations[:, 0] - (combinations * shift).sum(axis=1))
 
     r = triangle.r.take(columns, axis=0)
     residual_length, effects = float(triangle.r[-1, -1]), r[:, -1]
@@ -78,21 +103,21 @@ def solve(
     solution = Solution(
         columns=columns,
         coef=0.0 - unshifted[-1],
-        loadings=unshifted[:-1].T,
+        bread_factor=unshifted[:-1].T,
         shift=shift,
         basis=plain[:-1],
         r=r,
-        misfit=plain[-1],
+        residual_combination=plain[-1],
         dependencies=rounded(inverse).take(dependent, axis=0),
         constant=constant,
         residual_length=residual_length,
         total_length=total_length,
         precision=precision,
     )
-    return solution, recipes
+    return solution, combinations
 
 
-def _constant(reduction: Reduction) -> Vector:
+def _constant(reduction: Reduction) -> OptionalArray:
     """The unit vector Zᵀ1 / |1|, if the predictors span a constant, by an intercept or not."""
     moments, kept = reduction.moments, reduction.triangle.independent[:-1]
     if kept[0]:
@@ -103,7 +128,7 @@ def _constant(reduction: Reduction) -> Vector:
 
 
 def finish(
-    title: str,
+    estimator: Estimator,
     design: Design,
     solution: Solution,
     moments: Moments,
@@ -116,7 +141,7 @@ def finish(
         raise DataError("A coefficient is too large to represent. Rescale the columns.")
     sample = sample_of(moments, options)
     notes = [*moments.dropped.notes(options.where), *_dependency_notes(design, solution, noise)]
-    return Estimate(title, design, solution, sample, tuple(notes), source=source)
+    return Estimate(estimator, design, solution, sample, tuple(notes), source=source)
 
 
 def sample_of(moments: Moments, options: Options) -> Sample:
@@ -132,7 +157,7 @@ def sample_of(moments: Moments, options: Options) -> Sample:
     )
 
 
-def _dependency_notes(design: Design, solution: Solution, noise: np.ndarray) -> list[str]:
+def _dependency_notes(design: Design, solution: Solution, noise: np.ndarray) -> list[Note]:
     if not len(solution.dependencies):
         return []
     sizes, notes, idle = lengths(solution.r), [], []
@@ -158,10 +183,10 @@ def _dependency_notes(design: Design, solution: Solution, noise: np.ndarray) -> 
             idle.append(design.names[column])
     if idle:
         notes.append(f"Left out, as constant in the fitted rows: {quoted(idle, most=30)}.")
-    return notes
+    return [Note(Topic.LEFT_OUT_TERMS, text) for text in notes]
 
 
-def degenerate_notes(estimate: Estimate) -> list[str]:
+def degenerate_notes(estimate: Estimate) -> list[Note]:
     """What the reader must know when nothing is left to explain, or R² is not the usual one."""
     solution, response = estimate.solution, estimate.design.formula.response.text
     notes = []
@@ -185,9 +210,11 @@ def degenerate_notes(estimate: Estimate) -> list[str]:
             f"The fit is exact: the terms reproduce `{response}` to rounding error, so errors are "
             "zero and p-values are undefined."
         )
-    if solution.constant is None and not estimate.absorbed:
-        notes.append(
+    found = [Note(Topic.DEGENERATE_FIT, text) for text in notes]
+    if solution.constant is None and not estimate.absorbed and estimate.supports(Feature.R_SQUARED):
+        uncentred = (
             "There is no intercept, so R² is uncentred: it compares the fit with zero, not with "
             "the mean."
         )
-    return notes
+        found.append(Note(Topic.METHOD, uncentred))
+    return found

@@ -10,9 +10,9 @@ from fitline.design.design import ones
 from fitline.design.screen import Dropped
 from fitline.design.stream import PREVIEW_ROWS, Rows, Stream
 from fitline.engine import Reducer
-from fitline.errors import DataError
+from fitline.exceptions import DataError
 from fitline.numerics.extended import power_of_two
-from fitline.numerics.matrix import Matrix, Vector
+from fitline.numerics.matrix import Matrix, OptionalArray
 
 SMALLEST_SQUARE, LARGEST_SQUARE = 1e-100, 1e100  # beyond these the columns are scaled first
 Beside = Callable[[Rows, np.ndarray], Any]
@@ -23,7 +23,7 @@ class Moments(NamedTuple):
 
     stream: Stream
     shift: np.ndarray
-    scale: Vector  # powers of two; None if the sums were safe without
+    scale: OptionalArray  # powers of two; None if the sums were safe without
     products: np.ndarray
     rows: int
     row_checksum: int  # tells one set of rows from another
@@ -72,15 +72,15 @@ def leading_means(rows: Rows) -> np.ndarray:
 
 
 def _first_pass(
-    stream: Stream, shift: np.ndarray, scale: Vector, beside: Beside | None = None
+    stream: Stream, shift: np.ndarray, scale: OptionalArray, beside: Beside | None = None
 ) -> Moments:
     def step(rows: Rows) -> tuple[Any, int, int, Any]:
         matrix, centre = scaled(rows.matrix, shift, scale)
         products = matrix.cross_products(centre, rows.root)
         return products, matrix.size, rows.kept.checksum(), beside and beside(rows, shift)
 
-    state, dropped = stream.census(Reducer(step))
-    products, rows, checksum, further = stream.reader.some(state, dropped)
+    state, dropped = stream.fold_with_dropped(Reducer(step))
+    products, rows, checksum, further = stream.reader.require_rows(state, dropped)
     return Moments(stream, shift, scale, products, rows, checksum, dropped, further)
 
 
@@ -100,7 +100,7 @@ def within_range(moments: Moments) -> Moments:
     return _first_pass(moments.stream, shift, scale)._replace(beside=moments.beside)
 
 
-def scaled(matrix: Matrix, shift: np.ndarray, scale: Vector) -> tuple[Matrix, np.ndarray]:
+def scaled(matrix: Matrix, shift: np.ndarray, scale: OptionalArray) -> tuple[Matrix, np.ndarray]:
     if scale is None:
         return matrix, shift
     columns = zip(matrix.columns(), scale, strict=True)

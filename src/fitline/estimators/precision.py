@@ -7,7 +7,7 @@ import numpy as np
 
 from fitline.estimators.moments import Moments
 from fitline.numerics.extended import rounded
-from fitline.numerics.matrix import Vector
+from fitline.numerics.matrix import OptionalArray
 from fitline.numerics.triangular import EPSILON, RankRule, Triangle, lengths
 
 
@@ -19,10 +19,10 @@ class Losses(NamedTuple):
     row: float  # in a row of A R⁻¹ taken in float64
 
 
-class Judge:
+class PrecisionCheck:
     """Works on the scaled columns from `first` on. `noise` is their error beyond rounding."""
 
-    def __init__(self, moments: Moments, first: int, noise: Vector) -> None:
+    def __init__(self, moments: Moments, first: int, noise: OptionalArray) -> None:
         units, products = moments.units, moments.products
         self.shift = (moments.shift * units / units[0])[first:]
         self.sizes = np.sqrt(products.diagonal()[first:])
@@ -65,9 +65,9 @@ class Judge:
     ) -> Losses:
         scaled, unshifted = inverse * sizes[:, None], inverse[:-1].copy()
         unshifted[:1] -= shift @ inverse
-        loadings = unshifted[:, :-1]
-        spreads = lengths(loadings, axis=1)
-        gains = (lengths(loadings @ scaled[:-1, :-1].T, axis=1) / spreads).tolist()
+        bread_factor = unshifted[:, :-1]
+        spreads = lengths(bread_factor, axis=1)
+        gains = (lengths(bread_factor @ scaled[:-1, :-1].T, axis=1) / spreads).tolist()
         worst_gain = max([1.0, *gains])
         if exact:
             return Losses(np.inf, np.inf, EPSILON * worst_gain)

@@ -17,13 +17,14 @@ import numpy as np
 from fitline.design.prepare import widest_factor
 from fitline.design.stream import Stream
 from fitline.engine import Reducer
-from fitline.errors import DataError, counted
 from fitline.estimators.moments import Moments, cross_products, scaled
-from fitline.estimators.precision import Judge
+from fitline.estimators.precision import PrecisionCheck
+from fitline.exceptions import DataError
 from fitline.numerics import extended
 from fitline.numerics.extended import Extended, rounded
-from fitline.numerics.matrix import Matrix, Vector
+from fitline.numerics.matrix import Matrix, OptionalArray
 from fitline.numerics.triangular import Triangle, cholesky, eliminate
+from fitline.wording import counted
 
 PLAIN, REORTHOGONALISED, EXTENDED = "float64", "re-orthogonalised", "extended"
 WIDEST_EXTENDED = 1500  # columns
@@ -41,7 +42,7 @@ class Reduction:
 
 
 def reduce_rows(
-    stream: Stream, intercept: bool, shifted: bool = True, noise: Vector = None
+    stream: Stream, intercept: bool, shifted: bool = True, noise: OptionalArray = None
 ) -> Reduction:
     """`noise` is the length of any error in each column beyond the rounding of its values."""
     moments, first = cross_products(stream, intercept and shifted), int(not intercept)
@@ -51,43 +52,43 @@ def reduce_rows(
             f"{counted(moments.rows, 'row')} cannot determine {counted(wanted, 'coefficient')}."
             f"{widest_factor(stream.design) or ' Use fewer terms, more rows, or ridge.'}"
         )
-    judge = Judge(moments, first, noise)
-    triangle, precision, row_error = _factor(moments, first, judge)
+    check = PrecisionCheck(moments, first, noise)
+    triangle, precision, row_error = _factor(moments, first, check)
     rounding = (
-        np.concatenate([np.zeros(first), judge.rule.slack * judge.rule.noise]) / moments.units
+        np.concatenate([np.zeros(first), check.rule.slack * check.rule.noise]) / moments.units
     )
     return Reduction(moments, _restored(triangle, first, moments), precision, row_error, rounding)
 
 
-def _factor(moments: Moments, first: int, judge: Judge) -> tuple[Triangle, str, float]:
+def _factor(moments: Moments, first: int, check: PrecisionCheck) -> tuple[Triangle, str, float]:
     r = cholesky(moments.products[first:, first:])
     can_extend, only_extended = len(r) <= WIDEST_EXTENDED, False
-    if triangle := judge.invert(r):
-        losses = judge.losses(triangle)
-        if losses.plain <= judge.tolerance:
+    if triangle := check.invert(r):
+        losses = check.losses(triangle)
+        if losses.plain <= check.tolerance:
             return triangle, PLAIN, losses.row
-        only_extended = losses.plain < 1e-3 and losses.orthogonal > judge.tolerance
+        only_extended = losses.plain < 1e-3 and losses.orthogonal > check.tolerance
 
     if not (can_extend and only_extended):
-        r = cholesky(_whitened_products(moments, first, np.linalg.inv(r))) @ r * (judge.sizes > 0)
-        if not (triangle := judge.invert(r)):
-            ranked = eliminate(extended.cross_products(Extended(r.T)), judge.rule)
+        r = cholesky(_whitened_products(moments, first, np.linalg.inv(r))) @ r * (check.sizes > 0)
+        if not (triangle := check.invert(r)):
+            ranked = eliminate(extended.cross_products(Extended(r.T)), check.rule)
             triangle = Triangle(ranked.r, rounded(ranked.inverse))
-        losses = judge.losses(triangle)
-        if losses.orthogonal <= judge.tolerance or not can_extend:
+        losses = check.losses(triangle)
+        if losses.orthogonal <= check.tolerance or not can_extend:
             return triangle, REORTHOGONALISED, losses.row
 
     moments = moments._replace(stream=replace(moments.stream, exact=True))
     triangle = eliminate(
-        _summed(moments, Matrix.extended_cross_products)[first:, first:], judge.rule
+        _summed(moments, Matrix.extended_cross_products)[first:, first:], check.rule
     )
-    row_error = judge.losses(triangle).row
-    if row_error**2 > judge.tolerance / 1000:
+    row_error = check.losses(triangle).row
+    if row_error**2 > check.tolerance / 1000:
         triangle = _refined(triangle, _whitened_products(moments, first, triangle.inverse))
     return triangle, EXTENDED, row_error
 
 
-def _summed(moments: Moments, primitive: Callable[[Matrix, np.ndarray, Vector], Any]) -> Any:
+def _summed(moments: Moments, primitive: Callable[[Matrix, np.ndarray, OptionalArray], Any]) -> Any:
     shift, scale = moments.shift, moments.scale
     return moments.stream.fold(
         Reducer(lambda rows: primitive(*scaled(rows.matrix, shift, scale), rows.root))
@@ -96,12 +97,14 @@ def _summed(moments: Moments, primitive: Callable[[Matrix, np.ndarray, Vector], 
 
 def _whitened_products(moments: Moments, first: int, inverse: Any) -> np.ndarray:
     """The cross-products of A @ inverse, which would be the identity but for rounding."""
-    recipes = _each_part(
+    combinations = _each_part(
         inverse.T, lambda part: np.pad(part, ((0, 0), (first, 0))) if first else part
     )
     return _summed(
         moments,
-        lambda matrix, shift, root: Matrix(matrix.combine(recipes, shift, root)).cross_products(),
+        lambda matrix, shift, root: Matrix(
+            matrix.combine(combinations, shift, root)
+        ).cross_products(),
     )
 
 

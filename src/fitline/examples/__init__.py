@@ -8,7 +8,7 @@
 from os import PathLike
 from pathlib import Path
 
-from fitline.errors import FitlineError, one_of
+from fitline.exceptions import FitlineError, one_of
 
 EXAMPLES = {
     "houses": ("houses.csv", "size (hundreds of square feet) and price (thousands) of five houses"),

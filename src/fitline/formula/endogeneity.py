@@ -2,8 +2,9 @@
 
 from collections.abc import Sequence
 
-from fitline.errors import FormulaError, quoted
+from fitline.exceptions import FormulaError
 from fitline.formula.expressions import Expression
+from fitline.wording import quoted
 
 Terms = Sequence[tuple[Expression, ...]]
 

@@ -5,9 +5,9 @@ from dataclasses import dataclass, field, replace
 from math import comb
 from typing import Any
 
-from fitline.errors import did_you_mean
 from fitline.formula.functions import BASELINE_WORDS, FUNCTIONS, MAX_BASIS, SUMMARIES, settings_of
 from fitline.formula.tokens import Token, Tokens
+from fitline.wording import did_you_mean
 
 
 @dataclass(frozen=True)

@@ -3,7 +3,7 @@
 from itertools import pairwise
 from typing import Any
 
-from fitline.errors import did_you_mean
+from fitline.wording import did_you_mean
 
 ELEMENTWISE = ("log", "log1p", "log2", "log10", "exp", "sqrt", "abs")
 BASES = ("poly", "ns", "bs")  # each makes several columns

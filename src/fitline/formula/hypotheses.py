@@ -6,9 +6,10 @@ from itertools import permutations
 
 import numpy as np
 
-from fitline.errors import FormulaError, did_you_mean, quoted
+from fitline.exceptions import FormulaError
 from fitline.formula.expressions import SUM, Expression, read_expression
 from fitline.formula.tokens import MAX_LENGTH, Tokens
+from fitline.wording import did_you_mean, quoted
 
 MOST_REORDERED = 6  # variables of an interaction that may be named in any order
 

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fitline.errors import FitlineError
+from fitline.exceptions import FitlineError
 from fitline.formula.expressions import Expression
 from fitline.formula.functions import ELEMENTWISE
 

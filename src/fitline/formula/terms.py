@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from functools import lru_cache
 from itertools import combinations
 
-from fitline.errors import FormulaError
+from fitline.exceptions import FormulaError
 from fitline.formula.endogeneity import require_exogenous
 from fitline.formula.expressions import SUM, Expression, column, read_atom, read_expression
 from fitline.formula.functions import FUNCTIONS

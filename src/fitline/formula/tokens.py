@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import NamedTuple, NoReturn
 
-from fitline.errors import FormulaError
+from fitline.exceptions import FormulaError
 
 MAX_LENGTH = 500_000  # characters
 MAX_NESTING = 40

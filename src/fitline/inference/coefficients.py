@@ -6,7 +6,7 @@ import numpy as np
 import polars as pl
 
 from fitline.estimators.estimate import Estimate
-from fitline.inference.covariance import Covariance, Uncertainty
+from fitline.inference.covariances.covariance import Covariance, Uncertainty
 from fitline.numerics.tails import t_p
 
 NUMBERS = ("estimate", "std_error", "t", "p", "ci_low", "ci_high", "df")

@@ -1,22 +1,23 @@
 """How well a model fits."""
 
 from dataclasses import dataclass, field, replace
-from math import inf, log, pi
+from math import inf, log
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from fitline.engine import Reducer
-from fitline.errors import did_you_mean
+from fitline.estimators.contract import Feature
 from fitline.estimators.estimate import Estimate, Residuals
 from fitline.estimators.moments import cross_products
 from fitline.formula.expressions import Expression
 from fitline.formula.logarithms import holds_logarithm
-from fitline.inference.covariance import Covariance
-from fitline.inference.wald import JointTest, test_of_effects
-from fitline.numerics.matrix import Vector
+from fitline.inference.covariances.covariance import Covariance
+from fitline.inference.tests.wald import JointTest, test_of_effects
+from fitline.numerics.matrix import OptionalArray
 from fitline.numerics.tails import f_p
 from fitline.numerics.triangular import lengths
+from fitline.wording import did_you_mean
 
 NAN = float("nan")
 
@@ -58,7 +59,7 @@ class Stats:
         return common | self.figures
 
 
-class Misses(NamedTuple):
+class ErrorSums(NamedTuple):
     """A reducer's state: weighted sums of the errors, which come in multiples of some unit."""
 
     weight: float
@@ -67,11 +68,11 @@ class Misses(NamedTuple):
     relative: float
 
     @staticmethod
-    def of(errors: np.ndarray, response: np.ndarray, weights: Vector) -> "Misses":
+    def of(errors: np.ndarray, response: np.ndarray, weights: OptionalArray) -> "ErrorSums":
         size = np.abs(errors)
         relative = size / np.abs(response)
         weights = np.ones(len(size)) if weights is None else weights
-        return Misses(weights.sum(), size @ weights, (size * weights) @ size, relative @ weights)
+        return ErrorSums(weights.sum(), size @ weights, (size * weights) @ size, relative @ weights)
 
     def means(self, unit: float = 1.0) -> dict[str, float]:
         """MAE, MSE, RMSE and MAPE. MAPE is undefined if any response is zero."""
@@ -90,30 +91,20 @@ def row_statistics(estimate: Estimate) -> dict[str, float]:
     """The statistics that take a pass over the rows."""
     weight_type = estimate.sample.weight_type  # None for the weights that GLS finds itself
 
-    def step(block: Residuals) -> tuple[Misses, float]:
-        response, weights = block.rows.response, block.rows.weights
-        misses = Misses.of(block.raw / block.unit, response, weights if weight_type else None)
-        return misses, 0.0 if weights is None or weight_type == "frequency" else np.log(
-            weights
-        ).sum()
+    estimator = estimate.estimator
 
-    misses, log_weights = estimate.fold(Reducer(step))
-    if not estimate.sigma > 0:
-        return misses.means()
-    has_likelihood = weight_type != "sampling" and not estimate.design.formula.instruments
-    return misses.means(estimate.sigma) | (
-        _likelihood(estimate, log_weights) if has_likelihood else {}
-    )
+    def step(block: Residuals) -> tuple[ErrorSums, float]:
+        weights = block.rows.weights if weight_type else None
+        misses = ErrorSums.of(block.raw / block.unit, block.rows.response, weights)
+        return misses, estimator.block_likelihood(block)
 
-
-def _likelihood(estimate: Estimate, log_weights: float) -> dict[str, float]:
-    """log L = -(n log(2π RSS/n) + n + log|Ω|)/2. As in R, σ counts as a parameter."""
-    n = estimate.sample.n
-    k = estimate.n_parameters + 1 + estimate.figures.get("error_parameters", 0)
-    log_variance = 2 * log(estimate.solution.residual_length) - log(n)
-    log_determinant = estimate.figures.get("log_determinant", 0.0) - float(log_weights)
-    loglik = -(n * (log(2 * pi) + log_variance + 1) + log_determinant) / 2
-    return {"loglik": loglik, "aic": 2 * k - 2 * loglik, "bic": k * log(n) - 2 * loglik}
+    misses, total = estimate.fold(Reducer(step))
+    found = misses.means(estimate.sigma if estimate.sigma > 0 else 1.0)
+    if likelihood := estimator.likelihood(estimate, total):
+        deviance, k = -2 * likelihood.log, likelihood.parameters
+        bic = deviance + k * log(estimate.sample.n)
+        found |= {"loglik": likelihood.log, "aic": deviance + 2 * k, "bic": bic}
+    return found
 
 
 def statistics(estimate: Estimate, covariance: Covariance, from_rows: dict[str, float]) -> Stats:
@@ -132,16 +123,16 @@ def statistics(estimate: Estimate, covariance: Covariance, from_rows: dict[str, 
             return NAN, NAN
         left = (solution.residual_length / total) ** 2
         # 1 - RSS/TSS loses the digits of a small R², so use ESS/TSS where the sums add up.
-        adds_up = total == solution.total_length and not estimate.design.formula.instruments
+        adds_up = total == solution.total_length and estimate.supports(Feature.ANOVA)
         r2 = (explained / total) ** 2 if adds_up and left > 0.5 else 1 - left
         return r2, 1 - left * free / df if df > 0 else NAN
 
-    figures = dict(estimate.figures)
+    figures = {figure.key: figure.value for figure in estimate.estimator.figures(estimate)}
     r2, adj_r2 = r_squared(solution.total_length, df + df_model)
     if estimate.absorbed:
         figures |= {"within_r2": r2, "adj_within_r2": adj_r2}
         r2, adj_r2 = r_squared(estimate.absorbed.total_length, sample.n - 1)
-    return Stats(
+    stats = Stats(
         n=sample.n,
         n_dropped=sample.n_dropped,
         df_resid=df,
@@ -157,6 +148,10 @@ def statistics(estimate: Estimate, covariance: Covariance, from_rows: dict[str, 
         figures=figures,
         **without_mape_of_logs(from_rows, estimate.design.formula.response),
     )
+    if estimate.supports(Feature.R_SQUARED):
+        return stats
+    own = {key: value for key, value in figures.items() if "within_r2" not in key}
+    return replace(stats, r2=NAN, adj_r2=NAN, sigma=NAN, f=NAN, f_p=NAN, figures=own)
 
 
 def typical_weight(estimate: Estimate) -> float:
@@ -168,7 +163,7 @@ def typical_weight(estimate: Estimate) -> float:
 def standardising_factors(estimate: Estimate) -> np.ndarray:
     """sd(x)/sd(y) for each coefficient, which puts it in standard deviations."""
     solution = estimate.solution
-    if estimate.design.intercept and not estimate.transformed:
+    if estimate.design.intercept and estimate.supports(Feature.PLAIN):
         spreads = np.append(lengths(solution.r[1:, :-1]), solution.total_length)
     else:  # the factor does not hold the columns' own spreads
         spreads = cross_products(replace(estimate.stream, steps=(), exact=False)).spreads()

@@ -16,7 +16,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from fitline.errors import DataError
+from fitline.exceptions import DataError
 from fitline.numerics.descent import Operator, descend
 
 TOLERANCE = 1e-13  # of the residual, relative to the length of the column being absorbed
@@ -186,7 +186,7 @@ def _factored(complement: Any, diagonal: np.ndarray, order: np.ndarray) -> Opera
     return lambda residual: factor.solve(residual[order])[position]
 
 
-def islands(codes: np.ndarray, counts: Sequence[int]) -> list[np.ndarray]:
+def components(codes: np.ndarray, counts: Sequence[int]) -> list[np.ndarray]:
     """For each factor, numbers that are equal for levels linked by some chain of cells."""
     from scipy.sparse.csgraph import connected_components
 

@@ -10,10 +10,10 @@ from fitline.numerics.extended import EXACT_TERMS, Extended, rounded
 from fitline.numerics.tuning import kernels_for, run
 
 WIDEST_KERNEL = 100  # columns; beyond, exact BLAS products are faster
-Vector = np.ndarray | None
+OptionalArray = np.ndarray | None
 
 
-def cross_products(columns: list[Any], shift: Vector, root: Vector) -> Extended:
+def cross_products(columns: list[Any], shift: OptionalArray, root: OptionalArray) -> Extended:
     if kernels := _kernels(columns):
         upper = np.triu_indices(len(columns))
         lanes = Extended(*np.zeros((2, len(upper[0]), kernels.LANES)))
@@ -25,13 +25,15 @@ def cross_products(columns: list[Any], shift: Vector, root: Vector) -> Extended:
     return sum(others, first)
 
 
-def combine(columns: list[Any], recipes: Extended, shift: Vector, root: Vector) -> np.ndarray:
+def combine(
+    columns: list[Any], combinations: Extended, shift: OptionalArray, root: OptionalArray
+) -> np.ndarray:
     if kernels := _kernels(columns):
-        out = np.zeros((len(recipes), len(columns[0])))
-        parts = (np.ascontiguousarray(part) for part in (recipes.high, recipes.low))
+        out = np.zeros((len(combinations), len(columns[0])))
+        parts = (np.ascontiguousarray(part) for part in (combinations.high, combinations.low))
         run(kernels.combine, _parts(columns), shift, root, *parts, out)
         return out
-    return np.hstack([(recipes @ tile).high for tile in _tiles(columns, shift, root)])
+    return np.hstack([(combinations @ tile).high for tile in _tiles(columns, shift, root)])
 
 
 def _kernels(columns: list[Any]) -> Any:
@@ -44,7 +46,7 @@ def _parts(columns: list[Any]) -> list[np.ndarray]:
     return [*map(rounded, columns), *(c.low if isinstance(c, Extended) else zeros for c in columns)]
 
 
-def _tiles(columns: list[Any], shift: Vector, root: Vector) -> Iterator[Extended]:
+def _tiles(columns: list[Any], shift: OptionalArray, root: OptionalArray) -> Iterator[Extended]:
     """Aᵀ, a cacheful of rows at a time."""
     whole = Extended(*np.split(np.array(_parts(columns), float), 2))
     for start in range(0, len(columns[0]), EXACT_TERMS):

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from fitline.numerics.matrix import Matrix, Vector
+from fitline.numerics.matrix import Matrix, OptionalArray
 from fitline.numerics.tuning import kernels_for
 
 MOST_SCATTERED = 80  # sums for each row, beyond which it pays to sort the rows
@@ -18,7 +18,11 @@ def look_up(table: np.ndarray, keys: np.ndarray, first: int) -> np.ndarray:
 
 
 def group_cross_products(
-    matrix: Matrix, codes: np.ndarray, groups: int, shift: Vector = None, root: Vector = None
+    matrix: Matrix,
+    codes: np.ndarray,
+    groups: int,
+    shift: OptionalArray = None,
+    root: OptionalArray = None,
 ) -> np.ndarray:
     """A_gᵀA_g for each group g, as an array of `groups` square matrices."""
     columns = matrix.stack(shift, root)
@@ -39,12 +43,12 @@ def group_cross_products(
     return products
 
 
-def group_combine(recipes: np.ndarray, columns: np.ndarray, codes: np.ndarray) -> np.ndarray:
+def group_combine(combinations: np.ndarray, columns: np.ndarray, codes: np.ndarray) -> np.ndarray:
     """recipes[g] @ a for each row a and its group g. Both `columns` and the result hold columns."""
-    out, scratch = np.zeros((recipes.shape[1], len(codes))), np.empty(len(codes))
-    if len(codes) < len(recipes):
-        return np.einsum("nij,jn->in", recipes[codes], columns, out=out)
-    by_entry = np.ascontiguousarray(recipes.transpose(1, 2, 0))
+    out, scratch = np.zeros((combinations.shape[1], len(codes))), np.empty(len(codes))
+    if len(codes) < len(combinations):
+        return np.einsum("nij,jn->in", combinations[codes], columns, out=out)
+    by_entry = np.ascontiguousarray(combinations.transpose(1, 2, 0))
     for i, j in np.argwhere(by_entry.any(axis=2)).tolist():  # half of a triangle is zero
         out[i] += np.multiply(by_entry[i, j].take(codes), columns[j], out=scratch)
     return out

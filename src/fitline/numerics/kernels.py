@@ -83,17 +83,17 @@ def cross_products(places: Any, shift: Any, root: Any, size: int, tile: Any, sum
 
 @kernel(f"void({SOURCE}, float64[:, ::1], float64[:, ::1], float64[:, ::1])", reorder=True)
 def combine(
-    places: Any, shift: Any, root: Any, size: int, tile: Any, recipes: Any, out: Any
+    places: Any, shift: Any, root: Any, size: int, tile: Any, combinations: Any, out: Any
 ) -> None:
     """out = recipes @ columns, four columns at a time, skipping the zeros of a triangle."""
     for start in range(0, size, TILE):
         count = min(TILE, size - start)
         load(places, shift, root, start, count, tile, 0)
-        for r in range(len(recipes)):
+        for r in range(len(combinations)):
             total = out[r, start:]
             for j in range(0, len(places), 4):
-                c0, c1 = recipes[r, j], recipes[r, j + 1]
-                c2, c3 = recipes[r, j + 2], recipes[r, j + 3]
+                c0, c1 = combinations[r, j], combinations[r, j + 1]
+                c2, c3 = combinations[r, j + 2], combinations[r, j + 3]
                 a0, a1, a2, a3 = tile[j], tile[j + 1], tile[j + 2], tile[j + 3]
                 if j == 0:
                     for i in range(count):

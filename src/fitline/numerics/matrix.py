@@ -16,7 +16,7 @@ from fitline.numerics.extended import Extended, rounded
 from fitline.numerics.tuning import kernels_for, run
 
 WIDEST_KERNEL = 64  # columns; beyond, BLAS is faster
-Vector = np.ndarray | None
+OptionalArray = np.ndarray | None
 
 
 @dataclass(frozen=True, slots=True)
@@ -28,7 +28,7 @@ class Indicators:
 
     codes: np.ndarray
     width: int
-    values: Vector = None
+    values: OptionalArray = None
 
     def __getitem__(self, rows: Any) -> "Indicators":
         values = None if self.values is None else self.values[rows]
@@ -82,7 +82,7 @@ class Matrix:
         widths = [p.width if type(p) is Indicators else 1 for p in self.pieces]
         return np.repeat([type(p) is not Indicators for p in self.pieces], widths)
 
-    def stack(self, shift: Vector = None, root: Vector = None) -> np.ndarray:
+    def stack(self, shift: OptionalArray = None, root: OptionalArray = None) -> np.ndarray:
         """Aᵀ as one new array."""
         columns = self.columns()
         if kernels := kernels_for(self.size):
@@ -96,11 +96,11 @@ class Matrix:
             out *= root
         return out
 
-    def extended_cross_products(self, shift: np.ndarray, root: Vector = None) -> Extended:
+    def extended_cross_products(self, shift: np.ndarray, root: OptionalArray = None) -> Extended:
         """AᵀA in extended precision."""
         return extended_columns.cross_products(self.columns(), shift, root)
 
-    def cross_products(self, shift: Vector = None, root: Vector = None) -> np.ndarray:
+    def cross_products(self, shift: OptionalArray = None, root: OptionalArray = None) -> np.ndarray:
         """AᵀA"""
         if self.sparse:
             return self._sparse_cross_products(shift, root)
@@ -113,32 +113,35 @@ class Matrix:
         return stacked @ stacked.T
 
     def combine(
-        self, recipes: np.ndarray | Extended, shift: Vector = None, root: Vector = None
+        self,
+        combinations: np.ndarray | Extended,
+        shift: OptionalArray = None,
+        root: OptionalArray = None,
     ) -> np.ndarray:
-        """recipes @ Aᵀ: each row of `recipes` makes one new column.
+        """recipes @ Aᵀ: each row of `combinations` makes one new column.
 
         With extended recipes, nothing is rounded until the end.
         """
-        if isinstance(recipes, Extended):
-            return extended_columns.combine(self.columns(), recipes, shift, root)
+        if isinstance(combinations, Extended):
+            return extended_columns.combine(self.columns(), combinations, shift, root)
         if self.sparse:
-            return self._sparse_combine(recipes, shift, root)
+            return self._sparse_combine(combinations, shift, root)
         width = len(self.pieces)
-        if min(width, len(recipes)) <= WIDEST_KERNEL and (kernels := kernels_for(self.size)):
-            padded = np.zeros((len(recipes), width + 3))
-            padded[:, :width] = recipes
-            out = np.empty((len(recipes), self.size))
+        if min(width, len(combinations)) <= WIDEST_KERNEL and (kernels := kernels_for(self.size)):
+            padded = np.zeros((len(combinations), width + 3))
+            padded[:, :width] = combinations
+            out = np.empty((len(combinations), self.size))
             run(kernels.combine, self.pieces, shift, root, _tile(kernels, width), padded, out)
             return out
-        return recipes @ self.stack(shift, root)
+        return combinations @ self.stack(shift, root)
 
     def group_sums(
         self,
         codes: np.ndarray,
         groups: int,
-        shift: Vector = None,
-        root: Vector = None,
-        into: Vector = None,
+        shift: OptionalArray = None,
+        root: OptionalArray = None,
+        into: OptionalArray = None,
     ) -> np.ndarray:
         """Row g is the sum of the rows of A whose code is g, added to `into` if that is given."""
         columns, codes = self.columns(), np.require(codes, np.int64, ["C", "W"])
@@ -154,7 +157,9 @@ class Matrix:
                 np.add.at(total, codes, column)
         return sums
 
-    def quadratic(self, form: np.ndarray, shift: Vector = None, root: Vector = None) -> np.ndarray:
+    def quadratic(
+        self, form: np.ndarray, shift: OptionalArray = None, root: OptionalArray = None
+    ) -> np.ndarray:
         """aᵀ form a for each row a of A, at a cost that does not grow with a factor's levels."""
         dense, dense_shift, at, sets = self._split(shift)
         # Each product of a dense column with an indicator occurs twice in a symmetric form.
@@ -170,7 +175,7 @@ class Matrix:
                 )
         return total
 
-    def _split(self, shift: Vector) -> tuple["Matrix", Vector, np.ndarray, list[Any]]:
+    def _split(self, shift: OptionalArray) -> tuple["Matrix", OptionalArray, np.ndarray, list[Any]]:
         """The dense columns, their shifts and positions, and each Indicators with its slice."""
         sets, start = [], 0
         for piece in self.pieces:
@@ -180,7 +185,7 @@ class Matrix:
         at = np.flatnonzero(self.dense_mask())
         return self.dense(), None if shift is None else shift[at], at, sets
 
-    def _sparse_cross_products(self, shift: Vector, root: Vector) -> np.ndarray:
+    def _sparse_cross_products(self, shift: OptionalArray, root: OptionalArray) -> np.ndarray:
         """Products with an indicator are group sums, so the indicators are never written out."""
         dense, shift, at, sets = self._split(shift)
         products = np.zeros((len(at) + sum(piece.width for piece, _ in sets),) * 2)
@@ -199,12 +204,14 @@ class Matrix:
                 products[columns, rows] = products[rows, columns].T
         return products
 
-    def _sparse_combine(self, recipes: np.ndarray, shift: Vector, root: Vector) -> np.ndarray:
+    def _sparse_combine(
+        self, combinations: np.ndarray, shift: OptionalArray, root: OptionalArray
+    ) -> np.ndarray:
         dense, shift, at, sets = self._split(shift)
-        out = dense.combine(recipes[:, at], shift, root)
+        out = dense.combine(combinations[:, at], shift, root)
         for piece, columns in sets:
             factors = times(piece.values, root)
-            lookup = np.pad(recipes[:, columns], ((0, 0), (0, 1)))
+            lookup = np.pad(combinations[:, columns], ((0, 0), (0, 1)))
             for total, by_code in zip(out, lookup, strict=True):
                 total += times(by_code.take(piece.codes, mode="clip"), factors)
         return out

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from scipy import special
 
-from fitline.errors import FitlineError
+from fitline.exceptions import FitlineError
 
 
 def t_p(t: Any, df: Any) -> Any:

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from fitline.errors import DataError
+from fitline.exceptions import DataError
 from fitline.numerics.extended import Extended
 
 EPSILON = float(np.finfo(float).eps)

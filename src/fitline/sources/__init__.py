@@ -8,14 +8,14 @@ from collections.abc import Collection, Mapping
 from os import PathLike
 from typing import Any
 
-from fitline.errors import FitlineError
-from fitline.sources.columns import library
+from fitline.exceptions import FitlineError
 from fitline.sources.forks import polars_is_stuck
 from fitline.sources.frames import frame_library
 from fitline.sources.memory import memory_table
 from fitline.sources.options import ReadOptions
 from fitline.sources.request import Request
 from fitline.sources.table import Block, Coded, Column, Field, Kind, Part, Table
+from fitline.sources.values.columns import library
 
 __all__ = [
     "Block",
@@ -67,7 +67,7 @@ def open_table(
 
         return file_table(data, request, client)
     if _is_stream(data):
-        from fitline.sources.arrow import stream_table
+        from fitline.sources.readers.arrow import stream_table
 
         return stream_table(data, request)
     return memory_table(data, request, in_parts=client is not None)

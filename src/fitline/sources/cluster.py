@@ -10,19 +10,19 @@ from functools import partial
 from itertools import pairwise
 from typing import Any
 
-from fitline.errors import DataError
-from fitline.sources.arrow import refusing
-from fitline.sources.delimited import Parser, has_open_quote
+from fitline.exceptions import DataError
 from fitline.sources.files import DAMAGED, file_pieces, with_partition
-from fitline.sources.layout import Layout, find_layout
 from fitline.sources.memory import NAME, read_piece
 from fitline.sources.paths import File
 from fitline.sources.pieces import Origin, Piece, Summary, finish, make_plan
-from fitline.sources.readings import Reading
+from fitline.sources.readers.arrow import refusing
+from fitline.sources.readers.delimited import Parser, has_open_quote
+from fitline.sources.readers.layout import Layout, find_layout
+from fitline.sources.readers.text import utf8_blocks, whole_lines
 from fitline.sources.request import Request
 from fitline.sources.store import stored_table
 from fitline.sources.table import Block, Table
-from fitline.sources.text import utf8_blocks, whole_lines
+from fitline.sources.values.readings import Reading
 
 RANGE_BYTES = 64 << 20  # of a CSV file, for one task
 TOP_BYTES = 1 << 20  # in which the header is looked for

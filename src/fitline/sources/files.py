@@ -8,16 +8,17 @@ from typing import Any
 
 import numpy as np
 
-from fitline.errors import DataError
-from fitline.sources import store, survey
-from fitline.sources.arrow import refusing
-from fitline.sources.columnar import Columnar, Slice, columnar_pieces, is_arrow_stream
+from fitline.exceptions import DataError
+from fitline.sources import store
 from fitline.sources.memory import LazyPart
 from fitline.sources.paths import File, find_files
 from fitline.sources.pieces import Piece, Summary, make_plan
+from fitline.sources.readers.arrow import refusing
+from fitline.sources.readers.columnar import Columnar, Slice, columnar_pieces, is_arrow_stream
 from fitline.sources.request import Request
-from fitline.sources.series import needs_survey
 from fitline.sources.table import Coded, Table
+from fitline.sources.values import survey
+from fitline.sources.values.series import needs_survey
 
 DAMAGED = "is damaged, cut short or of another format"
 
@@ -51,20 +52,20 @@ def file_pieces(file: File, kind: str, request: Request) -> Iterator[Piece]:
 def _reader(kind: str) -> Callable[..., Iterable[Piece]]:
     """Imported here, so that a CSV file does not wait for the libraries of other formats."""
     if kind == "csv":
-        from fitline.sources.delimited import delimited_pieces
+        from fitline.sources.readers.delimited import delimited_pieces
 
         return delimited_pieces
     if kind == "json":
-        from fitline.sources.json_rows import json_pieces
+        from fitline.sources.readers.json_rows import json_pieces
 
         return json_pieces
     if kind == "excel":
-        from fitline.sources.sheets import sheet_pieces
+        from fitline.sources.readers.sheets import sheet_pieces
 
         return sheet_pieces
     if kind in ("parquet", "arrow"):
         return partial(columnar_pieces, kind=kind)
-    from fitline.sources.statistical import statistical_pieces
+    from fitline.sources.readers.statistical import statistical_pieces
 
     return partial(statistical_pieces, kind=kind)
 

@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from fitline.errors import DataError
-from fitline.sources.columns import library
+from fitline.exceptions import DataError
 from fitline.sources.pieces import Origin
 from fitline.sources.request import Request
+from fitline.sources.values.columns import library
 
 _POLARS_READY = {f"{kind}{bits}" for kind in ("Int", "UInt") for bits in (8, 16, 32, 64)}
 _POLARS_READY |= {"Float32", "Float64"}
@@ -71,7 +71,7 @@ def _as_column(values: Any, name: str) -> Any:
         return values
     owner = library(values)
     if owner == "pyarrow":
-        from fitline.sources.arrow import series_from_arrow
+        from fitline.sources.readers.arrow import series_from_arrow
 
         values, owner = series_from_arrow(values), "polars"
     if owner == "polars" and hasattr(values, "n_chunks") and hasattr(values, "dtype"):

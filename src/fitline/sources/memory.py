@@ -7,13 +7,13 @@ from typing import Any
 
 import numpy as np
 
-from fitline.errors import DataError
-from fitline.sources.columns import exceeds_floats, library, read_column
+from fitline.exceptions import DataError
 from fitline.sources.frames import pick_columns
 from fitline.sources.pieces import Origin, Piece, finish, make_plan, part_rows
-from fitline.sources.readings import Reading
 from fitline.sources.request import Request
 from fitline.sources.table import Block, Coded, Column, Field, Table
+from fitline.sources.values.columns import exceeds_floats, library, read_column
+from fitline.sources.values.readings import Reading
 
 NAME = "the data"
 SNAPSHOT_CELLS = 1 << 20  # up to here the columns are copied, so that later edits do not matter

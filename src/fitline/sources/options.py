@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from numbers import Real
 from typing import Any
 
-from fitline.errors import FitlineError, one_of
+from fitline.exceptions import FitlineError, one_of
 
 FORMATS = ("csv", "json", "parquet", "arrow", "excel", "stata", "spss", "sas")
 SYNONYMS = {"tsv": "csv", "jsonl": "json", "xlsx": "excel", "ods": "excel"}

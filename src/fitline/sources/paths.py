@@ -13,8 +13,9 @@ from pathlib import Path
 from typing import IO, Any
 from urllib.parse import unquote
 
-from fitline.errors import DataError, did_you_mean, listed
+from fitline.exceptions import DataError
 from fitline.sources.store import append, temporary_file
+from fitline.wording import did_you_mean, listed
 
 SUFFIXES = {
     "csv": (".csv", ".tsv", ".tab", ".psv"),

@@ -6,13 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from fitline.errors import DataError
-from fitline.sources.cells import Form
-from fitline.sources.decide import Decision
-from fitline.sources.readings import Reading
+from fitline.exceptions import DataError
 from fitline.sources.request import Request
-from fitline.sources.survey import Raw, Survey
 from fitline.sources.table import Block, Column, Table
+from fitline.sources.values.cells import Form
+from fitline.sources.values.decide import Decision
+from fitline.sources.values.readings import Reading
+from fitline.sources.values.survey import Raw, Survey
 
 PART_BYTES = 32 << 20  # the size of a part, as float64
 

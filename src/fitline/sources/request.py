@@ -3,9 +3,9 @@
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 
-from fitline.errors import DataError
-from fitline.sources.cells import tidy
+from fitline.exceptions import DataError
 from fitline.sources.options import ReadOptions
+from fitline.sources.values.cells import tidy
 from fitline.text import printable
 
 TITLE_ROWS = 200  # how far down a header is looked for

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from itertools import pairwise
 from typing import IO, Any
 
-from fitline.errors import DataError
+from fitline.exceptions import DataError
 from fitline.sources.pieces import Piece, Summary, all_missing, make_plan
 from fitline.sources.request import Request
 from fitline.sources.table import Block, Coded, Column, Part, Table

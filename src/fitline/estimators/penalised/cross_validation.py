@@ -7,12 +7,13 @@ import numpy as np
 
 from fitline.design.levels import Grouping
 from fitline.design.reader import Reader, group_codes
-from fitline.design.screen import Kept
+from fitline.design.screen import UsableRows
 from fitline.design.time import time_line
-from fitline.errors import DataError, FitlineError, quoted
 from fitline.estimators.penalised.penalty import Penalty
 from fitline.estimators.penalised.standardised import Sums
+from fitline.exceptions import DataError, FitlineError
 from fitline.request import Options
+from fitline.wording import quoted
 
 MOST_FOLDS = 10_000
 
@@ -27,7 +28,7 @@ class Folds:
     grouping: Grouping | None = None
     of_group: np.ndarray | None = None
 
-    def of(self, kept: Kept) -> np.ndarray:
+    def of(self, kept: UsableRows) -> np.ndarray:
         if self.grouping is not None and self.of_group is not None:
             return self.of_group.take(group_codes(self.grouping, kept))
         # Each run of `count` rows is dealt round the folds from a random start, so sizes match.
@@ -99,8 +100,8 @@ def cross_validate(
     for training, held_out in splits:
         if training.weight and held_out.weight:
             problem = training.standardised(shift, intercept)
-            misfits = problem.misfits(penalty.path(problem, alphas))
-            errors.append(held_out.mean_squares(misfits / unit))
+            residual_combinations = problem.residual_combinations(penalty.path(problem, alphas))
+            errors.append(held_out.mean_squares(residual_combinations / unit))
             weights.append(held_out.weight)
     if len(errors) < 2:
         raise DataError(

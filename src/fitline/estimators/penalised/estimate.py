@@ -8,7 +8,6 @@ import numpy as np
 from fitline.design.design import Design
 from fitline.design.stream import Stream
 from fitline.engine.threads import single_blas
-from fitline.errors import from_rows, quoted
 from fitline.estimators.estimate import Sample, Solution
 from fitline.estimators.least_squares import sample_of, solve
 from fitline.estimators.moments import Moments
@@ -20,10 +19,13 @@ from fitline.estimators.penalised.cross_validation import (
 )
 from fitline.estimators.penalised.gathering import Gathered, gather, hold
 from fitline.estimators.penalised.penalty import Penalty
+from fitline.estimators.penalised.quadratic import Explicit
 from fitline.estimators.penalised.standardised import Standardised, from_factor
 from fitline.estimators.reduction import reduce_rows
-from fitline.numerics.quadratic import Explicit
+from fitline.exceptions import from_rows
+from fitline.notes import Note, Topic
 from fitline.request import Options
+from fitline.wording import quoted
 
 
 @dataclass(frozen=True)
@@ -43,10 +45,10 @@ class PenalisedEstimate:
     alpha: float
     alpha_max: float
     shift: np.ndarray
-    misfit: np.ndarray  # (A - shift) @ misfit is the residual
+    residual_combination: np.ndarray  # (A - shift) @ misfit is the residual
     sizes: np.ndarray  # the standard deviations of the terms and the response
     validation: Validation | None
-    notes: tuple[str, ...]
+    notes: tuple[Note, ...]
     source: Solved | None = field(default=None, metadata={"saved": False})
 
     @property
@@ -54,10 +56,10 @@ class PenalisedEstimate:
         return from_rows(self.source)
 
 
-def coefficients(misfits: np.ndarray, shift: np.ndarray) -> np.ndarray:
+def coefficients(residual_combinations: np.ndarray, shift: np.ndarray) -> np.ndarray:
     """The intercept and slopes in the user's units, for each row of misfits."""
-    coef = 0.0 - misfits[..., :-1]
-    coef[..., 0] += misfits @ shift
+    coef = 0.0 - residual_combinations[..., :-1]
+    coef[..., 0] += residual_combinations @ shift
     return coef
 
 
@@ -80,11 +82,12 @@ def penalised(stream: Stream, penalty: Penalty, options: Options) -> PenalisedEs
                 gathered.splits(), penalty, alphas, moments.shift, design.intercept, problem.unit
             )
         alpha = float(alphas[validation.choice(options.rule)])
-        notes += _validation_notes(validation, folds, options.rule)
+        notes.append(_validation_note(validation, folds, options.rule))
     if (g := penalty.attempt(problem, alpha)) is None:
         problem, g = _carefully(gathered, problem, penalty, alpha)
     if constant := [design.names[j + 1] for j in np.flatnonzero(problem.sizes[:-1] == 0)]:
-        notes.append(f"Constant in the fitted rows, and so set to 0: {quoted(constant, most=30)}.")
+        text = f"Constant in the fitted rows, and so set to 0: {quoted(constant, most=30)}."
+        notes.append(Note(Topic.LEFT_OUT_TERMS, text))
     return PenalisedEstimate(
         design,
         sample_of(moments, options),
@@ -92,7 +95,7 @@ def penalised(stream: Stream, penalty: Penalty, options: Options) -> PenalisedEs
         alpha,
         penalty.alpha_max(problem),
         moments.shift,
-        problem.misfits(g),
+        problem.residual_combinations(g),
         problem.sizes,
         validation,
         tuple(notes),
@@ -100,12 +103,13 @@ def penalised(stream: Stream, penalty: Penalty, options: Options) -> PenalisedEs
     )
 
 
-def _validation_notes(validation: Validation, folds: Folds | None, rule: str) -> list[str]:
+def _validation_note(validation: Validation, folds: Folds | None, rule: str) -> Note:
     aim = "the least error" if rule == "min" else "an error within one standard error of the least"
-    return [
+    return Note(
+        Topic.METHOD,
         f"alpha was chosen for {aim} in {validation.folds}-fold cross-validation, with folds "
-        f"{folds and folds.manner}."
-    ]
+        f"{folds and folds.manner}.",
+    )
 
 
 def _carefully(
@@ -144,7 +148,7 @@ def _factored(moments: Moments, intercept: bool) -> tuple[Standardised, Solution
 def _shortest(solution: Solution, problem: Standardised, penalty: Penalty) -> np.ndarray:
     """Of the least-squares solutions, the one that ridge tends to as alpha falls to 0."""
     sizes, costs = problem.sizes[:-1], penalty.costs(problem)
-    g = -solution.misfit[1:-1] * sizes / problem.unit
+    g = -solution.residual_combination[1:-1] * sizes / problem.unit
     dependent = np.setdiff1d(np.arange(len(g)), solution.columns - 1)
     free = solution.dependencies[sizes[dependent] > 0, 1:-1] * sizes
     if not len(free):

@@ -16,7 +16,6 @@ from fitline.design.prepare import MAX_COLUMNS, widest_factor
 from fitline.design.reader import changed_error
 from fitline.design.stream import Rows, Stream
 from fitline.engine import Reducer
-from fitline.errors import DataError
 from fitline.estimators.moments import (
     Moments,
     cross_products,
@@ -26,7 +25,8 @@ from fitline.estimators.moments import (
 )
 from fitline.estimators.penalised.cross_validation import Folds
 from fitline.estimators.penalised.standardised import Held, Products, Sums
-from fitline.numerics.matrix import Matrix, Vector
+from fitline.exceptions import DataError
+from fitline.numerics.matrix import Matrix, OptionalArray
 
 MOST_HELD = 100_000_000  # values; a fit holds about four copies
 WIDEST_VALIDATED = 1_500  # columns; wider factors are cross-validated sooner by iteration
@@ -91,8 +91,8 @@ def counted_pass(
         weight = rows.matrix.size if rows.weights is None else rows.weights.sum()
         return step(rows), weight, rows.matrix.size, rows.kept.checksum()
 
-    state, dropped = stream.census(Reducer(counting))
-    total, weight, rows, checksum = stream.reader.some(state, dropped)
+    state, dropped = stream.fold_with_dropped(Reducer(counting))
+    total, weight, rows, checksum = stream.reader.require_rows(state, dropped)
     return total, Moments(stream, shift, None, np.array([[weight]], float), rows, checksum, dropped)
 
 
@@ -146,7 +146,7 @@ def _summed(stream: Stream, folds: Folds | None) -> Gathered:
 
 
 def _by_fold(
-    stream: Stream, shift: np.ndarray, scale: Vector, folds: Folds, batch: range
+    stream: Stream, shift: np.ndarray, scale: OptionalArray, folds: Folds, batch: range
 ) -> tuple[np.ndarray, Moments]:
     """The cross-products of each fold in `batch`, and then of all the other rows together."""
 
@@ -161,7 +161,7 @@ def _by_fold(
 
 
 def _products_by_code(
-    matrix: Matrix, codes: np.ndarray, groups: int, shift: np.ndarray, root: Vector
+    matrix: Matrix, codes: np.ndarray, groups: int, shift: np.ndarray, root: OptionalArray
 ) -> np.ndarray:
     """Sorts the rows by their codes while copying them, so that each group is one slice.
 

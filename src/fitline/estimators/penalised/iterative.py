@@ -11,12 +11,12 @@ from scipy import sparse
 
 from fitline.design.stream import Rows, Stream
 from fitline.engine import threads
-from fitline.errors import DataError
+from fitline.estimators.penalised.conjugate import Implicit
 from fitline.estimators.penalised.cross_validation import Folds
 from fitline.estimators.penalised.gathering import Gathered, counted_pass, in_long_blocks, shift_of
 from fitline.estimators.penalised.standardised import Standardised, Sums, reciprocals, spreads
-from fitline.numerics.conjugate import Implicit
-from fitline.numerics.matrix import Indicators, Matrix, Vector, times
+from fitline.exceptions import DataError
+from fitline.numerics.matrix import Indicators, Matrix, OptionalArray, times
 
 SLAB = 2_500_000  # entries that one thread multiplies at a time
 
@@ -47,7 +47,7 @@ class SparseRows:
     almost full already, are shifted; the solver allows for the means of the others.
     """
 
-    def __init__(self, X: Any, weights: Vector, intercept: bool) -> None:
+    def __init__(self, X: Any, weights: OptionalArray, intercept: bool) -> None:
         self.intercept = intercept
         self.weight = float(X.shape[0] if weights is None else weights.sum())
         self.shares = (np.ones(X.shape[0]) if weights is None else weights) / self.weight
@@ -132,9 +132,16 @@ class SparseProducts:
 
         return _standardised(inner.dot, block, self.weight, moments, shift, intercept)
 
-    def mean_squares(self, misfits: np.ndarray) -> np.ndarray:
+    def mean_squares(self, residual_combinations: np.ndarray) -> np.ndarray:
         return (
-            np.maximum([misfit @ (self.products @ misfit) for misfit in misfits], 0) / self.weight
+            np.maximum(
+                [
+                    residual_combination @ (self.products @ residual_combination)
+                    for residual_combination in residual_combinations
+                ],
+                0,
+            )
+            / self.weight
         )
 
 
@@ -174,7 +181,7 @@ def summed_sparsely(stream: Stream, folds: Folds | None) -> Gathered:
     return Gathered(moments, SparseProducts(total), splits)
 
 
-def _as_sparse(matrix: Matrix, shift: np.ndarray, root: Vector) -> Any:
+def _as_sparse(matrix: Matrix, shift: np.ndarray, root: OptionalArray) -> Any:
     """One entry in each row for each piece; a zero where a factor is at its baseline."""
     shape, start = (matrix.size, len(matrix.pieces)), 0
     values, places = np.empty(shape), np.empty(shape, np.int32)

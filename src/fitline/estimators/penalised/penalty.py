@@ -9,11 +9,17 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fitline.errors import DataError
+from fitline.estimators.penalised.active_set import ActiveSet
+from fitline.estimators.penalised.conjugate import Implicit, conjugate_gradients
+from fitline.estimators.penalised.quadratic import (
+    Explicit,
+    Face,
+    Gram,
+    NotConverged,
+    solve_triangle,
+)
 from fitline.estimators.penalised.standardised import Standardised
-from fitline.numerics.active_set import ActiveSet
-from fitline.numerics.conjugate import Implicit, conjugate_gradients
-from fitline.numerics.quadratic import Explicit, Face, Gram, NotConverged, solve_triangle
+from fitline.exceptions import DataError
 from fitline.numerics.triangular import EPSILON
 
 PATH_LENGTH = 100

@@ -8,10 +8,10 @@ from typing import Protocol
 
 import numpy as np
 
-from fitline.errors import DataError
 from fitline.estimators.moments import LARGEST_SQUARE, SMALLEST_SQUARE
-from fitline.numerics.matrix import Vector
-from fitline.numerics.quadratic import Explicit, Gram, Quadratic
+from fitline.estimators.penalised.quadratic import Explicit, Gram, Quadratic
+from fitline.exceptions import DataError
+from fitline.numerics.matrix import OptionalArray
 from fitline.numerics.triangular import EPSILON, lengths
 
 
@@ -34,15 +34,15 @@ class Standardised:
         """The size of y, or 1 if it is constant."""
         return float(self.sizes[-1]) or 1.0
 
-    def misfits(self, g: np.ndarray) -> np.ndarray:
+    def residual_combinations(self, g: np.ndarray) -> np.ndarray:
         """For each row of standardised coefficients, the combination of A that is its residual."""
-        misfits = np.ones((*g.shape[:-1], len(self.sizes) + 1))
+        residual_combinations = np.ones((*g.shape[:-1], len(self.sizes) + 1))
         with np.errstate(all="ignore"):
-            misfits[..., 1:-1] = -g * reciprocals(self.sizes[:-1]) * self.unit
-            misfits[..., 0] = -misfits[..., 1:] @ self.means
-        if not np.isfinite(misfits).all():
+            residual_combinations[..., 1:-1] = -g * reciprocals(self.sizes[:-1]) * self.unit
+            residual_combinations[..., 0] = -residual_combinations[..., 1:] @ self.means
+        if not np.isfinite(residual_combinations).all():
             raise DataError("A coefficient is too large to represent. Rescale the columns.")
-        return misfits
+        return residual_combinations
 
 
 class Sums(Protocol):
@@ -53,7 +53,7 @@ class Sums(Protocol):
 
     def standardised(self, shift: np.ndarray, intercept: bool) -> Standardised: ...
 
-    def mean_squares(self, misfits: np.ndarray) -> np.ndarray:
+    def mean_squares(self, residual_combinations: np.ndarray) -> np.ndarray:
         """The weighted mean square of each combination of A."""
 
 
@@ -62,7 +62,7 @@ class Products:
     """The weighted cross-products of A * scale."""
 
     products: np.ndarray
-    scale: Vector = None
+    scale: OptionalArray = None
 
     @property
     def _units(self) -> np.ndarray:
@@ -81,8 +81,8 @@ class Products:
         loss = Gram(gram[:-1, :-1].copy(), gram[-1, :-1])
         return Standardised(loss, self.weight, means / units, sizes / units, cancellation)
 
-    def mean_squares(self, misfits: np.ndarray) -> np.ndarray:
-        scaled = misfits / self._units
+    def mean_squares(self, residual_combinations: np.ndarray) -> np.ndarray:
+        scaled = residual_combinations / self._units
         return np.maximum(((scaled @ self.products) * scaled).sum(axis=1) / self.products[0, 0], 0)
 
 
@@ -107,8 +107,8 @@ class Held:
         centred *= np.sqrt(shares)
         return from_factor(centred, self.weight, means, shift, careful=False)
 
-    def mean_squares(self, misfits: np.ndarray) -> np.ndarray:
-        return (misfits @ self.columns) ** 2 @ self.weights / self.weight
+    def mean_squares(self, residual_combinations: np.ndarray) -> np.ndarray:
+        return (residual_combinations @ self.columns) ** 2 @ self.weights / self.weight
 
 
 def from_factor(

@@ -1,0 +1,218 @@
+"""The model fitted again to the sampled rows, with the changes that the checks try out.
+
+Each check hands the next a trial in which its own finding is cured, so that a cause is reported
+and its symptoms are not.
+"""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from fitline.checkup.context import Case
+from fitline.checkup.sampling import RUN, Picked, Scan
+from fitline.lazy import lazy
+
+SWEEPS = 10  # over several absorbed effects; an unfinished projection only weakens a test
+LEAST_ROOM = 1e-6  # of 1 - h, for a row's residual to say anything about its error
+
+
+@dataclass(frozen=True)
+class Trial:
+    """The first `size` rows are fitted. The rest are set aside, and only predicted."""
+
+    case: Case
+    rows: Picked
+    size: int
+    whole: bool  # these two are as in Scan
+    by_level: bool
+    columns: np.ndarray  # weighted, one per array row
+    target: np.ndarray  # the weighted response, less any combination of the columns
+    root: np.ndarray
+    base: "Trial | None" = None  # one with the same leading columns, whose work can be reused
+
+    @staticmethod
+    def of(case: Case, found: Scan, aside: Picked) -> "Trial":
+        rows = found.sample
+        if len(aside):
+            others = np.flatnonzero(~np.isin(rows.numbers, aside.numbers))
+            rows = Picked.joined([rows[others], aside])
+        size = len(rows) - len(aside)
+        trial = Trial(case, rows, size, found.whole, found.by_level, rows.z, rows.e, rows.root)
+        if len(aside) and len(trial.z) < len(rows.z):
+            # A wild value such as 1e15 squeezes its column's other values out of z.
+            terms = [variable.text in case.estimate.names for variable in case.numeric]
+            return trial.adding(trial.scaled(rows.values[terms]))
+        return trial
+
+    def weighted(self, columns: np.ndarray) -> np.ndarray:
+        """Treated as the fit treated its own columns: weighted, or filtered for AR(1) errors."""
+        if rho := self.case.estimate.estimator.serial_correlation:
+            follows = np.diff(self.rows.times) < RUN
+            # A row whose predecessor was not sampled stands in for it.
+            before = np.where(follows | self.whole, columns[:, :-1], columns[:, 1:])
+            first = np.sqrt(1 - rho**2) * columns[:, :1]
+            columns = np.hstack([first, columns[:, 1:] - rho * before])
+        return columns * self.root
+
+    def adding(self, columns: np.ndarray) -> "Trial":
+        """With more columns, given unweighted."""
+        weighted = self.weighted(columns)
+        sizes = np.linalg.norm(weighted[:, : self.size], axis=1, keepdims=True)
+        columns = np.vstack([self.columns, weighted / np.maximum(sizes, 1e-300)])
+        return replace(self, columns=columns, base=self)
+
+    def explaining(self, response: np.ndarray) -> "Trial":
+        """With another response, given unweighted."""
+        return replace(self, target=response * self.root, base=self)
+
+    def dropping(self, position: int) -> "Trial":
+        """Without the column of one of the fit's coefficients."""
+        estimate = self.case.estimate
+        own = estimate.solution.bread_factor[position]
+        own = own / np.hypot.reduce(own)
+        unique, columns = own @ self.columns[: len(own)], self.columns.copy()
+        columns[: len(own)] -= np.outer(own, unique)
+        effect = own @ estimate.solution.effects / estimate.sigma
+        return replace(self, columns=columns, target=self.target + effect * unique, base=None)
+
+    def divided_by(self, spread: np.ndarray) -> "Trial":
+        """Weighted for errors of this relative size."""
+        columns, target, root = (part / spread for part in (self.columns, self.target, self.root))
+        return replace(self, columns=columns, target=target, root=root, base=None)
+
+    @lazy
+    def _effects(self) -> list[np.ndarray]:
+        """The level of each row, in each absorbed effect that the sample can estimate."""
+        return [
+            np.unique(self.rows.groups[j], return_inverse=True)[1]
+            for j, effect in enumerate(self.case.effects)
+            if self.whole or (self.by_level and j == 0) or 20 * len(effect) <= self.size
+        ]
+
+    def _within(self, columns: np.ndarray) -> np.ndarray:
+        """Less those effects."""
+        if not (effects := self._effects):
+            return columns
+        fitted = np.where(np.arange(len(self.root)) < self.size, self.root, 0)
+        columns = columns.copy()
+        for codes in effects * (1 if len(effects) == 1 else SWEEPS):
+            share = self.root / np.maximum(np.bincount(codes, fitted**2), 1e-300)[codes]
+            for column in columns:
+                column -= np.bincount(codes, column * fitted)[codes] * share
+        return columns
+
+    @lazy
+    def _basis(self) -> np.ndarray:
+        if self.base is None:
+            return self._orthonormal(self._within(self.columns))
+        added = self.base.unexplained(self.columns[len(self.base.columns) :])
+        return np.vstack([self.base._basis, self._orthonormal(added)])
+
+    def _orthonormal(self, basis: np.ndarray) -> np.ndarray:
+        """Over the fitted rows. The second round tells faint directions from rounding error."""
+        for floor in (0.0, 1e-6):
+            products = basis[:, : self.size] @ basis[:, : self.size].T
+            if np.abs(products - np.eye(len(basis))).max(initial=0) < 1e-10:
+                break
+            sizes, axes = np.linalg.eigh(products)
+            sizes = np.maximum(sizes, 1e-14 * max(sizes[-1], 1))
+            basis = (axes / np.sqrt(sizes))[:, sizes > floor].T @ basis
+        return basis
+
+    def unexplained(self, weighted: np.ndarray) -> np.ndarray:
+        """What the fit to the first `size` rows leaves of these columns, in every row."""
+        within = self._within(weighted)
+        return within - (within[:, : self.size] @ self.z.T) @ self._basis
+
+    @lazy
+    def _errors(self) -> np.ndarray:
+        return self.unexplained(self.target[None])[0]
+
+    @property
+    def z(self) -> np.ndarray:
+        return self._basis[:, : self.size]
+
+    @property
+    def e(self) -> np.ndarray:
+        return self._errors[: self.size]
+
+    @lazy
+    def rss(self) -> float:
+        return float(self.e @ self.e)
+
+    @property
+    def exact(self) -> bool:
+        """Whether only rounding error is left, given that the fit's own residuals are about 1."""
+        return not self.rss > 1e-18 * self.size
+
+    @lazy
+    def _leverages(self) -> np.ndarray:
+        absorbed = 1 - (1 - self.rows.shares).prod(axis=0)
+        return np.einsum("ij,ij->j", self._basis, self._basis) + absorbed
+
+    @property
+    def leverage(self) -> np.ndarray:
+        return self._leverages[: self.size]
+
+    @lazy
+    def df(self) -> float:
+        return round(self.size - float(self.leverage.sum()), 6)
+
+    @lazy
+    def informative(self) -> np.ndarray:
+        """The places of the rows that the fit is not forced through."""
+        return np.flatnonzero(self.leverage < 1 - LEAST_ROOM)
+
+    @lazy
+    def standardised(self) -> np.ndarray:
+        """The residuals of the informative rows, each with a variance of 1."""
+        one_minus_h = 1 - self.leverage[self.informative]
+        return self.e[self.informative] / np.sqrt(one_minus_h * self.rss / self.df)
+
+    def surprises(self) -> np.ndarray:
+        """The t statistic of the prediction of each row that was set aside."""
+        variance = max(self.rss, 1e-18 * self.size) / self.df * (1 + self._leverages[self.size :])
+        return np.abs(self._errors[self.size :]) / np.sqrt(variance)
+
+    def scaled(self, values: np.ndarray) -> np.ndarray:
+        """Each array row brought within ±1 in the fitted rows; centred if the model allows."""
+        if self.case.has_constant:
+            values = values - values[..., : self.size].mean(axis=-1, keepdims=True)
+        reach = np.abs(values[..., : self.size]).max(axis=-1, keepdims=True)
+        return values / np.where(reach > 0, reach, 1)
+
+    @lazy
+    def neighbours(self) -> tuple[np.ndarray, np.ndarray]:
+        """The places of the earlier and the later row in each pair that is adjacent in time.
+
+        Where rows share times, as in a panel, the pairs lie within the first grouping.
+        """
+        case, times = self.case, self.rows.times[: self.size]
+        if case.estimate.sample.weight_type == "frequency" or (case.tied and not case.groupings):
+            return np.empty(0, int), np.empty(0, int)
+        units = self.rows.groups[0, : self.size] if case.tied else np.zeros(self.size, int)
+        order = np.lexsort((times, units))
+        steps = np.diff(times[order])
+        adjacent = (steps == 1) if case.tied or self.by_level else (steps < RUN) | self.whole
+        adjacent &= np.diff(units[order]) == 0
+        return order[:-1][adjacent], order[1:][adjacent]
+
+    @lazy
+    def panels(self) -> list[str]:
+        """The groupings in which most neighbours share a group."""
+        earlier, later = self.neighbours
+        return [
+            grouping.name
+            for grouping, codes in zip(self.case.groupings, self.rows.groups, strict=True)
+            if 2 * np.count_nonzero(codes[earlier] == codes[later]) >= len(earlier) > 0
+        ]
+
+    def dependence(self, scores: np.ndarray) -> float:
+        """How many times correlation between rows inflates the variance of a sum of scores."""
+        total = max(float(scores @ scores), 1e-300)
+        earlier, later = self.neighbours
+        rho = min(float(scores[earlier] @ scores[later]) / total, 0.9)
+        # Correlation that chance could give is ignored, or every test would lose some power.
+        serial = (1 + rho) / (1 - rho) if rho > 2 / np.sqrt(self.size) else 1.0
+        declared = self.rows.groups[len(self.rows.shares) :, : self.size]
+        return max([serial, *((np.bincount(g, scores) ** 2).sum() / total for g in declared)])

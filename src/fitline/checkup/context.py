@@ -1,0 +1,126 @@
+"""The fit that is being checked, and what every check needs to know about it."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from fitline.design.levels import Grouping
+from fitline.design.time import time_line
+from fitline.engine import Reducer
+from fitline.estimators.contract import Feature
+from fitline.estimators.estimate import Estimate
+from fitline.exceptions import DataError
+from fitline.formula.expressions import Expression
+from fitline.formula.functions import BASES
+from fitline.formula.terms import Formula
+from fitline.inference.covariances.covariance import Covariance
+from fitline.lazy import lazy
+from fitline.request import NEWEY_WEST, Request
+
+ALPHA = 0.005  # each check's false-alarm rate, shared among the tests within it
+MOST_LEVELS = 12  # of a factor whose levels are compared one by one
+
+
+def source(variable: Expression) -> Expression:
+    """What a basis is built on, or what is centred or scaled."""
+    return variable.operands[0] if variable.operator in (*BASES, "center", "scale") else variable
+
+
+@dataclass(frozen=True)
+class Case:
+    estimate: Estimate
+    covariance: Covariance
+    request: Request
+    clusters: list[Grouping]  # declared by the user, whatever errors were asked for
+    periods: Grouping | None  # None if the rows are in time order, or no time is declared
+    unclear_time: bool  # whether the time column is text whose order cannot be known
+
+    @staticmethod
+    def of(estimate: Estimate, covariance: Covariance, request: Request) -> "Case":
+        cluster, time = request.options.cluster, request.options.time
+        estimate = estimate.over(estimate.stream.having([*cluster, *filter(None, [time])]))
+        reader = estimate.stream.reader
+        clusters = [way for name in cluster if len(way := reader.grouping([name])) > 1]
+        try:
+            periods, unclear = time_line(reader, time).periods, False
+        except DataError:  # only errors that need the order refuse it
+            periods, unclear = None, True
+        return Case(estimate, covariance, request, clusters, periods, unclear)
+
+    @property
+    def formula(self) -> Formula:
+        return self.estimate.design.formula
+
+    @property
+    def effects(self) -> list[Grouping]:
+        return self.estimate.effect_groupings
+
+    @property
+    def groupings(self) -> list[Grouping]:
+        return [*self.effects, *self.clusters]
+
+    @property
+    def plain(self) -> bool:
+        """Whether it is least squares with nothing absorbed or instrumented."""
+        return self.estimate.supports(Feature.PLAIN) and not self.effects
+
+    @property
+    def has_constant(self) -> bool:
+        spanned = self.estimate.solution.constant is not None
+        return spanned or self.formula.intercept or bool(self.effects)
+
+    @property
+    def suits_gls(self) -> bool:
+        return self.plain and not self.request.options.weights
+
+    @property
+    def tied(self) -> bool:
+        """Whether some rows share a time."""
+        return self.periods is not None and len(self.periods) < self.estimate.sample.rows
+
+    @lazy
+    def _exogenous(self) -> list[Expression]:
+        endogenous = {n for term in self.formula.endogenous for v in term for n in v.columns()}
+        return [v for v in self.formula.predictors if endogenous.isdisjoint(v.columns())]
+
+    @lazy
+    def numeric(self) -> list[Expression]:
+        """The numeric predictors. `x` stands for `I(x^2)` and `poly(x, 3)` too."""
+        levels = self.estimate.design.levels
+        found: dict[frozenset[str], Expression] = {}
+        inner = (source(v) for v in self._exogenous if v.text not in levels)
+        for variable in sorted(inner, key=lambda v: len(list(v.walk()))):
+            found.setdefault(frozenset(variable.columns()), variable)
+        return list(found.values())
+
+    @lazy
+    def factors(self) -> list[Expression]:
+        levels = self.estimate.design.levels
+        return [v for v in self._exogenous if 1 < len(levels.get(v.text, ())) <= MOST_LEVELS]
+
+    def least(self, expression: Expression) -> float:
+        """The least value over all the fitted rows. It takes a light pass."""
+        scope = self.estimate.design.scope
+        step = Reducer(lambda kept: float(np.min(scope.values(expression, kept))), min)
+        return self.estimate.stream.reader.fold(step)
+
+    def without_rows(self, numbers: list[int]) -> str:
+        """The remedy that leaves these rows out, on top of the user's own filter."""
+        others, where = f"row() not in {numbers}", self.request.options.where
+        return self.request.remedy(where=f"({where}) & {others}" if where else others)
+
+    def keeping_errors(self) -> str:
+        """The remedy that is the fit as it stands."""
+        return self.request.remedy()
+
+    def with_errors(self, se: str | None = None, **options: Any) -> str:
+        """The remedy that switches to these errors, or else to the default for its clusters."""
+        given = self.request.given()
+        stale = {name: None for name in NEWEY_WEST if name in given and se != "HAC"}
+        changed = {"se": se} if se or "se" in given else {}
+        return self.request.remedy(**(changed | stale | options))
+
+    def with_robust_errors(self) -> str:
+        """The remedy that keeps the errors if they are robust, and otherwise makes them so."""
+        return self.with_errors() if self.covariance.kind == "classical" else self.keeping_errors()

@@ -1,0 +1,169 @@
+"""The check-up's one pass. It keeps the most extreme rows, and a sample of the rest.
+
+Both are chosen by value and by row number, so no block size or source changes them.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass, fields
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from fitline.checkup.context import Case
+from fitline.design.reader import group_codes
+from fitline.design.screen import UsableRows
+from fitline.engine import Reducer
+from fitline.engine.states import GroupSums
+from fitline.estimators.estimate import FULL_LEVERAGE, Estimate, Residuals
+from fitline.numerics.matrix import Matrix
+
+SAMPLE_ROWS = 10_000
+WIDE = 100  # columns; wider models take fewer rows, since each costs the width squared
+RUN = 8  # consecutive rows are sampled together, so that neighbours can be compared
+EXTREMES = 16  # rows of each kind: far out, and badly fitted
+_GOLDEN = np.uint64(0x9E3779B97F4A7C15)  # 2⁶⁴/φ, whose multiples spread most evenly
+
+
+@dataclass(frozen=True)
+class Picked:
+    """Some fitted rows. The last axis of each array runs over them."""
+
+    numbers: np.ndarray
+    times: np.ndarray  # the period, or else the row number
+    z: np.ndarray
+    e: np.ndarray
+    leverage: np.ndarray
+    root: np.ndarray
+    response: np.ndarray
+    fitted: np.ndarray
+    values: np.ndarray  # of the case's numeric predictors
+    levels: np.ndarray  # of its factors
+    groups: np.ndarray  # of its groupings
+    shares: np.ndarray  # the row's share of the weight of its level, in each absorbed effect
+
+    def __getitem__(self, rows: np.ndarray) -> "Picked":
+        return Picked(*(array.take(rows, axis=-1) for array in vars(self).values()))
+
+    def __len__(self) -> int:
+        return len(self.numbers)
+
+    @staticmethod
+    def joined(parts: list["Picked"]) -> "Picked":
+        arrays = ([getattr(part, field.name) for part in parts] for field in fields(Picked))
+        return parts[0] if len(parts) == 1 else Picked(*(np.concatenate(a, -1) for a in arrays))
+
+
+class Scan(NamedTuple):
+    sample: Picked
+    whole: bool  # whether the sample holds every observation
+    by_level: bool  # whether it holds whole levels of the first absorbed effect, not runs of rows
+    extremes: Picked
+    cluster_sums: tuple[GroupSums, ...]  # the count and the sum of e, by each cluster variable
+
+
+def scan(case: Case) -> Scan:
+    estimate, pick = case.estimate, _picker(case)
+    k = len(estimate.solution.coef)
+    rate = min((SAMPLE_ROWS if k <= WIDE else 3 * max(k, 1000)) / estimate.sample.n, 1.0)
+    by_level = rate < 1 and _has_small_levels(estimate, rate)
+    keys = case.effects[0] if by_level else None if case.tied else case.periods
+    run, clusters = 1 if by_level else RUN, case.clusters
+
+    def step(block: Residuals) -> tuple[list[Picked], Picked, tuple[GroupSums, ...]]:
+        kept, leverage = block.rows.kept, block.leverage
+        order = block.numbers if keys is None else group_codes(keys, kept)
+        sampled = _sampled(order // run, block.counts, rate)
+        if block.counts is None:
+            extreme = _extreme(block.e, leverage)
+        else:  # a row that was seen several times is no stray
+            single = np.flatnonzero(block.counts == 1)
+            extreme = single[_extreme(block.e[single], leverage[single])]
+        sums = tuple(
+            GroupSums.of(
+                Matrix([np.ones(block.size), block.e]), group_codes(by, kept), len(by), block.counts
+            )
+            for by in clusters
+        )
+        return [pick(block, sampled)] if len(sampled) else [], pick(block, extreme), sums
+
+    def merge(left: Any, right: Any) -> Any:
+        both = Picked.joined([left[1], right[1]])
+        sums = tuple(a + b for a, b in zip(left[2], right[2], strict=True))
+        return left[0] + right[0], both[_extreme(both.e, both.leverage)], sums
+
+    parts, extremes, sums = estimate.fold(Reducer(step, merge))
+    return Scan(Picked.joined(parts or [extremes]), rate == 1, by_level, extremes, sums)
+
+
+def _has_small_levels(estimate: Estimate, rate: float) -> bool:
+    """Whether no level of the first absorbed effect would fill a twentieth of the sample."""
+    if not estimate.absorbed or estimate.sample.weight_type == "frequency":
+        return False
+    weights = estimate.absorbed.effects[0].weights
+    return bool(20 * weights.max() <= rate * weights.sum())
+
+
+def _sampled(keys: np.ndarray, counts: np.ndarray | None, rate: float) -> np.ndarray:
+    """The places of the sampled rows. Rows with the same key are taken or left together.
+
+    A row of frequency c appears c · rate times on average.
+    """
+    if rate == 1 and counts is None:
+        return np.arange(len(keys))
+    draws = keys.astype(np.uint64) * _GOLDEN
+    if counts is None:
+        return np.flatnonzero(draws < np.uint64(rate * 2.0**64))
+    return np.repeat(np.arange(len(keys)), (counts * rate + (draws >> 40) / 2**24).astype(int))
+
+
+def _extreme(e: np.ndarray, leverage: np.ndarray) -> np.ndarray:
+    """The places, in order, of the rows of highest leverage and of largest residual."""
+    if len(e) <= EXTREMES:
+        return np.arange(len(e))
+    residual_combination = e * e / np.maximum(1 - leverage, 1 - FULL_LEVERAGE)
+    places = []
+    for key in (
+        leverage.astype(np.float32),
+        residual_combination.astype(np.float32),
+    ):  # rounding makes ties
+        high = np.flatnonzero(key >= np.partition(key, -EXTREMES)[-EXTREMES])
+        places += high[np.argsort(-key[high], kind="stable")[:EXTREMES]].tolist()
+    return np.array(sorted(set(places)))
+
+
+def _picker(case: Case) -> Callable[[Residuals, np.ndarray], Picked]:
+    design, numeric, factors = case.estimate.design, case.numeric, case.factors
+    groupings, periods, absorbed = case.groupings, case.periods, case.estimate.absorbed
+    level_weights = [effect.weights for effect in absorbed.effects] if absorbed else []
+
+    def pick(block: Residuals, at: np.ndarray) -> Picked:
+        kept = block.rows.kept
+        columns = {name: column[at] for name, column in kept.columns.items()}
+        few = UsableRows(
+            kept.block, columns, at if kept.index is None else kept.index[at], kept.dropped
+        )
+
+        def table(arrays: list[np.ndarray], kind: type = float) -> np.ndarray:
+            return np.array(arrays, kind).reshape(len(arrays), len(at))
+
+        root = np.ones(len(at)) if block.root is None else block.root[at]
+        groups = [grouping.encode(columns) for grouping in groupings]
+        levels = [design.levels[v.text].encode(design.scope.values(v, few)) for v in factors]
+        shares = [root**2 / w[codes] for w, codes in zip(level_weights, groups, strict=False)]
+        response = np.asarray(block.rows.response[at], float)
+        return Picked(
+            numbers=few.numbers,
+            times=few.numbers if periods is None else periods.encode(columns),
+            z=block.z.take(at, axis=1),
+            e=block.e[at],
+            leverage=block.leverage[at],
+            root=root,
+            response=response,
+            fitted=response - block.raw[at],
+            values=table([design.scope.values(variable, few) for variable in numeric]),
+            levels=table(levels, int),
+            groups=table(groups, int),
+            shares=table(shares),
+        )
+
+    return pick

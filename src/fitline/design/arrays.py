@@ -1,0 +1,117 @@
+"""Plain arrays as named columns, so that they take the same path as any table."""
+
+from typing import Any
+
+import numpy as np
+
+from fitline.design.design import Design
+from fitline.exceptions import DataError
+from fitline.formula.tokens import quote
+from fitline.wording import counted
+
+RESPONSE = "y"
+
+
+def predictor_columns(X: Any) -> dict[str, Any]:
+    """x1, x2, ... for an array; a frame keeps the names of its columns."""
+    if hasattr(X, "columns") and all(isinstance(name, str) for name in X.columns):
+        if len(set(X.columns)) < len(X.columns):
+            raise DataError("Two columns of X have the same name.")
+        return {name: X[name] for name in X.columns}
+    try:
+        array = X if hasattr(X, "recordmask") else np.asarray(X)
+    except ValueError:
+        raise DataError("The rows of X differ in length.") from None
+    if array.ndim not in (1, 2):
+        raise DataError(
+            f"X must be a table with one row for each observation, not of shape {array.shape}."
+        )
+    if array.dtype == bool:  # numbers, so that the terms are x1, x2 and not x1[T.True]
+        array = array.view(np.uint8)
+    columns = [array] if array.ndim == 1 else array.T
+    return {f"x{j + 1}": column for j, column in enumerate(columns)}
+
+
+def one_column(name: str, values: Any, rows: int | None = None) -> Any:
+    """A vector given beside X, which may be a table of one column."""
+    if not hasattr(values, "__len__") or isinstance(values, str):
+        raise DataError(f"{name} must hold one value for each row of X, not {values!r}.")
+    shape = getattr(values, "shape", (len(values),))
+    if len(shape) != 1:
+        if shape[1:] != (1,):
+            raise DataError(f"{name} must be a single column, not of shape {shape}.")
+        values = np.asarray(values)[:, 0]
+    if rows is not None and len(values) != rows:
+        raise DataError(f"X has {counted(rows, 'row')}, but {name} has {len(values):,}.")
+    return values
+
+
+def as_table(
+    X: Any, y: Any, intercept: bool, options: dict[str, Any]
+) -> tuple[str, dict[str, Any], dict[str, Any]]:
+    """The formula, data and options that say the same as arrays do."""
+    data = predictor_columns(X)
+    terms, rows = [quote(name) for name in data], len(X)
+    labelled = [X] if hasattr(X, "iloc") else []
+
+    def add(name: str, values: Any) -> str:
+        labelled.extend([values] if hasattr(values, "iloc") else [])
+        if hasattr(values, "iloc") and not values.index.equals(labelled[0].index):
+            raise DataError(
+                f"The index of {name} differs from the others', so its rows may be out of step. "
+                "Align them first."
+            )
+        column = one_column(name, values, rows)
+        while name in data:
+            name += "_"
+        data[name] = column
+        return name
+
+    constant = [] if intercept and terms else ["1" if intercept else "0"]
+    formula = f"{add(RESPONSE, y)} ~ {' + '.join(constant + terms)}"
+    named = dict(options)
+    for name in ("weights", "time"):
+        if not isinstance(options.get(name), str | None):
+            named[name] = add(name, options[name])
+    if not isinstance(options.get("cluster"), str | None):
+        ways = _cluster_ways(options["cluster"], rows)
+        named["cluster"] = [way if isinstance(way, str) else add("cluster", way) for way in ways]
+    return formula, data, named
+
+
+def _cluster_ways(cluster: Any, rows: int) -> list[Any]:
+    """One vector for each cluster variable, from a vector, a list of them, or a table."""
+    if isinstance(cluster, list | tuple) and len(cluster) != rows:
+        return list(cluster) if all(hasattr(way, "__len__") for way in cluster) else [cluster]
+    return list(predictor_columns(cluster).values()) if np.ndim(cluster) == 2 else [cluster]
+
+
+def named_columns(new: Any, design: Design, y: Any = None) -> Any:
+    """New rows for a model. An array takes the names x1, x2, ... of a fit from arrays."""
+    unnamed_frame = hasattr(new, "iloc") and not any(
+        isinstance(name, str) for name in getattr(new, "columns", ())
+    )
+    is_array = isinstance(new, np.ndarray) and new.dtype.names is None
+    is_list = (
+        isinstance(new, list)
+        and bool(new)
+        and isinstance(new[0], list | tuple | np.ndarray | int | float)
+    )
+    if is_array or is_list or unnamed_frame:
+        names = {name for variable in design.formula.predictors for name in variable.columns()}
+        if not all(name[:1] == "x" and name[1:].isdigit() for name in names):
+            raise DataError(
+                "The model was fitted on named columns, so new rows need names too: give a frame "
+                "or a dict."
+            )
+        width = max((int(name[1:]) for name in names), default=0)
+        new = predictor_columns([new] if np.ndim(new) == 1 and width > 1 else new)
+        if len(new) != width and names:
+            raise DataError(
+                f"The model was fitted on {counted(width, 'column')}, but the new rows have "
+                f"{len(new)}."
+            )
+    if y is None:
+        return new
+    columns = new if isinstance(new, dict) else predictor_columns(new)
+    return columns | {design.formula.response.columns()[0]: one_column(RESPONSE, y)}

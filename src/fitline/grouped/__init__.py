@@ -1,0 +1,1 @@
+"""One least-squares fit for each group, solved together."""

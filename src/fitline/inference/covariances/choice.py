@@ -1,0 +1,78 @@
+"""Chooses the kind of standard error. The residuals never take part in the choice."""
+
+from dataclasses import dataclass, replace
+
+from fitline.estimators.estimate import Estimate
+from fitline.exceptions import FitlineError
+from fitline.inference.covariances.automatic import automatic, units_of
+from fitline.inference.covariances.clusters import clustered
+from fitline.inference.covariances.covariance import Covariance, classical
+from fitline.inference.covariances.newey_west import newey_west
+from fitline.inference.covariances.robust import robust
+from fitline.inference.covariances.row_jackknife import row_jackknife
+from fitline.request import NEWEY_WEST, Options
+
+
+@dataclass(frozen=True)
+class StandardErrors:
+    chosen: Covariance
+    conventional: Covariance | None  # what other tools print, shown beside it
+
+    def detached(self) -> "StandardErrors":
+        return StandardErrors(self.chosen.detached(), self.conventional)
+
+
+def standard_errors(estimate: Estimate, options: Options) -> StandardErrors:
+    """A kind that is named keeps the textbook's t. The default is a jackknife with its own."""
+    kind = _checked_kind(estimate, options)
+    clusters = _clusters(estimate, options, kind)
+    if not (estimate.sigma > 0 and len(estimate.solution.coef)):
+        # With no residuals every kind gives the same: zero, or undefined.
+        empty = replace(classical(estimate), description="with no residuals to go on")
+        return StandardErrors(replace(empty, kind=kind or ("CR3" if clusters else "HC3")), None)
+    if kind == "classical":
+        return StandardErrors(classical(estimate), None)
+    if clusters:
+        return StandardErrors(*clustered(estimate, clusters, kind, options.smallest_g))
+    if kind is None and estimate.absorbed:
+        return StandardErrors(*automatic(estimate, options))
+    if kind is None:
+        chosen = row_jackknife(estimate)
+    else:
+        chosen = newey_west(estimate, options) if kind == "HAC" else robust(estimate, kind)
+    sampled = estimate.sample.weight_type == "sampling"
+    return StandardErrors(chosen, None if sampled else classical(estimate))
+
+
+def _checked_kind(estimate: Estimate, options: Options) -> str | None:
+    """The kind that was named or implied; None for the default."""
+    kind = options.se
+    for_hac = [name for name in NEWEY_WEST if getattr(options, name) is not None]
+    if kind is None and for_hac and not options.cluster:
+        kind = "HAC"
+    if for_hac and kind != "HAC":
+        raise FitlineError(
+            f"{for_hac[0]} applies only to Newey-West errors, which se='HAC' (--se HAC) gives."
+        )
+    if kind in ("HC2", "HC3", "HC4") and len(estimate.effect_groupings) > 1:
+        raise FitlineError(
+            f"{kind} needs each row's leverage, which several absorbed effects hide. Use HC1 or "
+            "clustered errors."
+        )
+    if kind == "classical" and estimate.sample.weight_type == "sampling":
+        raise FitlineError(
+            "Classical errors are not valid under sampling weights. Use robust or clustered errors."
+        )
+    return kind
+
+
+def _clusters(estimate: Estimate, options: Options, kind: str | None) -> tuple[str, ...]:
+    """Those that were named. A clustered kind with none takes the absorbed units."""
+    if kind is None or not kind.startswith("CR"):
+        return () if kind else options.cluster
+    if options.cluster:
+        return options.cluster
+    if not (effects := estimate.effect_groupings):
+        raise FitlineError(f"{kind} errors need a column to cluster by: give cluster= (--cluster).")
+    largest = max(effects, key=lambda effect: (len(effect), effect.name))
+    return tuple(way.name for way in units_of(estimate, options.time)[:2] or [largest])

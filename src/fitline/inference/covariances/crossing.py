@@ -1,0 +1,71 @@
+"""Absorbed effects that cross the clusters, and so change when a cluster is left out.
+
+Where it is affordable, their dummies join the basis, and the jackknife is that of the model with
+the dummies written out. Otherwise each effect is re-estimated as though it were the only one.
+"""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from fitline.design.levels import Grouping, Seen
+from fitline.design.reader import group_codes
+from fitline.design.screen import UsableRows
+from fitline.engine import Reducer
+from fitline.engine.states import GroupSums
+from fitline.estimators.absorbing.effects import Effect
+from fitline.estimators.estimate import Estimate, Residuals
+from fitline.inference.covariances.dummies import dummy_basis
+from fitline.inference.covariances.leave_out import ClusterRows, ClusterSolver
+from fitline.numerics.matrix import Matrix
+
+MOST_LEVELS = 2000  # whose dummies are written out
+MOST_MEANS = 20_000_000  # those levels times the levels of the largest nested effect
+# Rows times the square of the levels. A kind that was asked for by name may take seconds.
+DEFAULT_WORK, NAMED_WORK = 2e8, 1e11
+NEARLY_FULL = 0.95  # an approximate leverage beyond this may really be 1
+
+
+def cluster_solver(
+    estimate: Estimate, way: Grouping, nested: Sequence[Grouping], rows: float, most_work: float
+) -> ClusterSolver:
+    """`nested` are the effects that lie within the clusters, and `rows` are those to be solved."""
+    effects = estimate.absorbed.effects if estimate.absorbed else ()
+    if not (crossing := [effect for effect in effects if effect.grouping not in nested]):
+        return ClusterSolver(estimate, way)
+    eliminated = max(nested, key=len, default=None)
+    written = [effect.grouping for effect in effects if effect.grouping is not eliminated]
+    levels = sum(map(len, written))
+    means = levels * (len(eliminated) if eliminated else 0)
+    if levels <= MOST_LEVELS and means <= MOST_MEANS and rows * levels**2 <= most_work:
+        return ClusterSolver(estimate, way, dummy_basis(estimate, written, eliminated))
+    added = [_cell_rows(estimate, way, effect) for effect in crossing]
+    joined = ClusterRows(*map(np.hstack, zip(*added, strict=True)))
+    return ClusterSolver(estimate, way, added=joined, full_leverage=NEARLY_FULL)
+
+
+def _cell_rows(estimate: Estimate, way: Grouping, effect: Effect) -> ClusterRows:
+    """One row for each level within each cluster: its sum of [z e], over √(W_level - W_cell).
+
+    By Woodbury's identity, adding these rows to a cluster allows for the shift in each level's
+    mean when the cluster is left out.
+    """
+    grouping = effect.grouping
+
+    def cell_of(kept: UsableRows) -> np.ndarray:
+        return group_codes(way, kept) * len(grouping) + group_codes(grouping, kept)
+
+    cells = estimate.stream.reader.fold(Reducer(lambda kept: Seen(cell_of(kept)))).levels("number")
+
+    def step(block: Residuals) -> GroupSums:
+        root = np.ones(block.size) if block.root is None else block.root
+        codes, columns = cells.encode(cell_of(block.rows.kept)), Matrix([root, *block.z, block.e])
+        return GroupSums.of(
+            columns, codes, len(cells), block.counts if block.root is None else root
+        )
+
+    sums = estimate.fold(Reducer(step)).dense().T
+    clusters, levels = np.divmod(cells.numbers, len(grouping))
+    elsewhere = effect.weights[levels] - sums[0]
+    shared = elsewhere > 1e-9 * sums[0]
+    return ClusterRows(clusters[shared], sums[1:, shared] / np.sqrt(elsewhere[shared]))

@@ -1,0 +1,103 @@
+"""The F test of one model against a larger one."""
+
+from math import isclose
+
+import numpy as np
+
+from fitline.engine import Reducer
+from fitline.estimators.contract import Feature
+from fitline.estimators.estimate import Estimate, Residuals
+from fitline.exceptions import FitlineError
+from fitline.inference.tests.wald import FTest
+from fitline.numerics.matrix import Matrix
+from fitline.numerics.tails import f_p
+
+
+def nested_test(one: Estimate, other: Estimate) -> FTest:
+    """The classical F = ((RSS₀ - RSS₁)/q) / (RSS₁/df₁), for a smaller model within a larger."""
+    small, large = sorted([one, other], key=lambda estimate: estimate.n_parameters)
+    _require_comparable(small, large)
+    extra = large.n_parameters - small.n_parameters
+    residual_combinations = small.solution.residual_length, large.solution.residual_length
+    if (
+        not extra
+        or residual_combinations[0] < residual_combinations[1] * (1 - 1e-10)
+        or not _contains(large, small)
+    ):
+        raise FitlineError(
+            f"`{small.design.text}` is not nested in `{large.design.text}`, so an F test cannot "
+            "compare them."
+        )
+    f, df = np.nan, large.df_resid
+    if large.sigma > 0:
+        f = max((residual_combinations[0] / residual_combinations[1]) ** 2 - 1, 0) * df / extra
+    hypothesis = f"{small.design.text} against {large.design.text}"
+    return FTest(hypothesis, f, extra, df, float(f_p(f, extra, df)), "classical")
+
+
+def _require_comparable(small: Estimate, large: Estimate) -> None:
+    small.require(Feature.NESTED_TEST)
+    large.require(Feature.NESTED_TEST)
+    a, b = small.sample, large.sample
+    if (a.rows, a.row_checksum) != (b.rows, b.row_checksum):
+        raise FitlineError(
+            f"The two fits used different rows ({a.rows:,} and {b.rows:,} of them). Fit both on "
+            "the rows that are complete for the larger model."
+        )
+    if small.design.formula.response != large.design.formula.response:
+        raise FitlineError(
+            "The two fits have different responses, so an F test cannot compare them."
+        )
+    if a.weight_type != b.weight_type or not isclose(a.weight_total, b.weight_total, rel_tol=1e-10):
+        raise FitlineError("The two fits have different weights, so an F test cannot compare them.")
+    if a.weight_type == "sampling":
+        raise FitlineError(
+            "This F test holds only for least squares with precision or frequency weights. Use "
+            "fit.test instead."
+        )
+    if _totals_differ(small, large):
+        raise FitlineError("The two fits used different rows: their responses differ.")
+
+
+def _totals_differ(small: Estimate, large: Estimate) -> bool:
+    """Whether two total sums of squares that ought to be the same are not."""
+    kinds = {(e.design.formula.offsets, _spans_constant(e)) for e in (small, large)}
+    one, other = ((e.absorbed or e.solution).total_length for e in (small, large))
+    return len(kinds) == 1 and not isclose(one, other, rel_tol=1e-8)
+
+
+def _spans_constant(estimate: Estimate) -> bool:
+    return estimate.absorbed is not None or estimate.solution.constant is not None
+
+
+def _contains(large: Estimate, small: Estimate) -> bool:
+    """Whether the larger model's predictors can give the smaller's."""
+    if not set(small.design.formula.absorbed) <= set(large.design.formula.absorbed):
+        return False
+    if _spans_constant(small) and not _spans_constant(large):
+        return False
+    same_target = small.design.formula.offsets == large.design.formula.offsets
+    spans = [{frozenset(term.term) for term in e.design.terms} for e in (small, large)]
+    if spans[0] <= spans[1] and same_target:
+        return True
+    return _spans_numerically(large, small)
+
+
+def _spans_numerically(large: Estimate, small: Estimate) -> bool:
+    """For terms that differ in name, as x within poly(x, 2): one pass tries the small design."""
+    design, solution = small.design, small.solution
+    if large.absorbed:
+        return False
+    needed = [name for variable in design.formula.variables for name in variable.columns()]
+    large = large.over(large.stream.having(needed))
+    other = large.design
+
+    def step(block: Residuals) -> np.ndarray:
+        kept = block.rows.kept
+        z = design.rows(kept)[0].combine(solution.basis, solution.shift, block.root)
+        gap = np.zeros(block.size) + design.offset(kept) - other.offset(kept)
+        return block.products([*block.z, *z, *Matrix([gap]).stack(root=block.root)])
+
+    products, k = large.fold(Reducer(step)), len(large.solution.coef)
+    inside, whole = (products[:k, k:] ** 2).sum(axis=0), products.diagonal()[k:]
+    return bool((inside >= whole * (1 - 1e-8)).all())

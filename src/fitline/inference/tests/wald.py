@@ -1,0 +1,149 @@
+"""Wald tests of linear hypotheses."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from fitline.estimators.estimate import Estimate
+from fitline.exceptions import FitlineError, FormulaError
+from fitline.formula.hypotheses import parse_hypothesis, spellings_in
+from fitline.inference.covariances.covariance import CANCELLED, Covariance
+from fitline.numerics.tails import f_p
+from fitline.numerics.triangular import lengths
+from fitline.text import degrees
+from fitline.wording import quoted
+
+
+@dataclass(frozen=True)
+class FTest:
+    """`statistic` is F. A single combination also has its estimate, error and interval."""
+
+    __test__ = False
+    hypothesis: str
+    statistic: float
+    df: int
+    df_resid: float
+    p: float
+    kind: str
+    estimate: float | None = None
+    std_error: float | None = None
+    ci_low: float | None = None
+    ci_high: float | None = None
+    level: float | None = None
+
+    def __str__(self) -> str:
+        text = (
+            f"{self.hypothesis}: F({self.df}, {degrees(self.df_resid)}) = {self.statistic:.4g}, "
+            f"p = {self.p:.3g} ({self.kind})"
+        )
+        if self.estimate is None:
+            return text
+        return (
+            f"{text}\nEstimate {self.estimate:.6g}, error {self.std_error:.4g}, {self.level:.0%} "
+            f"interval [{self.ci_low:.6g}, {self.ci_high:.6g}]"
+        )
+
+
+class JointTest(NamedTuple):
+    statistic: float  # F
+    df_resid: float
+    p: float
+
+
+def joint_test(covariance: Covariance, directions: np.ndarray, distances: np.ndarray) -> JointTest:
+    """The F test of distances d, in units of σ, along orthonormal directions A.
+
+    It is NaN where the covariance cannot support it, as with more restrictions than clusters. Of
+    several candidate covariances, the one with the largest p-value decides.
+    """
+    q, undefined = len(distances), JointTest(np.nan, covariance.df, np.nan)
+    if not q or not np.isfinite(distances).all() or (covariance.cluster and q > covariance.df):
+        return undefined
+    if q == 1:
+        _, (error,), (df,) = covariance.along(directions)
+        df = df if covariance.is_adjusted else covariance.df
+        return _f_test((distances[0] / error) ** 2, 1, df) if error > 0 else undefined
+    needed = [part for part in covariance.parts if not part.only_widens]
+    if any(part.unseen(directions).any() for part in needed):
+        return undefined
+    tests = [(part, _own_test(part, directions, distances)) for part in covariance.parts]
+    if not any(test for part, test in tests if not part.only_widens):
+        return undefined
+    return max((test for _, test in tests if test), key=lambda test: (test.p, -test.statistic))
+
+
+def _own_test(part: Covariance, directions: np.ndarray, distances: np.ndarray) -> JointTest | None:
+    """F = dᵀV⁻¹d / q, with V = AᵀMA.
+
+    Under an adjusted covariance, V is first rescaled to be unbiased. It is then taken as Wishart
+    with ν degrees of freedom, so that Hotelling's F (ν - q + 1)/ν has ν - q + 1.
+    """
+    q, meat = len(distances), directions.T @ part.meat @ directions
+    variances = np.linalg.eigvalsh(meat)
+    if variances[0] <= max(1e-12 * variances[-1], CANCELLED) or part.unseen(directions).any():
+        return None
+    if part.moments is None:
+        return _f_test(distances @ np.linalg.solve(meat, distances) / q, q, part.df)
+    mean, df = part.reference(directions)
+    sizes, axes = np.linalg.eigh(mean)
+    stretched, df = axes * np.sqrt(sizes) @ axes.T @ distances, max(df, q)
+    f = stretched @ np.linalg.solve(meat, stretched) / q
+    return _f_test(f * (df - q + 1) / df, q, df - q + 1)
+
+
+def _f_test(f: float, q: int, df: float) -> JointTest:
+    return JointTest(float(f), df if isinstance(df, int) else float(df), float(f_p(f, q, df)))
+
+
+def test_of_effects(
+    estimate: Estimate, covariance: Covariance, directions: np.ndarray
+) -> JointTest:
+    """The test that the response has no part along these directions of Z."""
+    sigma = estimate.sigma if estimate.sigma > 0 else np.nan
+    return joint_test(covariance, directions, estimate.solution.effects @ directions / sigma)
+
+
+def restrictions(estimate: Estimate, hypotheses: Sequence[str]) -> np.ndarray:
+    """Rows (c, d) for c·b + d = 0. The name of a term alone sets all its coefficients to 0."""
+    if not hypotheses:
+        raise FormulaError('Give at least one hypothesis, such as "x = 0".')
+    terms = {term.name: term for term in estimate.design.terms}
+    rows = []
+    for text in hypotheses:
+        term = (
+            terms.get(spellings_in(text, terms).get(text.strip(), ""))
+            if isinstance(text, str)
+            else None
+        )
+        if term and len(own := np.flatnonzero(np.isin(estimate.solution.columns, term.span))):
+            rows += list(np.eye(len(estimate.names), len(estimate.names) + 1)[own])
+        else:
+            rows += parse_hypothesis(text, estimate.names)
+    return np.array(rows)
+
+
+def wald_test(
+    estimate: Estimate, covariance: Covariance, hypotheses: Sequence[str], level: float = 0.95
+) -> FTest:
+    rows, solution = restrictions(estimate, hypotheses), estimate.solution
+    weights, values = rows[:, :-1], rows[:, :-1] @ solution.coef
+    bread_factor = weights @ solution.bread_factor
+    sizes = lengths(bread_factor, axis=1)
+    directions, r = np.linalg.qr(bread_factor.T / sizes)
+    if len(rows) > len(solution.coef) or np.abs(r.diagonal()).min() < 1e-13:
+        raise FitlineError(f"The hypotheses {quoted(hypotheses)} repeat or contradict one another.")
+    with np.errstate(all="ignore"):
+        distances = np.linalg.solve(r.T, (values + rows[:, -1]) / sizes) / estimate.sigma
+    if covariance.cluster and len(rows) > (most := covariance.df):
+        raise FitlineError(
+            f"{most + 1} clusters can test at most {most} restrictions at once, not {len(rows)}."
+        )
+    f, df, p = joint_test(covariance, directions, distances)
+    result = ", ".join(hypotheses), f, len(rows), df, p, covariance.kind
+    if len(rows) > 1:
+        return FTest(*result)
+    value, uncertainty = float(values[0]), covariance.uncertainty(estimate, bread_factor)
+    error, margin = float(uncertainty.error[0]), float(uncertainty.margin(level)[0])
+    return FTest(*result, value, error, value - margin, value + margin, level)

@@ -1,0 +1,1 @@
+"""The arithmetic of a fit, step by step."""

@@ -1,0 +1,229 @@
+"""The working of a least-squares fit: its first rows in full, and the totals of them all."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+import polars as pl
+
+from fitline.diagnostics.influence import influence_blocks
+from fitline.engine import Reducer
+from fitline.estimators.estimate import FULL_LEVERAGE, Estimate, Residuals
+from fitline.inference.coefficients import NUMBERS, coefficient_columns
+from fitline.inference.covariances.choice import StandardErrors
+from fitline.inference.covariances.covariance import Covariance, Uncertainty, classical
+from fitline.inference.covariances.robust import robust
+from fitline.inference.statistics import Stats
+from fitline.lessons.explain.factor import Factor, response_name
+from fitline.numerics.extended import rounded
+from fitline.numerics.matrix import times
+
+WHOLE_TABLE = 10  # rows; a longer table is cut
+CUT_TABLE = 5
+LEVEL = 0.95
+DOMINANT_SHARE = 0.6
+
+
+class Head(NamedTuple):
+    """The rows that are shown. The last axis of each array runs over them."""
+
+    numbers: np.ndarray
+    x: np.ndarray
+    y: np.ndarray  # less any offsets
+    observed: np.ndarray
+    weights: np.ndarray
+    residuals: np.ndarray
+    leverage: np.ndarray
+    basis: np.ndarray  # X R⁻¹, unweighted
+    pull: np.ndarray  # the change in the followed coefficient for each unit of this row's y
+    share: np.ndarray  # of that coefficient's HC3 variance
+
+
+class Totals(NamedTuple):
+    """Weighted sums over all the rows, taken afresh so that they can check the factor."""
+
+    with_residuals: np.ndarray  # Σ e x, for each column of the design's matrix
+    with_basis: np.ndarray  # Qᵀy
+    leverage: float
+    explained: float
+    total: float
+    nudged: np.ndarray  # the residual sum of squares, the followed coefficient moved by each nudge
+    log_weights: float
+    unadjusted: float  # Σ (pull e)², the HC0 variance
+
+
+class Heaviest(NamedTuple):
+    """The row with the largest share of the HC3 variance."""
+
+    share: float
+    number: int
+
+
+@dataclass(frozen=True)
+class Inference:
+    """The coefficient table under one kind of standard error."""
+
+    covariance: Covariance
+    uncertainty: Uncertainty
+    columns: dict[str, np.ndarray]  # for the estimable terms
+
+    @staticmethod
+    def of(estimate: Estimate, covariance: Covariance) -> "Inference":
+        table = coefficient_columns(estimate, covariance, LEVEL)
+        estimable = estimate.solution.columns - (not estimate.design.intercept)
+        columns = {name: np.array(table[name], float)[estimable] for name in NUMBERS}
+        return Inference(covariance, covariance.uncertainty(estimate), columns)
+
+    def row(self, term: int) -> dict[str, float]:
+        return {name: float(values[term]) for name, values in self.columns.items()}
+
+
+@dataclass(frozen=True)
+class Working:
+    estimate: Estimate
+    stats: Stats
+    factor: Factor
+    followed: int  # the coefficient whose error is worked out: the first after the intercept
+    baseline: float  # what R² compares the fit with: the mean, or else zero
+    nudges: np.ndarray
+    head: Head
+    totals: Totals
+    dominant: dict[str, float] | None  # the influence of a row with most of the HC3 variance
+    classical: Inference | None  # None without residuals, or under sampling weights
+    robust: Inference | None  # the fit's own, or HC3 beside a classical fit
+
+    @property
+    def response(self) -> str:
+        return response_name(self.estimate.design)
+
+    @property
+    def term(self) -> str:
+        return self.estimate.names[self.followed]
+
+    @property
+    def one_predictor(self) -> bool:
+        return len(self.factor.coef) - self.factor.intercept == 1
+
+    @property
+    def centred(self) -> bool:
+        return self.estimate.solution.constant is not None
+
+    @property
+    def weighted(self) -> bool:
+        return self.estimate.sample.weight_type is not None
+
+    @property
+    def sxx(self) -> float:
+        """With one predictor, Σ (x - x̄)²."""
+        return float(self.factor.r[-1, -1] ** 2)
+
+    @property
+    def sxy(self) -> float:
+        return float(self.factor.r[-1, -1] * self.factor.c[-1])
+
+    @property
+    def rss(self) -> float:
+        return self.estimate.solution.residual_length**2
+
+    @property
+    def tss(self) -> float:
+        return self.estimate.solution.total_length**2
+
+
+def work_out(estimate: Estimate, errors: StandardErrors, stats: Stats) -> Working:
+    """One pass over the rows; more for HC3 beside a classical fit, and for a dominant row."""
+    factor, constant = Factor.of(estimate), estimate.solution.constant
+    followed = int(factor.intercept and len(factor.coef) > 1)
+    baseline = 0.0 if constant is None else float(constant @ factor.c) / factor.weight**0.5
+    uncertain = estimate.sigma > 0
+    nudge = float(f"{estimate.sigma / factor.sizes[followed]:.0e}") if uncertain else 0.0
+    nudges = np.array([-nudge, 0.0, nudge])
+    head, totals, heaviest = estimate.fold(*_reducers(estimate, followed, baseline, nudges))
+    if estimate.sample.rows > WHOLE_TABLE:
+        head = Head(*(values[..., :CUT_TABLE] for values in head))
+
+    usual = other = dominant = None
+    if uncertain:
+        chosen = errors.chosen
+        other = Inference.of(
+            estimate, robust(estimate, "HC3") if chosen.kind == "classical" else chosen
+        )
+        if other.covariance.kind == "HC3":
+            dominant = _dominant(estimate, heaviest, other.row(followed)["std_error"] ** 2)
+        if estimate.sample.weight_type != "sampling":
+            usual = Inference.of(estimate, classical(estimate))
+    return Working(
+        estimate, stats, factor, followed, baseline, nudges, head, totals, dominant, usual, other
+    )
+
+
+def _dominant(estimate: Estimate, row: Heaviest, variance: float) -> dict[str, float] | None:
+    if not row.share > DOMINANT_SHARE * variance > 0:
+        return None
+    blocks = (block.filter(row=row.number) for block in influence_blocks(estimate))
+    return pl.concat(blocks).row(0, named=True) | {"share": row.share / variance}
+
+
+def _reducers(
+    estimate: Estimate, followed: int, baseline: float, nudges: np.ndarray
+) -> tuple[Reducer, Reducer, Reducer]:
+    columns, bread_factor = estimate.solution.columns, estimate.solution.bread_factor[followed]
+
+    def pulls(block: Residuals) -> np.ndarray:
+        return times(block.root, bread_factor @ block.z)
+
+    def shares(block: Residuals) -> np.ndarray:
+        one_minus_h = np.where(block.leverage > FULL_LEVERAGE, np.inf, 1 - block.leverage)
+        return times(block.counts, (pulls(block) * block.raw / one_minus_h) ** 2)
+
+    def head(block: Residuals) -> Head:
+        rows, first = block.rows, slice(WHOLE_TABLE)
+        matrix = rows.designed[first].stack()
+        weights = np.ones(matrix.shape[1]) if rows.weights is None else rows.weights[first]
+        shown = Head(
+            block.numbers,
+            matrix[columns],
+            matrix[-1],
+            rows.response,
+            weights,
+            block.raw,
+            block.leverage,
+            block.z[:, first] / (1 if block.root is None else block.root[first]),
+            pulls(block),
+            shares(block),
+        )
+        return Head(*(np.array(values[..., first]) for values in shown))
+
+    def totals(block: Residuals) -> Totals:
+        matrix, weights, e = block.rows.designed, block.rows.weights, block.raw
+        x, y = rounded(matrix.columns()[columns[followed]]), rounded(matrix.pieces[-1])
+
+        def squares(values: np.ndarray) -> float:
+            return float(values @ times(weights, values))
+
+        return Totals(
+            matrix.group_sums(np.zeros(block.size, int), 1, root=times(weights, e))[0],
+            block.z @ times(block.counts, times(block.root, y)),
+            block.total(block.leverage),
+            squares(y - baseline - e),
+            squares(y - baseline),
+            np.array([squares(e - nudge * x) for nudge in nudges]),
+            0.0 if block.root is None else 2 * np.log(block.root).sum(),
+            block.total((pulls(block) * e) ** 2),
+        )
+
+    def heaviest(block: Residuals) -> Heaviest:
+        found = shares(block)
+        at = int(found.argmax())
+        return Heaviest(float(found[at]), int(block.numbers[at]))
+
+    return (
+        Reducer(head, _joined),
+        Reducer(totals),
+        Reducer(heaviest, lambda left, right: right if right.share > left.share else left),
+    )
+
+
+def _joined(left: Head, right: Head) -> Head:
+    pairs = zip(left, right, strict=True)
+    return Head(*(np.concatenate(pair, axis=-1)[..., :WHOLE_TABLE] for pair in pairs))

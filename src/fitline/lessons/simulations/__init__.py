@@ -1,0 +1,1 @@
+"""Simulations that show when least squares can be trusted."""

@@ -1,1 +1,0 @@
-"""The fitted model as users hold it: its results, predictions and saved form."""

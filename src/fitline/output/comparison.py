@@ -1,0 +1,94 @@
+"""Several models side by side."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from html import escape
+from itertools import pairwise
+from typing import Any
+
+from fitline.output import tables
+from fitline.output.summary import Summary, plain_division, table_html
+from fitline.text import number, printable, table
+
+_MEASURES = {
+    "n": "rows",
+    "r2": "R²",
+    "adj_r2": "adjusted R²",
+    "within_r2": "within R²",
+    "rmse": "RMSE",
+    "aic": "AIC",
+    "bic": "BIC",
+}
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """Each coefficient has its standard error under it in brackets."""
+
+    names: Sequence[str]
+    summaries: Sequence[Summary]
+    notes: Sequence[str]
+
+    def _sections(self, show: Callable[[Any], str] = number) -> list[list[list[str]]]:
+        models = self.summaries
+        coefficients = []
+        for term in dict.fromkeys(row["term"] for model in models for row in model["terms"]):
+            coefficients.append(
+                [term, *(show(m["coef"][term]) if term in m["coef"] else "" for m in models)]
+            )
+            errors = [f"({show(m['se'][term])})" if term in m.get("se", {}) else "" for m in models]
+            coefficients += [["", *errors]] if any(errors) else []
+        about = [
+            ["errors", *(m["errors"]["kind"] if m.get("errors") else "" for m in models)],
+            ["absorbed", *(", ".join(m.get("absorbed", {})) for m in models)],
+            *(
+                [
+                    label,
+                    *("" if m["stats"].get(key) is None else show(m["stats"][key]) for m in models),
+                ]
+                for key, label in _MEASURES.items()
+            ),
+        ]
+        return [[["term", *self.names]], coefficients, [row for row in about if any(row[1:])]]
+
+    def _rows(self, show: Callable[[Any], str] = number) -> list[list[str]]:
+        return [row for section in self._sections(show) for row in section]
+
+    def _footer(self) -> list[str]:
+        models = zip(self.names, self.summaries, strict=True)
+        return [
+            *(f"{name} {model['title']}: {model['formula']}" for name, model in models),
+            *self.notes,
+        ]
+
+    def to_text(self) -> str:
+        return "\n".join([table(self._rows()), "", *map(printable, self._footer())])
+
+    def to_markdown(self) -> str:
+        return "\n".join(
+            [
+                tables.markdown(self._rows()),
+                "",
+                *(f"- {tables.markdown_text(line)}" for line in self._footer()),
+            ]
+        )
+
+    def to_html(self) -> str:
+        footer = "<br>".join(map(escape, self._footer()))
+        return plain_division(f"{table_html(self._rows())}<p>{footer}</p>")
+
+    def to_latex(self) -> str:
+        return "\n\n".join(
+            [tables.latex(*self._sections()), *map(tables.latex_text, self._footer())]
+        )
+
+    def to_csv(self) -> str:
+        """With every digit. Errors get rows of their own, since spreadsheets read (1) as -1."""
+        rows = self._rows(str)
+        for above, row in pairwise(rows):
+            if not row[0]:
+                row[:] = [f"{above[0]} (std error)", *(cell.strip("()") for cell in row[1:])]
+        return tables.csv([*rows, ["formula", *(model["formula"] for model in self.summaries)]])
+
+    __str__ = __repr__ = to_text
+    _repr_html_ = to_html

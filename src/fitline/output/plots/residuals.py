@@ -1,0 +1,253 @@
+"""The charts that show rows: the data, and the residuals from several sides."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
+
+from fitline.engine.states import Range
+from fitline.output.plots.scatter import (
+    draw_rows,
+    guide,
+    number_rows,
+    set_limits,
+    whole_numbers_across,
+)
+from fitline.output.plots.style import (
+    BLUE,
+    GREY,
+    GUIDE,
+    INK,
+    ORANGE,
+    VERMILION,
+    Chart,
+    dress,
+    key,
+    lettering,
+)
+from fitline.panels.gathering import Panels, Scatter, cooks_contour
+from fitline.panels.rows import OPENING_ROWS
+from fitline.text import number
+from fitline.wording import counted, listed
+
+_SPREAD = "√|standardised residual|"
+_CALENDAR_DAYS = 600_000  # either side of 1970; Matplotlib's dates end soon after
+
+
+@dataclass(frozen=True)
+class RowCharts:
+    """Makes each chart from a fit's panels and the words for its axes."""
+
+    panels: Panels
+    n_rows: int
+    response: str
+    fitted: str
+    residual: str
+
+    def data(self, predictor: str, bands: dict[str, np.ndarray] | None, new_row: str) -> Chart:
+        """`bands` holds `x` and the columns of `predict`."""
+        scatter = self.panels.scatters["data"]
+
+        def extras(ax: Axes) -> None:
+            if bands is None:
+                return
+            x, reach = bands["x"], scatter.ys + Range.of(bands["prediction"])
+            ax.plot(x, bands["prediction"], color=INK, linewidth=1.6, zorder=2.4, label="fit")
+            if np.count_nonzero(bands["pi_high"] > bands["pi_low"]) > 2:
+                mean = ax.fill_between(x, bands["ci_low"], bands["ci_high"], label="95%, mean")
+                mean.set(color=ORANGE, alpha=0.2, linewidth=0, zorder=1.5)
+                for name, label in (("pi_low", f"95%, {new_row}"), ("pi_high", None)):
+                    ax.plot(x, bands[name], color=GREY, linewidth=1, linestyle="--", label=label)
+                # The rows matter most, so the widest bands may run off the top and bottom.
+                one_minus_h = (reach.high - reach.low) / 2
+                edges = np.concatenate([bands["pi_low"], bands["pi_high"]])
+                reach += Range.of(
+                    edges[~np.isnan(edges)].clip(reach.low - one_minus_h, reach.high + one_minus_h)
+                )
+            set_limits(ax, scatter.xs, reach)
+            key(ax)
+
+        shows = ""
+        if bands is not None:
+            start, end = (number(value, 3) for value in bands["prediction"][[0, -1]])
+            shows = f"The fitted line runs from {start} to {end}."
+        caption = "The band is the interval of the mean; the dashes should hold 95% of new rows."
+        return self._chart("data", "Data and fit", predictor, self.response, caption, extras, shows)
+
+    def residuals(self) -> Chart:
+        caption = (
+            "A sound fit leaves a level band. A bend is a missed curve; a funnel, unequal spread."
+        )
+        title = "Residuals against fitted values"
+        return self._chart("residuals", title, self.fitted, self.residual, caption, guide)
+
+    def residual_against(self, term: str) -> Chart:
+        caption = "The smoother would be level if the formula had the right shape."
+        title = "Residuals against a predictor"
+        return self._chart(f"residual against {term}", title, term, self.residual, caption, guide)
+
+    def spread_against(self, term: str) -> Chart:
+        caption = "The smoother would be level if the spread were equal."
+        title = "Spread against a predictor"
+        return self._chart(f"spread against {term}", title, term, _SPREAD, caption)
+
+    def scale_location(self) -> Chart:
+        caption = "A level trend means that the spread is the same along the fit."
+        return self._chart("scale_location", "Scale and location", self.fitted, _SPREAD, caption)
+
+    def quantiles(self) -> Chart:
+        def extras(ax: Axes) -> None:
+            ax.axline((0, 0), slope=1, **GUIDE)
+            if curve := self.panels.scatters["quantiles"].curve:
+                ax.plot(curve.x, curve.y, color=BLUE, linewidth=2.2)
+
+        caption = "Normal errors follow the dashed line. A bow is skew; an S, heavy or light tails."
+        x, y = "normal quantile", "standardised residual"
+        return self._chart("quantiles", "Normal quantiles", x, y, caption, extras)
+
+    def leverage(self, n_parameters: int) -> Chart:
+        scatter, lone = self.panels.scatters["leverage"], self.panels.lone
+        at_one = f"row {lone[0]}" if len(lone) == 1 else "rows of leverage 1"
+
+        def extras(ax: Axes) -> None:
+            guide(ax)
+            right, ys = ax.get_xlim()[1], scatter.ys + Range(-2.0, 2.0)
+            set_limits(ax, scatter.xs, ys)
+            ax.set_xlim(-0.02 * right, right)
+            ax.locator_params(axis="x", nbins=5)
+            h = np.linspace(0, min(right, 1), 120)[1:]
+            for distance, dashes in ((0.5, "--"), (1, "-")):
+                r = cooks_contour(h, distance, max(n_parameters, 1))
+                if r[-1] < max(-ys.low, ys.high):
+                    both = np.r_[h, np.nan, h], np.r_[r, np.nan, -r]
+                    ax.plot(*both, dashes, color=ORANGE, linewidth=1, label=f"Cook's {distance}")
+            if lone:
+                ax.axvline(1, color=VERMILION, linewidth=1.6, linestyle=":", label=at_one)
+            if ax.get_legend_handles_labels()[0]:
+                key(ax)
+            else:
+                note = "Cook's 0.5 lies beyond this plot"
+                ax.text(1, 1.02, note, ha="right", transform=ax.transAxes, **lettering(8))
+
+        caption = (
+            "Rows to the right have unusual predictors. Past a contour of Cook's distance, "
+            "one row moves the whole fit."
+        )
+        shows = f"A line at leverage 1 marks {at_one}." if lone else ""
+        caption += " The fit passes through a row of leverage 1, whatever its value." * bool(lone)
+        y = "standardised residual"
+        return self._chart(
+            "leverage", "Leverage and residual", "leverage", y, caption, extras, shows
+        )
+
+    def order(self, name: str) -> Chart:
+        """`name` is "order", or "opening" for the first rows only."""
+        scatter, (time, kind, periods) = self.panels.scatters[name], self.panels.order
+        x = f"period of {time}" if periods else time or "row"
+
+        def extras(ax: Axes) -> None:
+            guide(ax)
+            if (
+                scatter.density is None
+                and len(np.unique(scatter.x)) == len(scatter.x) <= OPENING_ROWS
+            ):
+                path = np.argsort(scatter.x)
+                ax.plot(scatter.x[path], scatter.y[path], color=BLUE, linewidth=0.7, alpha=0.5)
+            if periods or not time:
+                whole_numbers_across(ax)
+            elif kind == "date" and max(-scatter.xs.low, scatter.xs.high) < _CALENDAR_DAYS:
+                ax.xaxis.set_major_locator(locator := AutoDateLocator(minticks=3, maxticks=7))
+                ax.xaxis.set_major_formatter(ConciseDateFormatter(locator))
+
+        title = "Residuals in order" + f", first {len(scatter.x)}" * (name == "opening")
+        caption = "Long runs on one side of zero mean that neighbouring rows share their errors."
+        return self._chart(name, title, x, self.residual, caption, extras)
+
+    def added_variable(self, term: str, slope: float) -> Chart:
+        xs = self.panels.scatters[f"added {term}"].xs
+
+        def extras(ax: Axes) -> None:
+            ends, label = np.array([xs.low, xs.high]), f"slope {number(slope, 4)}"
+            ax.plot(ends, slope * ends, color=INK, linewidth=1.6, zorder=2.4, label=label)
+            key(ax)
+
+        return self._chart(
+            f"added {term}",
+            f"Added variable: {term}",
+            f"{term} | others",
+            f"{self.response} | others",
+            "With the other terms taken out, the slope is the coefficient.",
+            extras,
+            f"The line has slope {number(slope, 4)}.",
+        )
+
+    def _chart(
+        self,
+        name: str,
+        title: str,
+        x: str,
+        y: str,
+        caption: str,
+        extras: Callable[[Axes], None] = lambda ax: None,
+        shows: str = "",
+    ) -> Chart:
+        scatter, smoothed = self.panels.scatters[name], name != "quantiles"
+
+        def draw(ax: Axes) -> None:
+            dress(ax, title, x, y)
+            draw_rows(ax, scatter, self.panels, smoothed)
+            extras(ax)
+            number_rows(ax, scatter, self.panels)
+
+        if scatter.density is not None:
+            caption += " Darker cells hold more rows; dots are the most extreme."
+        rows = len(scatter.rows) if name == "opening" else self.n_rows
+        sentences = [
+            f"{title}: {y}, from {number(scatter.ys.low, 3)} to {number(scatter.ys.high, 3)}, "
+            f"against {x}, for {counted(rows, 'row')}.",
+            shows or _curve_in_words(scatter, smoothed),
+            self._labels_in_words(scatter),
+        ]
+        return Chart(draw, " ".join(filter(None, sentences)), caption)
+
+    def _labels_in_words(self, scatter: Scatter) -> str:
+        places = [at for row in self.panels.labelled for at in np.flatnonzero(scatter.rows == row)]
+        rows = [
+            f"row {scatter.rows[at]} at ({number(scatter.x[at], 3)}, {number(scatter.y[at], 3)})"
+            for at in places
+        ]
+        return f"Labelled: {listed(rows)}." if rows else ""
+
+
+def _curve_in_words(scatter: Scatter, smoothed: bool) -> str:
+    if not smoothed:
+        ends = (number(value, 3) for value in (scatter.xs.low, scatter.xs.high))
+        return "Normal errors would run from {} to {}.".format(*ends)
+    if scatter.curve is None:
+        return ""
+    heights = scatter.curve.y[[0, len(scatter.curve.y) // 2, -1]]
+    return "The smoother is {} at the left, {} midway and {} at the right.".format(
+        *(number(height, 2) for height in heights)
+    )
+
+
+def groups(cluster: str, scores: np.ndarray) -> Chart:
+    """`scores` are the groups' mean residuals over their standard errors, in rising order."""
+
+    def draw(ax: Axes) -> None:
+        dress(
+            ax, "Residuals by group", f"groups of {cluster}, in rank order", "mean over its error"
+        )
+        ax.axhspan(-2, 2, color=ORANGE, alpha=0.25, linewidth=0, label="independent rows, 95%")
+        ax.scatter(np.arange(len(scores)), scores, s=14, color=BLUE, linewidths=0, zorder=3)
+        ax.set_xticks([])
+        key(ax)
+
+    return Chart(
+        draw,
+        f"The mean residual of each group of {cluster}, from {number(scores[0], 3)} to "
+        f"{number(scores[-1], 3)} standard errors, against a band from -2 to 2.",
+        "If rows were independent, 19 groups in 20 would lie inside the band.",
+    )

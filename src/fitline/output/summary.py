@@ -1,0 +1,180 @@
+"""A model's summary, from its `to_dict()`: as text for a terminal and as HTML for a notebook."""
+
+from html import escape
+from typing import Any
+
+from fitline.checkup.verdict import caveat, checkup_text, entries
+from fitline.text import degrees, digits_to_resolve, number, p_value, paragraph, printable, table
+
+Summary = dict[str, Any]
+MOST_ROWS = 200  # of coefficients; fit.table() has them all
+
+_MEASURES = [
+    {"r2": "R²", "adj_r2": "adjusted R²", "within_r2": "within R²", "sigma": "sigma"},
+    {"alpha": "alpha", "l1_ratio": "l1 ratio", "cv_rmse": "cross-validated RMSE"},
+    {"mae": "MAE", "mse": "MSE", "rmse": "RMSE", "mape": "MAPE"},
+    {"loglik": "log-likelihood", "aic": "AIC", "bic": "BIC"},
+]
+
+
+def heading(summary: Summary) -> str:
+    return f"{summary['title']}: {summary['formula']}"
+
+
+def setting_lines(summary: Summary) -> list[str]:
+    """The rows, weights, absorbed effects and kind of error."""
+    stats, errors, weights = summary["stats"], summary.get("errors"), summary.get("weights")
+    rows = (
+        f"{stats['n']:,} {'observations' if weights and weights['type'] == 'frequency' else 'rows'}"
+    )
+    rows += f" ({stats['n_dropped']:,} dropped)" if stats["n_dropped"] else ""
+    rows += f", with {weights['type']} weights {weights['column']}" if weights else ""
+    absorbed = [
+        f"{name} ({levels:,} levels)" for name, levels in summary.get("absorbed", {}).items()
+    ]
+    lines = [rows + (f"; absorbing {', '.join(absorbed)}." if absorbed else ".")]
+    if errors and errors.get("adjusted"):
+        lines.append(
+            f"Standard errors: {errors['kind']}, {errors['description']}. p-values and intervals "
+            "allow for each error's own bias and noise, with the degrees of freedom under df."
+        )
+    elif errors:
+        df = f"{'at least ' * errors.get('fewest_df', False)}{errors['df']:,}"
+        lines.append(
+            f"Standard errors: {errors['kind']}, {errors['description']}; t with {df} "
+            "degrees of freedom."
+        )
+    return lines
+
+
+def coefficient_rows(summary: Summary) -> list[list[str]]:
+    """The table of coefficients as text, header first."""
+    terms, errors = summary["terms"], summary.get("errors")
+    header, with_df = ["term", "estimate"], bool(errors and errors.get("adjusted"))
+    if errors:
+        header += ["std error", "t", *["df"] * with_df, "p", "95% low", "95% high"]
+        header += [f"{errors['conventional']} error"] if errors["conventional"] else []
+    rows = [_coefficient_cells(term, with_df) for term in terms[:MOST_ROWS]]
+    if len(terms) > MOST_ROWS:
+        rows.append([f"and {len(terms) - MOST_ROWS:,} more"])
+    return [header, *((row + [""] * len(header))[: len(header)] for row in rows)]
+
+
+def _coefficient_cells(term: dict[str, Any], with_df: bool) -> list[str]:
+    if term["estimate"] is None:
+        return [term["term"], "left out"]
+    digits = digits_to_resolve(term["estimate"], term.get("std_error"))
+    return [
+        term["term"],
+        number(term["estimate"], max(digits, 5)),
+        *(number(term.get(key), 4) for key in ("std_error", "t")),
+        *([degrees(term["df"])] if with_df else []),
+        p_value(term.get("p")),
+        *(number(term.get(key), max(digits, 4)) for key in ("ci_low", "ci_high")),
+        number(term.get("conventional_error"), 4),
+    ]
+
+
+def fit_lines(summary: Summary) -> list[list[tuple[str, str]]]:
+    """The measures of fit as (label, value), in lines that belong together."""
+    stats, errors = summary["stats"], summary.get("errors")
+    first, *others = (
+        [
+            (label, _measure(key, stats[key]))
+            for key, label in line.items()
+            if stats.get(key) is not None
+        ]
+        for line in _MEASURES
+    )
+    first += [(label, number(value, 4)) for label, value in summary.get("figures", {}).items()]
+    tests = [("classical", stats["df_resid"], stats["f"], stats["f_p"])]
+    if errors and errors["kind"] != "classical":
+        tests.append((errors["kind"], stats["robust_f_df"], stats["robust_f"], stats["robust_f_p"]))
+    if errors and errors["kind"].startswith("CR") and stats["robust_f"] is None:
+        tests = []  # where the clusters admit no test, the classical one would only mislead
+    f_tests = [
+        (f"{kind} F({stats['df_model']}, {degrees(df)})", f"{number(f, 4)} (p {p_value(p)})")
+        for kind, df, f, p in tests
+        if f is not None
+    ]
+    return [line for line in [first, f_tests, *others] if line]
+
+
+def _measure(key: str, value: float) -> str:
+    if "r2" in key:
+        return number(value, max(digits_to_resolve(1, 1 - value), 4))
+    return number(value, 5 if key in _MEASURES[-1] else 4) + "%" * (key == "mape")
+
+
+def instrument_rows(summary: Summary) -> list[list[str]]:
+    """The tests of a fit with instruments, header first; empty for other fits."""
+    tests = summary.get("instrument_tests", [])
+    rows = [
+        [
+            test["test"],
+            number(test["statistic"], 4),
+            ", ".join(degrees(test[key]) for key in ("df", "df_resid") if test[key]),
+            p_value(test["p"]),
+        ]
+        for test in tests
+    ]
+    return [["test", "statistic", "df", "p"], *rows] if rows else []
+
+
+def summary_text(summary: Summary) -> str:
+    sections = [
+        "\n".join([printable(heading(summary)), *map(paragraph, setting_lines(summary))]),
+        table(coefficient_rows(summary)),
+        "\n".join("   ".join(" ".join(measure) for measure in line) for line in fit_lines(summary)),
+        table(instrument_rows(summary)),
+    ]
+    if summary["notes"]:
+        sections.append("\n".join(["Notes", *(paragraph(note, "- ") for note in summary["notes"])]))
+    if "findings" in summary:
+        sections.append(checkup_text(summary))
+    return "\n\n".join(filter(None, sections))
+
+
+def table_html(rows: list[list[str]]) -> str:
+    """A table whose first row is its header and whose first column names each row."""
+    if not rows:
+        return ""
+    header = "".join(f'<th scope="col">{escape(cell)}</th>' for cell in rows[0])
+    body = ""
+    for name, *cells in rows[1:]:
+        body += f'<tr><th scope="row" style="text-align:left">{escape(name)}</th>'
+        body += "".join(f"<td>{escape(cell)}</td>" for cell in cells) + "</tr>"
+    return f"<table><thead><tr>{header}</tr></thead><tbody>{body}</tbody></table>"
+
+
+def plain_division(html: str) -> str:
+    """Wraps HTML so that a notebook does not read its $ signs as mathematics."""
+    return f'<div class="tex2jax_ignore mathjax_ignore">{html}</div>'
+
+
+def checkup_html(summary: Summary) -> str:
+    if not summary["verdict"]:
+        return ""
+    items = "".join(
+        f"<li>{escape(words)}{remedy and f'<pre><code>{escape(remedy)}</code></pre>'}</li>"
+        for words, remedy in entries(summary)
+    )
+    return (
+        f"<p><strong>Check-up:</strong> {escape(summary['verdict'])}</p>"
+        f"{items and f'<ul>{items}</ul>'}<p>{caveat(summary)}</p>"
+    )
+
+
+def summary_html(summary: Summary) -> str:
+    settings = "<br>".join(map(escape, setting_lines(summary)))
+    measures = (", ".join(" ".join(measure) for measure in line) for line in fit_lines(summary))
+    notes = "".join(f"<li>{escape(note)}</li>" for note in summary["notes"])
+    sections = [
+        f"<p><strong>{escape(heading(summary))}</strong><br>{settings}</p>",
+        table_html(coefficient_rows(summary)),
+        f"<p>{'<br>'.join(map(escape, measures))}</p>",
+        table_html(instrument_rows(summary)),
+        f"<ul>{notes}</ul>" if notes else "",
+        checkup_html(summary) if "findings" in summary else "",
+    ]
+    return plain_division("".join(sections))

@@ -1,0 +1,217 @@
+"""Predictions at new rows, with their intervals."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from fitline.design.design import encode_known
+from fitline.design.levels import Grouping
+from fitline.design.screen import UsableRows
+from fitline.engine import Reducer
+from fitline.engine.states import Range
+from fitline.estimators.absorbing.cells import read_cells
+from fitline.estimators.contract import Feature
+from fitline.estimators.estimate import FULL_LEVERAGE, Estimate, Residuals
+from fitline.exceptions import DataError, FitlineError
+from fitline.formula.logarithms import undoable_logarithm
+from fitline.inference.covariances.covariance import Covariance
+from fitline.inference.statistics import typical_weight
+from fitline.numerics.matrix import Matrix, OptionalArray
+from fitline.numerics.tails import t_critical
+from fitline.numerics.triangular import lengths
+from fitline.prediction.variance_function import VarianceFunction
+
+
+@dataclass(frozen=True)
+class TrainingRange:
+    """Where the fitted rows lie."""
+
+    columns: Range  # of each predictor column that is not an indicator
+    leverage: float  # the greatest, had its row weight 1
+    loo_rmse: float
+    components: tuple[
+        np.ndarray, ...
+    ] = ()  # absorbed levels that no rows link have different numbers
+
+
+def column_ranges(matrix: Matrix) -> Range:
+    """The range of each column that is not an indicator."""
+    ranges = [Range.of(np.asarray(column, float)) for column in matrix.dense().pieces]
+    return Range(np.array([r.low for r in ranges]), np.array([r.high for r in ranges]))
+
+
+def outside(ranges: Range, matrix: Matrix) -> np.ndarray:
+    """Which rows have a column beyond its range."""
+    found = np.zeros(matrix.size, bool)
+    margins = 1e-12 * (ranges.high - ranges.low)
+    for column, low, high in zip(
+        matrix.dense().pieces[1:],
+        (ranges.low - margins)[1:],
+        (ranges.high + margins)[1:],
+        strict=False,
+    ):
+        found |= (column < low) | (column > high)
+    return found
+
+
+def learn_training_range(estimate: Estimate) -> TrainingRange:
+    design, solution, plain = estimate.design, estimate.solution, estimate.supports(Feature.PLAIN)
+    basis, shift = solution.basis, solution.shift
+
+    def step(block: Residuals) -> tuple[Range, Range, float]:
+        rows = block.rows
+        predictors = design.predictors(rows.kept)
+        if plain:
+            own = block.own_leverage
+            leverages = Range.of(own if block.root is None else own / block.root**2)
+        else:  # as a new row would have it
+            z = (rows.designed if rows.mixed else rows.matrix).combine(basis, shift)
+            leverages = Range.of(np.einsum("ij,ij->j", z, z))
+        left_out = np.where(block.leverage < FULL_LEVERAGE, block.e / (1 - block.leverage), np.nan)
+        squares = float(block.total(left_out**2))
+        return column_ranges(predictors), leverages, squares
+
+    columns, leverages, squares = estimate.fold(Reducer(step))
+    loo_rmse = float(estimate.sigma * np.sqrt(squares / estimate.sample.weight_total))
+    if not estimate.supports(Feature.LEAVE_ONE_OUT):
+        loo_rmse = np.nan
+    return TrainingRange(columns, float(leverages.high), loo_rmse, _components(estimate))
+
+
+def _components(estimate: Estimate) -> tuple[np.ndarray, ...]:
+    groupings = estimate.effect_groupings
+    if len(groupings) < 2:
+        return ()
+    from fitline.numerics.absorbing import components
+
+    cells = read_cells(estimate.stream.reader, groupings)
+    return tuple(components(cells.codes, [len(grouping) for grouping in groupings]))
+
+
+@dataclass(frozen=True)
+class Predictor:
+    """The columns of `predict`. The variance of the mean is σ² zᵀMz; a new row adds σ² v/w."""
+
+    estimate: Estimate
+    covariance: Covariance
+    training_range: TrainingRange
+    spread: VarianceFunction
+    level: float
+    original_units: bool
+
+    def __call__(self, kept: UsableRows, weights: OptionalArray) -> dict[str, np.ndarray]:
+        estimate, typical = self.estimate, typical_weight(self.estimate)
+        designed = estimate.design.predictors(kept)
+        mean, matrix, codes = expected(estimate, kept, designed)
+        z = _combined(estimate, matrix, estimate.solution.basis)
+        leverage = np.einsum("ij,ij->j", z, z)
+
+        variances = self.spread.variances(z, mean)
+        shift = estimate.solution.shift[: estimate.design.model_width]
+        if (modelled := estimate.estimator.error_variances(matrix, shift)) is not None:
+            variances = modelled
+        # Each part is a squared margin, since the mean and the rows' spread have their own df.
+        covariance, of_mean = self.covariance, self.covariance.margins(z, self.level) ** 2
+        textbook = t_critical(self.level, covariance.df) ** 2
+        of_rows = t_critical(self.level, estimate.df_resid) ** 2 if estimate.absorbed else textbook
+        if estimate.absorbed:
+            multiple = of_rows if covariance.is_adjusted else textbook
+            of_mean = of_mean + multiple * variances * estimate.absorbed.variance(codes)
+        of_row = of_rows * variances / (typical if weights is None else weights)
+        if not estimate.supports(Feature.ROW_INTERVALS):
+            of_row = np.nan
+        limits = with_limits(mean, estimate.sigma, of_mean, of_row)
+        columns = {name: estimate.estimator.link.mean(values) for name, values in limits.items()}
+        if self.original_units:
+            lift = self.spread.smearing * variances * (1 if weights is None else typical / weights)
+            columns = self._unlogged(columns, lift)
+        beyond = outside(self.training_range.columns, designed) | (
+            leverage > self.training_range.leverage * (1 + 1e-7)
+        )
+        return columns | {"extrapolated": beyond | self._undetermined(matrix, codes)}
+
+    def _unlogged(self, columns: dict[str, np.ndarray], lift: Any) -> dict[str, np.ndarray]:
+        """The limits of one row carry over as they are. A mean is multiplied by exp(lift)."""
+        logarithm = undoable_logarithm(self.estimate.design.formula.response)
+        if self.estimate.sigma > 0 and not self.spread.smearing:
+            raise FitlineError(
+                "This model was saved without the smearing factor that original units need. "
+                "Fit it again."
+            )
+        found = {
+            name: logarithm.undone(values, 0 if "pi_" in name else lift)
+            for name, values in columns.items()
+        }
+        if not logarithm.is_increasing:
+            for low, high in (("ci_low", "ci_high"), ("pi_low", "pi_high")):
+                found[low], found[high] = found[high], found[low]
+        return found
+
+    def _undetermined(self, matrix: Matrix, codes: list[np.ndarray]) -> Any:
+        """Rows that break a relation among the fitted columns, or join effects never linked."""
+        estimate, dependencies, found = self.estimate, self.estimate.solution.dependencies, False
+        if len(dependencies):
+            usual = (
+                np.abs(dependencies)
+                @ lengths(estimate.solution.r)
+                / estimate.sample.weight_total**0.5
+            )
+            found = (np.abs(_combined(estimate, matrix, dependencies)) > 1e-6 * usual[:, None]).any(
+                axis=0
+            )
+        if self.training_range.components:
+            components = [
+                numbers.take(own)
+                for numbers, own in zip(self.training_range.components, codes, strict=True)
+            ]
+            found = found | (np.ptp(components, axis=0) > 0)
+        return found
+
+
+def with_limits(
+    mean: np.ndarray, multiple: Any, of_mean: Any, of_row: Any
+) -> dict[str, np.ndarray]:
+    """mean ± multiple √of_mean for the mean, and ± multiple √(of_mean + of_row) for a new row."""
+    near, far = multiple * np.sqrt(of_mean), multiple * np.sqrt(of_mean + of_row)
+    limits = {
+        "ci_low": mean - near,
+        "ci_high": mean + near,
+        "pi_low": mean - far,
+        "pi_high": mean + far,
+    }
+    return {"prediction": mean, **limits}
+
+
+def expected(
+    estimate: Estimate, kept: UsableRows, matrix: Matrix
+) -> tuple[np.ndarray, Matrix, list[np.ndarray]]:
+    """The linear predictor, the predictors less any absorbed effects, and the rows' levels."""
+    base, codes = estimate.solution.shift[-1] + estimate.design.offset(kept), []
+    if estimate.absorbed:
+        for effect in estimate.absorbed.effects:
+            codes.append(known_groups(effect.grouping, kept))
+            base = base + effect.parts[codes[-1], -1]
+        matrix = estimate.absorbed.removed_from(matrix, codes)
+    return (
+        base - _combined(estimate, matrix, estimate.solution.residual_combination[None])[0],
+        matrix,
+        codes,
+    )
+
+
+def _combined(estimate: Estimate, predictors: Matrix, combinations: np.ndarray) -> np.ndarray:
+    width = estimate.design.model_width
+    return predictors.combine(combinations[:, :width], estimate.solution.shift[:width])
+
+
+def known_groups(grouping: Grouping, kept: UsableRows) -> np.ndarray:
+    """The group of each new row, refusing one that the fit never saw."""
+    for name, levels in zip(grouping.names, grouping.levels, strict=True):
+        codes = encode_known(levels, kept.columns[name], name, kept)
+    if grouping.pairs and (codes := grouping.encode(kept.columns)).min() < 0:
+        raise DataError(
+            f"Row {kept.numbers[codes.argmin()]} has a combination of `{grouping.name}` that the "
+            "model was not fitted on."
+        )
+    return codes

@@ -1,0 +1,203 @@
+"""Runs a model over new rows: one row out for each row in."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from numbers import Real
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from fitline.design.design import Design
+from fitline.design.plan import columns_of, weight_columns, weights_expression
+from fitline.design.reader import Reader, require_columns
+from fitline.design.screen import Screen, UsableRows, missing_in
+from fitline.design.source import Source
+from fitline.engine import Reducer
+from fitline.exceptions import DataError
+from fitline.formula.expressions import Expression
+from fitline.inference.statistics import ErrorSums, without_mape_of_logs
+from fitline.numerics.matrix import OptionalArray
+from fitline.request import Request
+from fitline.sources import Block, Table
+
+COLUMNS = ("prediction", "ci_low", "ci_high", "pi_low", "pi_high", "extrapolated")
+Predict = Callable[
+    [UsableRows, OptionalArray], dict[str, np.ndarray]
+]  # from rows and their weights
+
+
+@dataclass(frozen=True)
+class Score:
+    """How well a model predicts new rows. R² compares it with those rows' own mean."""
+
+    n: int
+    mae: float
+    mse: float
+    rmse: float
+    mape: float
+    r2: float
+
+
+def predictions(
+    design: Design,
+    request: Request,
+    source: Source,
+    reading: dict[str, Any],
+    predict: Predict,
+    weight: Any = None,
+) -> Iterator[pl.DataFrame]:
+    """A row with a missing or infinite predictor is all nulls.
+
+    `weight` is a column or a number. By default it is the fit's precision weights, if present.
+    """
+    named, is_given = weight, isinstance(weight, str)
+    if weight is None and request.options.weight_type == "precision":
+        named = request.options.weights
+    elif not (weight is None or is_given):
+        if not (isinstance(weight, Real) and 0 < float(weight) < np.inf):
+            raise DataError(
+                f"weights must be a positive number or a column's name, not {weight!r}."
+            )
+        named = None
+    reader, weights = _open(design, request, source, reading, [], named, required=is_given)
+    screen = reader.screen
+
+    def step(block: Block) -> dict[str, np.ndarray]:
+        kept = screen.apply(block)
+        row_weights = None if isinstance(weight, str | None) else np.full(kept.size, weight)
+        if weights:
+            row_weights = np.asarray(design.scope.values(weights, kept), float)
+            row_weights = np.where(row_weights > 0, row_weights, np.nan)
+        found = predict(kept, row_weights) if kept.size else {}
+        if kept.index is None and len(found) == len(COLUMNS):
+            return found
+        whole = np.full((len(COLUMNS), block.size), np.nan)
+        for name, values in found.items():
+            whole[COLUMNS.index(name), slice(None) if kept.index is None else kept.index] = values
+        return dict(zip(COLUMNS, whole, strict=True))
+
+    if not reader.table.n_rows:
+        yield _frame(dict.fromkeys(COLUMNS, np.empty(0)))
+        return
+    yield from map(_frame, reader.engine.map(step, reader.table, design.model_width + len(COLUMNS)))
+
+
+def _frame(columns: dict[str, np.ndarray]) -> pl.DataFrame:
+    *numbers, extrapolated = (
+        pl.Series(name, columns[name], nan_to_null=missing_in(columns[name]) is not None)
+        for name in COLUMNS
+    )
+    return pl.DataFrame([*numbers, extrapolated.cast(pl.Boolean)])
+
+
+def score(
+    design: Design,
+    request: Request,
+    source: Source,
+    reading: dict[str, Any],
+    response: Expression,
+    mean_of: Callable[[UsableRows, OptionalArray], np.ndarray],
+) -> Score:
+    """Rows with a missing value are passed over. Weights count if the new rows have them."""
+    is_precision = request.options.weight_type == "precision"
+    reader, weights = _open(
+        design, request, source, reading, [response], request.options.weights, required=False
+    )
+    required = (*reader.screen.required, *columns_of([weights]))
+    screen = replace(reader.screen, required=required, weights=weights)
+
+    def step(kept: UsableRows) -> tuple[int, ErrorSums, list[tuple[float, float, float]]]:
+        observed, w = (
+            np.asarray(design.scope.values(response, kept), float),
+            screen.weights_of(kept),
+        )
+        misses = ErrorSums.of(observed - mean_of(kept, w if is_precision else None), observed, w)
+        mean = np.average(observed, weights=w)
+        variance = np.average((observed - mean) ** 2, weights=w)
+        return kept.size, misses, [(misses.weight, mean, variance)]
+
+    reader = replace(reader, screen=screen)
+    if not reader.table.n_rows or (state := reader.fold(Reducer(step), design.width)) is None:
+        raise DataError(f"No row of {reader.table.name} is complete, so there is nothing to score.")
+    n, misses, blocks = state
+    sizes, means, variances = np.array(blocks).T
+    total = sizes @ (variances + (means - np.average(means, weights=sizes)) ** 2)
+    r2 = float(1 - misses.squared / total) if total else np.nan
+    return Score(n=n, r2=r2, **without_mape_of_logs(misses.means(), response))
+
+
+def _open(
+    design: Design,
+    request: Request,
+    source: Source,
+    reading: dict[str, Any],
+    also: list[Expression],
+    weighted_by: str | None,
+    required: bool,
+) -> tuple[Reader, Expression | None]:
+    """A reader of the columns that the model needs, and the weights if the data has them."""
+    formula, kinds = design.formula, design.scope.kinds
+    variables = [*also, *formula.predictors, *formula.offsets]
+    groups = [*(name for effect in formula.absorbed for name in effect), *request.options.by]
+    needed = list(dict.fromkeys(columns_of(variables) + groups))
+    texts = [name for name in needed if kinds[name] == "text"]
+    wanted = [*needed, *weight_columns(weighted_by)]
+    table = source.open(
+        wanted,
+        reading,
+        labels=texts,
+        texts=texts,
+        everything=not needed,
+        conventions=design.conventions,
+    )
+    require_columns(table, needed)
+    for name in needed:
+        _require_sign(table, name, design.signs.get(name, ""))
+
+    weights = weights_expression(weighted_by, table.fields)
+    usable = {name for name, field in table.fields.items() if field.kind != "text"}
+    if weights and not usable.issuperset(weights.columns()):
+        if required:
+            require_columns(table, weights.columns())
+            raise DataError(f"The weight `{weights.text}` is text, and it must be a number.")
+        weights = None
+
+    numeric = tuple(variable for variable in variables if variable.text not in design.levels)
+    reader = Reader(
+        table,
+        source.engine,
+        Screen(design.scope, tuple(needed), finite=numeric),
+        lambda names: table,
+    )
+    computed = (v for v in variables if v in numeric or (v.operands and v.operator != "C"))
+    for name in columns_of(computed):
+        _require_kind(reader, name, kinds[name])
+    return reader, weights
+
+
+def _require_sign(table: Table, name: str, fitted: str) -> None:
+    """A currency sign may be left off. After 12%, a bare 12 could mean 12 or 0.12."""
+    found = table.fields[name].sign
+    if found is not None and found != fitted and ("%" in (found, fitted) or (found and fitted)):
+        now, then = (f"the sign {sign}" if sign else "no sign" for sign in (found, fitted))
+        raise DataError(
+            f"`{name}` has {now} in {table.name}, but had {then} when the model was fitted. "
+            "Write it in the same way."
+        )
+
+
+_NOUNS = {"number": "numbers", "boolean": "true and false", "date": "dates", "text": "text"}
+
+
+def _require_kind(reader: Reader, name: str, fitted: str) -> None:
+    table, found = reader.table, reader.table.fields[name].kind
+    if found == fitted or {found, fitted} == {"number", "boolean"} or not table.n_rows:
+        return
+    # A column with no values at all has no kind of its own.
+    present = replace(reader, screen=Screen(reader.screen.scope, (name,)))
+    if present.fold(Reducer(lambda kept: kept.size)):
+        raise DataError(
+            f"`{name}` holds {_NOUNS[found]} in {table.name}, but the model was fitted on "
+            f"{_NOUNS[fitted]}."
+        )

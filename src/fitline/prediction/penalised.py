@@ -1,0 +1,87 @@
+"""How well a penalised model fits."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from fitline.design.reader import changed_error
+from fitline.design.stream import Rows
+from fitline.engine import Reducer
+from fitline.engine.states import Range
+from fitline.estimators.estimate import FULL_LEVERAGE
+from fitline.estimators.penalised.conjugate import Implicit
+from fitline.estimators.penalised.estimate import PenalisedEstimate
+from fitline.estimators.penalised.standardised import reciprocals
+from fitline.inference.statistics import NAN, ErrorSums, Stats, without_mape_of_logs
+from fitline.numerics.matrix import Matrix, times
+from fitline.prediction.intervals import column_ranges
+
+
+@dataclass(frozen=True)
+class Measures:
+    """What one more pass over the fitted rows gives."""
+
+    errors: dict[str, float]  # MAE, MSE, RMSE and MAPE
+    columns: Range
+    effective_df: float  # of the slopes
+    loo_rmse: float
+
+
+def measure(estimate: PenalisedEstimate) -> Measures:
+    """Ridge's leave-one-out error in a row is e / (1 - h), with h from its own hat matrix."""
+    solved, shift, sample = estimate.solved, estimate.shift, estimate.sample
+    problem, g, unit = solved.problem, solved.g, solved.problem.unit
+    combinations, effective_df = estimate.residual_combination[None] / unit, NAN
+    is_ridge, iterative = not estimate.penalty.l1_ratio, isinstance(problem.loss, Implicit)
+    if not (is_ridge and iterative):
+        basis, effective_df = estimate.penalty.smoother(problem, estimate.alpha, g)
+    if has_leverage := is_ridge and not iterative:
+        slopes = basis * reciprocals(problem.sizes[:-1])
+        whitening = np.column_stack([-slopes @ problem.means[:-1], slopes, np.zeros(len(slopes))])
+        constant = np.eye(1, len(shift))[: int(estimate.design.intercept)]
+        combinations = np.vstack([combinations, constant, whitening])
+    total, copies = problem.weight, sample.weight_type == "frequency"
+
+    def step(rows: Rows) -> tuple[ErrorSums, Range, float, int]:
+        combined, weights = rows.matrix.combine(combinations, shift), rows.weights
+        e, z, left_out = combined[0], combined[1:], NAN
+        if has_leverage:
+            leverage = times(np.einsum("ij,ij->j", z, z), None if copies else weights) / total
+            missed = np.where(leverage < FULL_LEVERAGE, e / (1 - leverage), NAN)
+            left_out = missed @ times(missed, weights)
+        ranges = column_ranges(Matrix(rows.matrix.pieces[:-1]))
+        return ErrorSums.of(e, rows.response, weights), ranges, left_out, rows.kept.checksum()
+
+    state = solved.stream.reader.require_rows(*solved.stream.fold_with_dropped(Reducer(step)))
+    misses, ranges, left_out, checksum = state
+    # The rows are still those fitted if they give the same residual sum of squares.
+    expected = (problem.sizes[-1] > 0) - g @ (problem.loss.correlations + problem.loss.descent(g))
+    slack = 1e-9 * problem.cancellation * (1 + np.abs(g).sum()) ** 2
+    if checksum != sample.row_checksum or not (
+        abs(misses.squared / total - expected) <= slack or not problem.sizes[-1]
+    ):
+        raise changed_error(solved.stream.reader.table)
+    return Measures(misses.means(unit), ranges, effective_df, unit * float(left_out / total) ** 0.5)
+
+
+def penalised_statistics(estimate: PenalisedEstimate, measures: Measures) -> Stats:
+    figures = {
+        "alpha": estimate.alpha,
+        "l1_ratio": estimate.penalty.l1_ratio or 0.0,
+        "effective_df": measures.effective_df,
+        "n_nonzero": int(np.count_nonzero(estimate.residual_combination[1:-1])),
+        "cv_rmse": NAN,
+        "loo_rmse": measures.loo_rmse,
+    }
+    if found := estimate.validation:
+        chosen = found.errors[found.alphas == estimate.alpha][0]
+        figures["cv_rmse"] = found.unit * float(chosen) ** 0.5
+    sample, spread = estimate.sample, float(estimate.sizes[-1])
+    return Stats(
+        n=sample.n,
+        n_dropped=sample.n_dropped,
+        df_resid=sample.n - estimate.design.intercept - measures.effective_df,
+        r2=1 - (measures.errors["rmse"] / spread) ** 2 if spread else NAN,
+        figures=figures,
+        **without_mape_of_logs(measures.errors, estimate.design.formula.response),
+    )

@@ -1,0 +1,187 @@
+"""How the spread of the errors changes from row to row, for prediction intervals.
+
+The spread is taken to follow one index: the prediction itself, or the combination of the terms
+along which log e² grows. One pass finds that combination, and a second measures the spread in
+groups along both. The clearer curve is kept, and shrunk towards a constant by as much as its bends
+could be chance, so that equal spread gives the textbook interval.
+"""
+
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from fitline.engine import Reducer
+from fitline.estimators.contract import Feature
+from fitline.estimators.estimate import FULL_LEVERAGE, Estimate, Residuals
+from fitline.formula.logarithms import logarithm_in
+from fitline.inference.statistics import typical_weight
+from fitline.numerics.matrix import Matrix, times
+from fitline.numerics.tails import chi2_p
+
+FEWEST_DF = 20
+MOST_GROUPS = 20
+BINS, BINS_PER_UNIT = 512, 60  # of asinh(index): fine near the middle, and out to 35 deviations
+
+
+@dataclass(frozen=True)
+class Index:
+    """direction·z + slope (prediction - centre), with deviation about 1 over the fitted rows."""
+
+    direction: np.ndarray
+    slope: float = 0.0
+    centre: float = 0.0
+    length: float = 0.0  # of the slopes of log e², if the direction is theirs
+
+    def at(self, z: np.ndarray, prediction: np.ndarray) -> np.ndarray:
+        return self.slope * (prediction - self.centre) if self.slope else self.direction @ z
+
+
+@dataclass(frozen=True)
+class VarianceFunction:
+    """A row's standard deviation, over σ, is `deviations` interpolated at its index."""
+
+    index: Index
+    knots: np.ndarray
+    deviations: np.ndarray
+    smearing: float  # for a logged response, log E[exp(error)] per unit of variance over σ²
+
+    def variances(self, z: np.ndarray, prediction: np.ndarray) -> np.ndarray | float:
+        if len(self.knots) == 1:
+            return float(self.deviations[0] ** 2)
+        index, x, y = self.index.at(z, prediction), self.knots, self.deviations
+        # Carry the slope at each end outwards, but never below half of that end's spread.
+        first_slope, last_slope = (np.diff(y) / np.diff(x))[[0, -1]]
+        below = np.maximum(first_slope * np.minimum(index - x[0], 0), -y[0] / 2)
+        above = np.maximum(last_slope * np.maximum(index - x[-1], 0), -y[-1] / 2)
+        return (np.interp(index, x, y) + below + above) ** 2
+
+
+class _Sums(NamedTuple):
+    """Over the rows of each bin or group."""
+
+    rows: Any
+    position: Any  # along the index
+    squares: Any
+    fourths: Any
+    smeared: Any  # exp(error), over what normal errors of equal spread would make its mean
+    inverse_weights: Any
+
+
+def learn_variance_function(estimate: Estimate, varying: bool) -> VarianceFunction:
+    """With `varying` false the spread is constant, and the smearing is Duan's."""
+    flat = VarianceFunction(
+        Index(np.zeros(len(estimate.solution.coef))), np.zeros(1), np.ones(1), 0.0
+    )
+    logarithm = logarithm_in(estimate.design.formula.response)
+    rate = logarithm.rate if logarithm else 0.0
+    varying &= estimate.df_resid >= FEWEST_DF and estimate.supports(Feature.ROW_INTERVALS)
+    if not (estimate.sigma > 0 and (varying or rate)):
+        return flat
+    by_precision = estimate.sample.weight_type in (None, "precision")
+    sampled = typical_weight(estimate) if estimate.sample.weight_type == "sampling" else None
+    mean_log, indexes = _indexes(estimate, sampled) if varying else (0.0, [flat.index])
+    normal = (rate * estimate.sigma) ** 2 / 2 / (sampled or 1) if rate else 0.0  # its smearing
+    weight = estimate.sample.weight_total
+
+    def step(block: Residuals) -> np.ndarray:
+        ones, root = np.ones(block.size), 1.0 if block.root is None else block.root
+        squares = _squares(block, sampled)
+        inverse_weights = ones / root**2 if by_precision else ones
+        smeared = np.exp(rate * block.raw - normal * inverse_weights)
+        histograms = []
+        for index in indexes:
+            position = index.at(block.z / root, block.fitted)
+            if index.length:  # leave each row out of the slopes of log e², as a new row is
+                own = block.leverage * _tempered_log(squares, mean_log) * weight**0.5 / index.length
+                position = (position - own) / np.maximum(1 - block.leverage, 1e-9)
+            bins = np.clip(np.arcsinh(position) * BINS_PER_UNIT + BINS / 2, 0, BINS - 1).astype(int)
+            columns = Matrix(_Sums(ones, position, squares, squares**2, smeared, inverse_weights))
+            histograms.append(
+                columns.group_sums(bins, BINS, root=None if by_precision else block.rows.weights)
+            )
+        return np.array(histograms)
+
+    histograms = estimate.fold(Reducer(step)) / (sampled or 1)
+    trusts = [_trust(_even_groups(bins)) if varying else 0.0 for bins in histograms]
+    best = int(np.argmax(trusts))
+    if not (trust := trusts[best]):
+        whole = _Sums(*histograms[0].sum(axis=0))
+        return replace(flat, smearing=float(_log_smearing(whole, normal) / whole.inverse_weights))
+    groups, index = _even_groups(histograms[best]), indexes[best]
+    variances = trust * groups.squares / groups.rows + (1 - trust)
+    smearing = _log_smearing(groups, normal) / (variances @ groups.inverse_weights)
+    return VarianceFunction(
+        index, groups.position / groups.rows, np.sqrt(variances), float(smearing)
+    )
+
+
+def _squares(block: Residuals, mean_weight: float | None) -> np.ndarray:
+    """e²/(1 - h), whose expectation is the row's variance over σ².
+
+    Sampling weights, whose mean is given, say nothing of a row's variance and are taken out.
+    """
+    squares = np.where(block.leverage < FULL_LEVERAGE, block.e**2 / (1 - block.leverage), 1.0)
+    if mean_weight is None or block.rows.weights is None:
+        return squares
+    return squares * mean_weight / block.rows.weights
+
+
+def _tempered_log(squares: np.ndarray, less: float = 0.0) -> np.ndarray:
+    return np.log(squares + 0.02) - less  # a tiny residual says little about the spread
+
+
+def _indexes(estimate: Estimate, mean_weight: float | None) -> tuple[float, list[Index]]:
+    """The mean of log e², and the indexes to try: the prediction, and the slopes of log e² on Z."""
+    origin = estimate.stream.preview(lambda rows: float(rows.response[0]))[0] or 0.0
+
+    def step(block: Residuals) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        z, logs = block.z, _tempered_log(_squares(block, mean_weight))
+        root = np.ones(block.size) if block.root is None else block.root
+        weighted, fitted = times(block.counts, root), (block.fitted - origin) / block.unit
+        moments = block.total(np.array([root**2 * logs, root**2 * logs**2, fitted, fitted**2]))
+        return z @ (weighted * logs), z @ weighted, moments
+
+    slopes, constant, (logs, log_squares, first, second) = estimate.fold(Reducer(step))
+    n, weight = estimate.sample.n, estimate.sample.weight_total
+    mean_log, variance = logs / weight, second / n - (first / n) ** 2
+    slope = variance**-0.5 / estimate.sigma if variance > 1e-12 * second / n else 0.0
+    indexes = [Index(np.zeros(len(slopes)), float(slope), origin + estimate.sigma * first / n)]
+    slopes = slopes - mean_log * constant
+    length, df = (
+        float(np.linalg.norm(slopes)),
+        len(slopes) - (estimate.solution.constant is not None),
+    )
+    explained = n * length**2 / max(log_squares - mean_log * logs, 1e-300)  # n R²
+    # With instruments, a new row has no such z.
+    if df and chi2_p(explained, df) < 0.05 and estimate.supports(Feature.PLAIN):
+        indexes.append(Index(slopes * weight**0.5 / length, length=length))
+    return float(mean_log), indexes
+
+
+def _even_groups(bins: np.ndarray) -> _Sums:
+    """Neighbouring bins joined into about √n/4 groups of equal count."""
+    counts = _Sums(*bins.T).rows
+    wanted = int(np.clip(np.sqrt(counts.sum()) / 4, 2, MOST_GROUPS))
+    shares = (counts.cumsum() - counts / 2) / counts.sum()
+    groups = Matrix(bins.T).group_sums(np.minimum(shares * wanted, wanted - 1).astype(int), wanted)
+    found = _Sums(*groups.T)
+    groups = groups[(found.rows >= 5) & (found.squares > 0)]
+    # A level of a factor that straddles two bins is split by its own residuals: join it again.
+    apart = np.diff(groups[:, 1] / groups[:, 0], prepend=-np.inf) > 1 / BINS_PER_UNIT
+    return _Sums(*np.add.reduceat(groups, np.flatnonzero(apart)).T)
+
+
+def _trust(groups: _Sums) -> float:
+    """1 - G/χ², where under equal spread a log variance has the variance (kurtosis - 1)/rows."""
+    rows, variances = groups.rows, groups.squares / groups.rows
+    if len(rows) < 2:
+        return 0.0
+    kurtosis = np.average(groups.fourths / rows / variances**2, weights=rows)
+    gaps = np.log(variances / np.average(variances, weights=rows))
+    return max(0.0, 1 - len(rows) * max(kurtosis - 1, 2) / max(rows @ gaps**2, 1e-9))
+
+
+def _log_smearing(sums: _Sums, normal: float) -> float:
+    """log E[exp(error)], summed over the rows."""
+    return np.sum(sums.rows * np.log(sums.smeared / sums.rows) + normal * sums.inverse_weights)

@@ -1,0 +1,239 @@
+"""What every fitted model can do, whatever its estimator."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field, replace
+from functools import partial
+from os import PathLike
+from typing import TYPE_CHECKING, Any, ClassVar, Self
+
+import numpy as np
+import polars as pl
+
+from fitline.design.arrays import named_columns
+from fitline.design.design import Design
+from fitline.design.screen import UsableRows
+from fitline.design.source import Source
+from fitline.engine import Engine
+from fitline.estimators.estimate import Sample
+from fitline.exceptions import FitlineError, from_rows
+from fitline.formula.logarithms import undoable_logarithm
+from fitline.inference.statistics import Stats
+from fitline.prediction import new_rows as prediction
+from fitline.prediction.new_rows import Predict, Score
+from fitline.request import READING, RUNNING, Request
+from fitline.saving import files as saving
+from fitline.saving.codec import strict
+from fitline.wording import did_you_mean
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+    from fitline.checkup.findings import Checkup
+    from fitline.results.explanation import Explanation
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Result(ABC):
+    """Immutable. Results that take a pass over the rows are computed on first use, and kept."""
+
+    kind: ClassVar[str]  # names the class in a saved file
+    request: Request
+    source: Source | None = field(default=None, kw_only=True, metadata={"saved": False})
+
+    @property
+    @abstractmethod
+    def design(self) -> Design: ...
+
+    @property
+    @abstractmethod
+    def sample(self) -> Sample: ...
+
+    @property
+    @abstractmethod
+    def coef(self) -> dict[str, float]:
+        """The coefficient of each estimable term."""
+
+    @property
+    @abstractmethod
+    def stats(self) -> Stats: ...
+
+    @property
+    @abstractmethod
+    def notes(self) -> list[str]:
+        """What was dropped, repaired or assumed."""
+
+    @abstractmethod
+    def table(self, level: float = 0.95) -> pl.DataFrame: ...
+
+    @abstractmethod
+    def check(self) -> "Checkup": ...
+
+    @abstractmethod
+    def _described(self) -> dict[str, Any]:
+        """The entries of `to_dict` that depend on the estimator: title, terms, errors, details."""
+
+    @abstractmethod
+    def _predictor(self, level: float, original_units: bool) -> Predict:
+        """A function that gives the columns of `predict`, and holds no fitted rows."""
+
+    @abstractmethod
+    def _mean(self) -> Callable[[UsableRows], np.ndarray]:
+        """The same for the prediction alone."""
+
+    @abstractmethod
+    def detached(self) -> Self:
+        """This model without its rows, once all that a saved model keeps has been computed."""
+
+    @property
+    def formula(self) -> str:
+        return self.request.formula
+
+    def predict(
+        self,
+        new: Any,
+        level: float = 0.95,
+        *,
+        weights: str | float | None = None,
+        original_units: bool = False,
+        **options: Any,
+    ) -> pl.DataFrame:
+        """One row for each of `new`: the prediction, two intervals, and whether it extrapolates.
+
+        `ci` is the interval of the mean and `pi` that of a single new row, whose precision weight
+        is `weights`. `original_units` undoes a logged response. `options` say how to read `new`.
+        """
+        frames = list(
+            self.predict_blocks(
+                new, level, weights=weights, original_units=original_units, **options
+            )
+        )
+        return frames[0] if len(frames) == 1 else pl.concat(frames, rechunk=False)
+
+    def predict_blocks(
+        self,
+        new: Any,
+        level: float = 0.95,
+        *,
+        weights: str | float | None = None,
+        original_units: bool = False,
+        **options: Any,
+    ) -> Iterator[pl.DataFrame]:
+        """`predict` a block at a time, for data larger than memory."""
+        if original_units:
+            undoable_logarithm(self.design.formula.response)
+        predictor = self._predictor(level, original_units)
+        return prediction.predictions(
+            self.design, self.request, *self._new(new, options), predictor, weights
+        )
+
+    def score(
+        self, new: Any, y: Any = None, *, original_units: bool = False, **options: Any
+    ) -> Score:
+        """MAE, RMSE, MAPE and R² on new rows, on the scale of the formula's response.
+
+        `original_units` undoes a logged response, as in `predict`. Only then has it a MAPE.
+        """
+        response = self.design.formula.response
+        scored = partial(prediction.score, self.design, self.request, *self._new(new, options, y))
+        if not original_units:
+            mean = self._mean()
+            return scored(response, lambda kept, _: mean(kept))
+        column = undoable_logarithm(response).inside.core
+        predict = self._predictor(0.95, original_units=True)
+        return scored(column, lambda kept, weights: predict(kept, weights)["prediction"])
+
+    def _new(
+        self, new: Any, options: dict[str, Any], y: Any = None
+    ) -> tuple[Source, dict[str, Any]]:
+        for name in options.keys() - {*READING, *RUNNING}:
+            raise FitlineError(
+                f"`{name}` is not an option here.{did_you_mean(name, READING + RUNNING)}"
+            )
+        engine = Engine(**{name: options[name] for name in RUNNING if name in options})
+        # What counts as missing is a fact about the columns, so it carries over to new files.
+        reading = {
+            name: value
+            for name, value in (self.request.reading | options).items()
+            if name in ("missing", "not_missing", "value_labels") or name in options
+        }
+        reading = {
+            name: value for name, value in reading.items() if name in READING and value is not None
+        }
+        if hasattr(new, "tocsr"):
+            from fitline.design.sparse_source import beside
+
+            names = named_columns(np.broadcast_to(0.0, new.shape), self.design, y)
+            return beside(new, names, engine), reading
+        return Source(named_columns(new, self.design, y), engine), reading
+
+    def refit(
+        self, formula: str | None = None, *, method: str | None = None, **options: Any
+    ) -> Any:
+        """Fit the data again as it now stands, with another formula, method or options."""
+        from fitline.results.fitting import fit_model
+
+        return fit_model(self.request, from_rows(self.source), formula, method, options)
+
+    def to_dict(self, check: bool = True) -> dict[str, Any]:
+        """The results as plain data, with None for what is undefined."""
+        found = {"method": self.request.method, "formula": self.formula, **self._described()}
+        weights = self.request.options.weights
+        found["weights"] = weights and {"column": weights, "type": self.sample.weight_type}
+        found |= {"coef": self.coef, "stats": self.stats.to_dict(), "notes": self.notes}
+        return strict(found | (self.check().to_dict() if check else {}))
+
+    def summary(self, check: bool = True) -> str:
+        from fitline.output.summary import summary_text
+
+        return summary_text(self.to_dict(check))
+
+    def __str__(self) -> str:
+        return self.summary()
+
+    def __repr__(self) -> str:
+        return f"<fitline {self.request.method}: {self.formula}>"
+
+    def _repr_html_(self) -> str:
+        from fitline.output.summary import summary_html
+
+        return summary_html(self.to_dict())
+
+    def plot(self) -> "Figure":
+        """The diagnostic panels as one Matplotlib figure. `fitline.plots` draws them one by one."""
+        from fitline.results.charts import overview
+
+        return overview(self)
+
+    def report(self, path: str | PathLike[str]) -> None:
+        """Write the verdict, results and plots as one HTML file that needs no network."""
+        from fitline.results.report import write_report
+
+        write_report(self, path)
+
+    def explain(self, solvers: bool = False) -> "Explanation":
+        """The arithmetic behind the fit. `solvers` also solves it in other ways, to compare."""
+        from fitline.results.explanation import explain
+
+        return explain(self, solvers)
+
+    def save(self, path: str | PathLike[str]) -> None:
+        """Write the model as JSON, for `fitline.load`. The file holds no data rows."""
+        saving.save(path, self.kind, self.detached())
+
+    def verify(self) -> None:
+        """Exercises a model just loaded, so that a file whose parts disagree is refused at once."""
+        self.summary()
+        self._predictor(0.95, False)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A pickled model is its saved form: the rows stay behind."""
+        from fitline.saving.codec import decode, encode
+
+        return decode, (type(self), encode(self.detached()))
+
+    def __copy__(self) -> Self:
+        return replace(self)
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> Self:
+        return self

@@ -1,0 +1,283 @@
+"""The result of a least-squares fit."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field, replace
+from functools import partial
+from typing import Any, Self
+
+import numpy as np
+import polars as pl
+
+from fitline.checkup.findings import Checkup
+from fitline.design.design import Design
+from fitline.design.screen import UsableRows
+from fitline.design.source import Source
+from fitline.estimators.estimate import Estimate, Sample
+from fitline.estimators.least_squares import degenerate_notes
+from fitline.exceptions import FitlineError
+from fitline.inference.coefficients import coefficient_columns, coefficient_frame
+from fitline.inference.covariances.choice import StandardErrors, standard_errors
+from fitline.inference.covariances.covariance import Covariance
+from fitline.inference.statistics import Stats, row_statistics, standardising_factors, statistics
+from fitline.inference.tests.anova import anova
+from fitline.inference.tests.bootstrap import wild_bootstrap
+from fitline.inference.tests.instruments import (
+    InstrumentTest,
+    anderson_rubin,
+    first_stages,
+    instrument_tests,
+)
+from fitline.inference.tests.nested import nested_test
+from fitline.inference.tests.wald import FTest, wald_test
+from fitline.lazy import lazy
+from fitline.numerics.tails import checked_level
+from fitline.prediction.intervals import Predictor, TrainingRange, expected, learn_training_range
+from fitline.prediction.new_rows import Predict
+from fitline.prediction.variance_function import VarianceFunction, learn_variance_function
+from fitline.request import Request
+from fitline.results.base import Result
+
+
+@dataclass
+class Computed:
+    """Results that take a pass over the rows, kept once known and saved with the model."""
+
+    row_statistics: dict[str, float] | None = None
+    training_range: TrainingRange | None = None
+    spread: VarianceFunction | None = None
+    checkup: Checkup | None = None
+    instrument_tests: list[InstrumentTest] | None = None
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Fit(Result):
+    """A fitted regression. `print(fit)` shows its coefficients, fit, notes and check-up."""
+
+    kind = "least_squares"
+    estimate: Estimate
+    errors: StandardErrors
+    computed: Computed = field(default_factory=Computed)
+
+    @property
+    def design(self) -> Design:
+        return self.estimate.design
+
+    @property
+    def sample(self) -> Sample:
+        return self.estimate.sample
+
+    @property
+    def coef(self) -> dict[str, float]:
+        return dict(zip(self.estimate.names, self.estimate.solution.coef.tolist(), strict=True))
+
+    @property
+    def se(self) -> dict[str, float]:
+        """The standard error of each estimable term; NaN where undefined."""
+        errors = self.errors.chosen.std_errors(self.estimate)
+        return dict(zip(self.estimate.names, errors.tolist(), strict=True))
+
+    @property
+    def vcov(self) -> np.ndarray:
+        """The covariance of the coefficients, in the order of `coef`."""
+        return self.errors.chosen.matrix(self.estimate)
+
+    @property
+    def notes(self) -> list[str]:
+        found = [*self.estimate.notes, *degenerate_notes(self.estimate), *self.errors.chosen.notes]
+        return list(dict.fromkeys(note.text for note in found))
+
+    @property
+    def stats(self) -> Stats:
+        return self._stats
+
+    @lazy
+    def _stats(self) -> Stats:
+        return statistics(
+            self.estimate, self.errors.chosen, self._once("row_statistics", row_statistics)
+        )
+
+    def _once(self, name: str, compute: Callable[[Estimate], Any]) -> Any:
+        if getattr(self.computed, name) is None:
+            setattr(self.computed, name, compute(self.estimate))
+        return getattr(self.computed, name)
+
+    def table(self, level: float = 0.95) -> pl.DataFrame:
+        """term, estimate, std_error, t, p, ci_low, ci_high, df. A term left out is all nulls."""
+        return coefficient_frame(self.estimate, self.errors.chosen, level)
+
+    def standardized(self, level: float = 0.95) -> pl.DataFrame:
+        """`table` in standard deviations of the response per standard deviation of each column."""
+        table = coefficient_frame(
+            self.estimate, self.errors.chosen, level, standardising_factors(self.estimate)
+        )
+        return table.slice(int(self.design.intercept))
+
+    def with_se(self, se: str | None = None, **options: Any) -> "Fit":
+        """The same coefficients with other errors. It takes cluster=, time=, lags= and so on."""
+        request = self.request.with_errors(se=se, **options)
+        unchanged = Computed(self.computed.row_statistics, self.computed.training_range)
+        return replace(
+            self,
+            request=request,
+            errors=standard_errors(self.estimate, request.options),
+            computed=unchanged,
+        )
+
+    def test(self, *hypotheses: str, level: float = 0.95) -> FTest:
+        """A joint Wald test of equations such as "a = b", under the fit's own errors."""
+        return wald_test(self.estimate, self.errors.chosen, hypotheses, level)
+
+    def test_nested(self, other: "Fit") -> FTest:
+        """The classical F test between this model and one nested in it, or that it is nested in."""
+        if not isinstance(other, Fit):
+            raise FitlineError(
+                "An F test compares two least-squares fits, with no penalty or groups."
+            )
+        return nested_test(self.estimate, other.estimate)
+
+    def anova(self, type: int = 2) -> pl.DataFrame:
+        """term, df, sum_sq, mean_sq, f, p; with robust errors, also robust_f and robust_p."""
+        return anova(self.estimate, self.errors.chosen, type)
+
+    def bootstrap(
+        self, *hypotheses: str, reps: int = 9999, seed: int = 0, level: float = 0.95
+    ) -> pl.DataFrame:
+        """Wild cluster bootstrap p-values and intervals, for each coefficient or hypothesis."""
+        cluster = self.errors.chosen.cluster or self.request.options.cluster
+        return wild_bootstrap(self.estimate, cluster, hypotheses, reps, seed, level)
+
+    def loo_rmse(self) -> float:
+        """The RMSE of predicting each row from all the others, found from e/(1 - h)."""
+        return self._once("training_range", learn_training_range).loo_rmse
+
+    def effects(self) -> pl.DataFrame:
+        """effect, level, estimate for absorbed effects. After the first, each starts from zero."""
+        if not self.estimate.absorbed:
+            raise FitlineError("This applies to a fit with absorbed effects, such as y ~ x | firm.")
+        values = self.estimate.absorbed.values(self.estimate.solution.residual_combination)
+        return pl.concat(
+            pl.DataFrame(
+                {"effect": effect.grouping.name, "level": effect.grouping.labels(), "estimate": own}
+            )
+            for effect, own in zip(self.estimate.absorbed.effects, values, strict=True)
+        )
+
+    def first_stages(self) -> pl.DataFrame:
+        """The regression of each endogenous column on the exogenous terms and instruments."""
+        return first_stages(self.estimate, self.request.options)
+
+    def instrument_tests(self) -> pl.DataFrame:
+        """test, statistic, df, df_resid, p: weak instruments, Wu-Hausman and Sargan."""
+        tests = self._once(
+            "instrument_tests", partial(instrument_tests, options=self.request.options)
+        )
+        return pl.DataFrame(tests)
+
+    def anderson_rubin(self, level: float = 0.95) -> list[tuple[float, float]]:
+        """The endogenous coefficient's confidence set, as intervals: valid for weak instruments."""
+        return anderson_rubin(self.estimate, self.request.options, level)
+
+    def influence(self) -> pl.DataFrame:
+        """row, fitted, residual, leverage, studentized, cooks_d, dffits, and DFBETAS per term."""
+        return pl.concat(self.influence_blocks(), rechunk=False)
+
+    def influence_blocks(self) -> Iterator[pl.DataFrame]:
+        """`influence` a block at a time, for data larger than memory."""
+        from fitline.diagnostics.influence import influence_blocks
+
+        return influence_blocks(self.estimate)
+
+    def vif(self) -> pl.DataFrame:
+        """Each term's variance inflation factor, generalised for a term of several columns."""
+        from fitline.diagnostics.collinearity import vif
+
+        return vif(self.estimate)
+
+    def condition_number(self) -> float:
+        """Of the design matrix, with each column scaled to length 1."""
+        from fitline.diagnostics.collinearity import condition_number
+
+        return condition_number(self.estimate)
+
+    def diagnostics(self, order: int = 1) -> pl.DataFrame:
+        """test, statistic, df, p for the textbook tests. `order` is Breusch-Godfrey's."""
+        from fitline.diagnostics.residual_tests import residual_tests
+
+        return residual_tests(self.estimate, self.request.options, order)
+
+    def interpret(self, level: float = 0.95) -> dict[str, str]:
+        """Each coefficient read out as a sentence, with its interval."""
+        from fitline.output.sentences import sentences
+
+        return sentences(self.estimate, self.errors.chosen, level)
+
+    def hat_matrix(self) -> np.ndarray:
+        """H, for which fitted = H y. Only for small data, since it has n² entries."""
+        from fitline.lessons.explain.geometry import hat_matrix
+
+        return hat_matrix(self.estimate)
+
+    def check(self) -> Checkup:
+        """What is wrong with the fit, how much it matters, and what to run next."""
+        from fitline.checkup.runner import check_up
+
+        return self._once(
+            "checkup", lambda estimate: check_up(estimate, self.errors.chosen, self.request)
+        )
+
+    def _described(self) -> dict[str, Any]:
+        estimate, chosen, conventional = self.estimate, self.errors.chosen, self.errors.conventional
+        columns = coefficient_columns(estimate, chosen, 0.95)
+        if conventional:
+            beside = coefficient_columns(estimate, conventional, 0.95)
+            columns["conventional_error"] = beside["std_error"]
+        rows = zip(*columns.values(), strict=True)
+        tests = self.instrument_tests().to_dicts() if self.design.formula.instruments else []
+        return {
+            "title": estimate.title,
+            "se": self.se,
+            "terms": [dict(zip(columns, row, strict=True)) for row in rows],
+            "errors": {
+                "kind": chosen.kind,
+                "df": chosen.df,
+                "adjusted": chosen.is_adjusted,
+                "description": chosen.description,
+                "conventional": conventional and conventional.kind,
+            },
+            "absorbed": {effect.name: len(effect) for effect in estimate.effect_groupings},
+            "instrument_tests": tests,
+            "figures": {f.label: f.value for f in estimate.estimator.figures(estimate) if f.label},
+            "precision": estimate.solution.precision,
+        }
+
+    def _predictor(self, level: float, original_units: bool) -> Predict:
+        estimate, chosen = self.estimate, self.errors.chosen
+        checked_level(level)
+        varying = chosen.kind != "classical" and not estimate.estimator.models_variance
+        training_range = self._once("training_range", learn_training_range)
+        spread = self._once("spread", partial(learn_variance_function, varying=varying))
+        return Predictor(
+            self._rowless, self._for_predictions, training_range, spread, level, original_units
+        )
+
+    @lazy
+    def _for_predictions(self) -> Covariance:
+        return self.errors.chosen.detached().borrowing()
+
+    def _mean(self) -> Callable[[UsableRows], np.ndarray]:
+        estimate = self._rowless
+        link = estimate.estimator.link
+        return lambda kept: link.mean(expected(estimate, kept, estimate.design.predictors(kept))[0])
+
+    @lazy
+    def _rowless(self) -> Estimate:
+        return replace(self.estimate, source=None)
+
+    def detached(self) -> Self:
+        self.verify()
+        return replace(self, source=None, estimate=self._rowless, errors=self.errors.detached())
+
+
+def fit_of(request: Request, estimate: Estimate, source: Source | None) -> Fit:
+    """The Fit of an estimate, with the errors that the request asks for."""
+    return Fit(request, estimate, standard_errors(estimate, request.options), source=source)

@@ -1,0 +1,288 @@
+"""The result of one fit per group."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from typing import Any, Self
+
+import numpy as np
+import polars as pl
+
+from fitline.checkup.findings import Checkup
+from fitline.design.design import Design
+from fitline.design.levels import Levels
+from fitline.design.reader import group_codes
+from fitline.design.screen import UsableRows
+from fitline.design.stream import Rows, Stream
+from fitline.engine import Reducer
+from fitline.engine.states import Range
+from fitline.estimators.estimate import Sample
+from fitline.exceptions import FitlineError, from_rows
+from fitline.grouped.intervals import GroupReferences, mean_variances
+from fitline.grouped.results import GroupResults
+from fitline.inference.coefficients import NUMBERS, t_columns
+from fitline.inference.covariances.covariance import Uncertainty
+from fitline.inference.statistics import ErrorSums, Stats, without_mape_of_logs
+from fitline.lazy import lazy
+from fitline.notes import Note
+from fitline.numerics.matrix import OptionalArray
+from fitline.numerics.tails import t_criticals
+from fitline.prediction.intervals import known_groups, with_limits
+from fitline.prediction.new_rows import Predict
+from fitline.results.base import Result
+from fitline.results.fit import Fit
+from fitline.results.one_group import fit_of_group
+from fitline.wording import counted
+
+MOST_NOTES = 20
+
+
+@dataclass(frozen=True)
+class Overall:
+    """What takes a pass over the rows: the errors of all groups together, and each one's range."""
+
+    means: dict[str, float]
+    ranges: Range
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class GroupedFit(Result):
+    """`fits.table()` stacks the groups, and `fits["a"]` is the whole Fit of one of them.
+
+    Levels and transforms are learned from all the rows, so a term means the same in every group.
+    """
+
+    kind = "grouped"
+    shared_design: Design
+    results: GroupResults
+    whole_sample: Sample
+    shared_notes: tuple[Note, ...]
+    overall: Overall | None = None
+    stream: Stream | None = field(default=None, metadata={"saved": False})
+    references: GroupReferences | None = None
+
+    @property
+    def design(self) -> Design:
+        return self.shared_design
+
+    @property
+    def sample(self) -> Sample:
+        return self.whole_sample
+
+    @lazy
+    def groups(self) -> list[str]:
+        """Each group's label; those of several columns are joined by colons."""
+        return self.results.labels
+
+    def __len__(self) -> int:
+        return len(self.results.grouping)
+
+    def __iter__(self) -> Any:
+        return iter(self.groups)
+
+    def __getitem__(self, group: Any) -> Fit:
+        at = self.results.position(group)
+        return fit_of_group(self.results, at, self.request, self._stream, from_rows(self.source))
+
+    @property
+    def _stream(self) -> Stream:
+        return from_rows(self.stream)
+
+    def _labelled(self, values: np.ndarray) -> dict[str, float]:
+        names = [
+            f"{group}: {term}"
+            for group in self.groups
+            for term in self.design.names[self.design.reported]
+        ]
+        estimable = ~np.isnan(self.results.coef[:, self.design.reported].ravel())
+        return {
+            name: value
+            for name, value, kept in zip(
+                names, values[:, self.design.reported].ravel().tolist(), estimable, strict=True
+            )
+            if kept
+        }
+
+    @property
+    def coef(self) -> dict[str, float]:
+        """Keyed as "group: term"."""
+        return self._labelled(self.results.coef)
+
+    @property
+    def se(self) -> dict[str, float]:
+        return self._labelled(self.results.se)
+
+    @property
+    def notes(self) -> list[str]:
+        problems = [
+            f"Group `{label}`: {problem}" for label, problem in self.results.problems.items()
+        ]
+        more = [
+            f"{counted(len(problems) - MOST_NOTES, 'more group')} with notes: see group_table()."
+        ]
+        return [
+            *map(str, self.shared_notes),
+            *problems[:MOST_NOTES],
+            *(more if len(problems) > MOST_NOTES else []),
+        ]
+
+    @property
+    def stats(self) -> Stats:
+        """Of all the groups together. `group_table` has each group's."""
+        return Stats(
+            self.sample.n,
+            self.sample.n_dropped,
+            figures={"groups": len(self)},
+            **without_mape_of_logs(self._overall.means, self.design.formula.response),
+        )
+
+    def table(self, level: float = 0.95) -> pl.DataFrame:
+        """The group columns, then those of `Fit.table`. What could not be estimated is null."""
+        results, terms = self.results, self.design.names[self.design.reported]
+        coef = results.coef[:, self.design.reported]
+        uncertainty = Uncertainty(*(own[:, self.design.reported] for own in results.uncertainty))
+        numbers = dict(zip(NUMBERS, t_columns(coef, uncertainty, level), strict=True))
+        rows = np.arange(coef.size)
+        columns = [pl.Series("term", terms, pl.String).gather(rows % max(len(terms), 1))]
+        columns += [
+            pl.Series(name, values.ravel(), nan_to_null=True) for name, values in numbers.items()
+        ]
+        return self._keyed(rows // max(len(terms), 1), columns)
+
+    def group_table(self) -> pl.DataFrame:
+        """One row for each group: n, r2, sigma, and a note on whatever was wrong with it."""
+        results = self.results
+        figures = [
+            pl.Series(name, getattr(results, name), nan_to_null=True)
+            for name in ("n", "r2", "sigma")
+        ]
+        notes = pl.Series("note", [results.problems.get(group) for group in self.groups], pl.String)
+        return self._keyed(np.arange(len(self)), [*figures, notes])
+
+    def _keyed(self, groups: np.ndarray, columns: list[pl.Series]) -> pl.DataFrame:
+        taken, grouping = {column.name for column in columns}, self.results.grouping
+        keys = (
+            _series(name + "_" * (name in taken), levels)
+            for name, levels in zip(grouping.names, grouping.members(), strict=True)
+        )
+        return pl.DataFrame([*(key.gather(groups) for key in keys), *columns])
+
+    def check(self) -> Checkup:
+        raise FitlineError(
+            "Check one group at a time: fits[group].check(), or --where on the command line."
+        )
+
+    def to_dict(self, check: bool = True) -> dict[str, Any]:
+        """The groups have no joint check-up, so `check` changes nothing."""
+        return super().to_dict(check=False)
+
+    def _described(self) -> dict[str, Any]:
+        rows = self.table()[:, len(self.results.grouping.names) :].to_dicts()
+        per_group = len(rows) // len(self)
+        for position, row in enumerate(rows):
+            group = self.groups[position // per_group]
+            row |= {"group": group, "term": f"{group}: {row['term']}"}
+        df = self.results.df[~np.isnan(self.results.df)]
+        by = self.results.grouping.name
+        return {
+            "title": f"Least squares in {counted(len(self), 'group')} of {by}",
+            "se": self.se,
+            "terms": rows,
+            "errors": {
+                "kind": " or ".join(self.results.kinds) or "none",
+                "df": int(df.min()) if len(df) else 0,
+                "description": "within each group",
+                "conventional": None,
+                "fewest_df": True,
+                "adjusted": self.results.adjusted_se is not None,
+            },
+        }
+
+    @lazy
+    def _overall(self) -> Overall:
+        if self.overall is not None:
+            return self.overall
+        results, design = self.results, self.design
+
+        def step(rows: Rows) -> tuple[ErrorSums, Range]:
+            codes = group_codes(results.grouping, rows.kept)
+            columns = design.predictors(rows.kept).stack()
+            low, high = np.full((2, len(columns), len(results.n)), [[[np.inf]], [[-np.inf]]])
+            for column, least, most in zip(columns, low, high, strict=True):
+                np.minimum.at(least, codes, column)
+                np.maximum.at(most, codes, column)
+            errors = rows.response - _predicted(design, results, rows.kept, codes, columns)[0]
+            fitted = ~np.isnan(errors)
+            weights = None if rows.weights is None else rows.weights[fitted]
+            return ErrorSums.of(errors[fitted], rows.response[fitted], weights), Range(low, high)
+
+        misses, ranges = self._stream.fold(Reducer(step))
+        return Overall(
+            misses.means() if misses.weight and not design.formula.absorbed else {}, ranges
+        )
+
+    @lazy
+    def _references(self) -> GroupReferences | None:
+        """None where the intervals are the textbook's, or the groups cannot predict together."""
+        if self.references or self.results.adjusted_se is None or self.design.formula.absorbed:
+            return self.references
+        return GroupReferences.learn(self._stream, self.request, self.results)
+
+    def _predictor(self, level: float, original_units: bool) -> Predict:
+        if original_units:
+            raise FitlineError(
+                "Original units need one group's residuals: use fits[group].predict."
+            )
+        results, design, ranges = self.results, self.design, self._overall.ranges
+        references, critical = self._references, t_criticals(level, results.df)
+
+        def predict(kept: UsableRows, weights: OptionalArray) -> dict[str, np.ndarray]:
+            codes, columns = _new_rows(design, results, kept)
+            extrapolated = (
+                (columns < ranges.low[:, codes]) | (columns > ranges.high[:, codes])
+            ).any(axis=0)
+            mean, shifted = _predicted(design, results, kept, codes, columns)
+            extrapolated |= np.isnan(mean) & ~np.isnan(results.df[codes])
+            # Each part is a squared margin, since the mean and the rows' spread have their own df.
+            if references:
+                of_mean = references.margins(results, codes, shifted, level) ** 2
+            else:
+                of_mean = critical[codes] ** 2 * mean_variances(results, codes, shifted)
+            of_row = (critical * results.sigma)[codes] ** 2 / (1 if weights is None else weights)
+            return with_limits(mean, 1, of_mean, of_row) | {"extrapolated": extrapolated}
+
+        return predict
+
+    def _mean(self) -> Callable[[UsableRows], np.ndarray]:
+        results, design = self.results, self.design
+        return lambda kept: _predicted(design, results, kept, *_new_rows(design, results, kept))[0]
+
+    def detached(self) -> Self:
+        return replace(
+            self, overall=self._overall, references=self._references, source=None, stream=None
+        )
+
+
+def _new_rows(
+    design: Design, results: GroupResults, kept: UsableRows
+) -> tuple[np.ndarray, np.ndarray]:
+    if design.formula.absorbed:
+        raise FitlineError("Each group has its own absorbed effects: use fits[group].predict.")
+    return known_groups(results.grouping, kept), design.predictors(kept).stack()
+
+
+def _predicted(
+    design: Design, results: GroupResults, kept: UsableRows, codes: np.ndarray, columns: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Each row's prediction by its own group, and its columns less that group's shift."""
+    mean, shifted = results.predicted(codes, columns)
+    return mean + design.offset(kept), shifted
+
+
+def _series(name: str, levels: Levels) -> pl.Series:
+    if levels.kind == "boolean":
+        return pl.Series(name, levels.numbers.astype(bool))
+    return (
+        pl.Series(name, levels.numbers)
+        if levels.kind == "number"
+        else pl.Series(name, levels.labels)
+    )

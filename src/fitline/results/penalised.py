@@ -1,0 +1,251 @@
+"""The result of a ridge, lasso or elastic-net fit."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from functools import partial
+from typing import Any, Self
+
+import numpy as np
+import polars as pl
+
+from fitline.checkup.findings import Checkup
+from fitline.design.design import Design
+from fitline.design.prepare import prepare
+from fitline.design.screen import UsableRows
+from fitline.design.source import Source
+from fitline.engine.states import Range
+from fitline.estimators.estimate import Sample
+from fitline.estimators.penalised.estimate import (
+    PenalisedEstimate,
+    coefficients,
+    penalised,
+    small_steps,
+)
+from fitline.estimators.penalised.penalty import Penalty
+from fitline.exceptions import FitlineError
+from fitline.formula.terms import parse_formula
+from fitline.inference.coefficients import NUMBERS
+from fitline.inference.statistics import Stats
+from fitline.numerics.matrix import OptionalArray
+from fitline.prediction.intervals import outside
+from fitline.prediction.new_rows import Predict
+from fitline.prediction.penalised import Measures, measure, penalised_statistics
+from fitline.request import Request
+from fitline.results.base import Result
+
+WIDEST = 1_000_000  # columns
+WIDEST_SAVED_PATH = 200  # terms
+TITLES = {"ridge": "Ridge", "lasso": "Lasso", "elastic_net": "Elastic net"}
+NO_INFERENCE = (
+    "A penalty shrinks the coefficients towards zero, so the usual standard errors, p-values and "
+    "intervals do not hold for them."
+)
+
+
+def fit_penalised(request: Request, source: Source) -> "PenalisedFit":
+    options, formula = request.options, parse_formula(request.formula)
+    if formula.absorbed:
+        raise FitlineError(
+            "A penalty cannot be combined with absorbed effects: held-out rows would help to "
+            "estimate their own effects. Write the factor as a term, as in y ~ x + C(group), and "
+            "its levels are penalised too."
+        )
+    if formula.instruments:
+        raise FitlineError(
+            "A penalty cannot be combined with instruments: it would put back a bias like the one "
+            "they remove. Use ols for instruments."
+        )
+    stream, notes = prepare(request, source, max_columns=WIDEST)
+    l1_ratio = {"ridge": None, "lasso": 1.0, "elastic_net": options.l1_ratio}[request.method]
+    estimate = penalised(stream, Penalty(l1_ratio, options.standardize), options)
+    return PenalisedFit(request, replace(estimate, notes=(*notes, *estimate.notes)), source=source)
+
+
+class WithoutInference:
+    """Says why a penalised fit has no standard errors, to whoever asks for them."""
+
+    _why_not = f"{NO_INFERENCE} Use ols to test a coefficient."
+
+    @property
+    def se(self) -> Any:
+        raise Unavailable(self._why_not)
+
+    vcov = se
+
+    def test(self, *_: Any, **__: Any) -> Any:
+        raise FitlineError(self._why_not)
+
+    with_se = test
+
+    @property
+    def coef(self) -> dict[str, float]:
+        raise NotImplementedError
+
+    def table(self, level: float = 0.95) -> pl.DataFrame:
+        """The columns of `Fit.table`, of which only term and estimate are filled."""
+        coef = self.coef
+        frame = pl.DataFrame(
+            [
+                pl.Series("term", list(coef), pl.String),
+                pl.Series("estimate", [*coef.values()], pl.Float64),
+            ]
+        )
+        return frame.with_columns(pl.lit(None, pl.Float64).alias(name) for name in NUMBERS[1:])
+
+    def _terms(self) -> list[dict[str, Any]]:
+        blank = dict.fromkeys(NUMBERS[1:])
+        return [{"term": term, "estimate": value, **blank} for term, value in self.coef.items()]
+
+
+class Unavailable(FitlineError, AttributeError):
+    """A refused attribute, which `hasattr` takes to be absent."""
+
+
+@dataclass
+class Computed:
+    """Results that are kept once known, and saved with the model."""
+
+    measures: Measures | None = None
+    path: np.ndarray | None = None  # each row holds an alpha and its coefficients
+    checkup: Checkup | None = None
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class PenalisedFit(WithoutInference, Result):
+    """Coefficients in the user's units, shrunk by a penalty. They have no p-values."""
+
+    kind = "penalised"
+    estimate: PenalisedEstimate
+    computed: Computed = field(default_factory=Computed)
+
+    @property
+    def design(self) -> Design:
+        return self.estimate.design
+
+    @property
+    def sample(self) -> Sample:
+        return self.estimate.sample
+
+    @property
+    def alpha(self) -> float:
+        """The strength of the penalty, as given or as cross-validation chose it."""
+        return self.estimate.alpha
+
+    @property
+    def alpha_max(self) -> float:
+        """The least alpha at which every slope is zero; infinite for ridge."""
+        return self.estimate.alpha_max
+
+    @property
+    def coef(self) -> dict[str, float]:
+        """Every term's coefficient, zeros included."""
+        values = coefficients(self.estimate.residual_combination, self.estimate.shift)[
+            self.design.reported
+        ]
+        return dict(zip(self.design.names[self.design.reported], values.tolist(), strict=True))
+
+    @property
+    def notes(self) -> list[str]:
+        notes = [note.text for note in self.estimate.notes]
+        if self.estimate.penalty.standardize:
+            notes.append(
+                "The penalty acts on standardised columns; estimates are in their own units."
+            )
+        return [*notes, NO_INFERENCE]
+
+    @property
+    def _measures(self) -> Measures:
+        if self.computed.measures is None:
+            self.computed.measures = measure(self.estimate)
+        return self.computed.measures
+
+    @property
+    def stats(self) -> Stats:
+        return penalised_statistics(self.estimate, self._measures)
+
+    def loo_rmse(self) -> float:
+        """Ridge's RMSE in predicting each row from all the others, at this alpha and scaling."""
+        if self.estimate.penalty.l1_ratio:
+            raise FitlineError(
+                "The leave-one-out error has a formula only for ridge. Leave alpha out to "
+                "cross-validate, with folds set to the number of rows."
+            )
+        return self._measures.loo_rmse
+
+    def path(self) -> pl.DataFrame:
+        """alpha, falling, and a column of coefficients for each term.
+
+        A term that is itself called alpha has backticks round its name.
+        """
+        if self.computed.path is None:
+            estimate, problem = self.estimate, self.estimate.solved.problem
+            if estimate.validation:
+                alphas = estimate.validation.alphas
+            else:
+                alphas = estimate.penalty.grid(problem, self.sample.rows < self.design.width)
+            with small_steps(problem):
+                residual_combinations = problem.residual_combinations(
+                    estimate.penalty.path(problem, alphas)
+                )
+            values = coefficients(residual_combinations, estimate.shift)[:, self.design.reported]
+            self.computed.path = np.column_stack([alphas, values])
+        names = [
+            "`alpha`" if name == "alpha" else name
+            for name in self.design.names[self.design.reported]
+        ]
+        return pl.DataFrame(self.computed.path, ["alpha", *names], orient="row")
+
+    def validation(self) -> pl.DataFrame:
+        """alpha, mse, std_error: the error on held-out rows along the path."""
+        if (found := self.estimate.validation) is None:
+            raise FitlineError(
+                "alpha was given, so nothing was cross-validated. Leave alpha out to choose it."
+            )
+        square = found.unit * found.unit
+        columns = found.alphas, found.errors * square, found.std_errors * square
+        return pl.DataFrame(dict(zip(("alpha", "mse", "std_error"), columns, strict=True)))
+
+    def check(self) -> Checkup:
+        if self.computed.checkup is None:
+            from fitline.checkup.penalised import check_penalised
+
+            self.computed.checkup = check_penalised(self.estimate, self.request)
+        return self.computed.checkup
+
+    def _described(self) -> dict[str, Any]:
+        return {
+            "title": TITLES[self.request.method],
+            "se": {},
+            "terms": self._terms(),
+            "errors": None,
+        }
+
+    def _predictor(self, level: float, original_units: bool) -> Predict:
+        if original_units:
+            raise FitlineError(
+                "Original units need the spread of the errors on new rows, which a penalised "
+                "fit's residuals understate. Predict on the scale of the formula's response."
+            )
+        return partial(_predict, replace(self.estimate, source=None), self._measures.columns)
+
+    def _mean(self) -> Callable[[UsableRows], np.ndarray]:
+        estimate = replace(self.estimate, source=None)
+        return lambda kept: _predict(estimate, None, kept, None)["prediction"]
+
+    def detached(self) -> Self:
+        self.verify()
+        narrow = self.design.model_width <= WIDEST_SAVED_PATH
+        if narrow and self.estimate.source is not None:
+            self.path()
+        computed = replace(self.computed, path=self.computed.path if narrow else None)
+        estimate = replace(self.estimate, source=None)
+        return replace(self, source=None, estimate=estimate, computed=computed)
+
+
+def _predict(
+    estimate: PenalisedEstimate, ranges: Range | None, kept: UsableRows, _: OptionalArray
+) -> dict[str, np.ndarray]:
+    matrix, shift = estimate.design.predictors(kept), estimate.shift
+    fitted = matrix.combine(-estimate.residual_combination[None, :-1], shift[:-1])[0]
+    columns = {"prediction": fitted + (shift[-1] + estimate.design.offset(kept))}
+    return columns | ({"extrapolated": outside(ranges, matrix)} if ranges else {})

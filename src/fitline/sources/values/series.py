@@ -1,0 +1,166 @@
+"""Polars series as arrays or coded text."""
+
+import numpy as np
+import polars as pl
+
+from fitline.sources.forks import polars_is_stuck
+from fitline.sources.request import Request
+from fitline.sources.table import Coded
+from fitline.sources.values import survey
+from fitline.sources.values.cells import LARGEST_EXACT, ROUNDED, Form, missing_spellings, read_cell
+from fitline.sources.values.columns import (
+    IN_DAYS,
+    coded,
+    exceeds_floats,
+    read_column,
+    read_texts,
+    unusable,
+    whole_numbers,
+)
+from fitline.sources.values.survey import Raw, Seen, Survey, categorical, typed
+
+SHORT_TEXT = 200  # rows below which Python is quicker than starting a query
+SAMPLE = 4096  # rows that suggest the levels of a long column
+MICROSECONDS_A_DAY = 86_400e6
+WIDE_INTEGERS = (pl.Int128, pl.UInt128)
+_ISO_DATE = r"^\d{4}-\d\d-\d\d"
+_MAYBE_THOUSANDS = r"^[-+]?([1-9]\d{0,2}[.,]\d{3}|\d+)$"
+
+
+def read_series(series: pl.Series, name: str, request: Request) -> Raw:
+    dtype = series.dtype
+    present = len(series) - series.null_count()
+    is_label = name in request.labels
+    if dtype == pl.String:
+        return _from_strings(series, is_label, request)
+    if dtype in (pl.Float64, pl.Float32):
+        return typed(series.to_numpy(), Form.NUMBER, present)
+    if dtype.is_integer() and dtype not in WIDE_INTEGERS:
+        return _from_integers(series, is_label)
+    if dtype.is_numeric() or dtype == pl.Null:
+        numbers = series.cast(pl.Float64).to_numpy()
+        if is_label and (np.abs(numbers) >= LARGEST_EXACT).any():
+            return categorical(encode(series.cast(pl.String)))
+        return typed(numbers, Form.NUMBER, present)
+    if dtype == pl.Boolean:
+        return typed(series.cast(pl.UInt8).to_numpy(), Form.BOOLEAN, present)
+    if isinstance(dtype, pl.Enum):
+        codes = series.to_physical().cast(pl.Int32).fill_null(-1).to_numpy()
+        return categorical(Coded(codes, dtype.categories.to_list()), ordered=True)
+    if dtype == pl.Categorical:
+        return categorical(encode(series.cast(pl.String)))
+    if dtype in (pl.Date, pl.Datetime):
+        return typed(_days(series), Form.DATE, present)
+    if dtype == pl.Duration:
+        return typed(
+            series.dt.total_days(fractional=True).to_numpy(), Form.NUMBER, present, IN_DAYS
+        )
+    if dtype in (pl.Object, pl.Time):
+        return read_column(series.to_list(), name, request)
+    raise unusable(name, dtype)
+
+
+def needs_survey(dtype: pl.DataType, is_label: bool) -> bool:
+    """Whether a column's type depends on its values."""
+    if dtype.is_numeric():
+        return is_label and not dtype.is_float()
+    return dtype not in (pl.Boolean, pl.Date, pl.Datetime, pl.Duration)
+
+
+def encode(strings: pl.Series) -> Coded:
+    """Hash each string once if a sample finds every level, as it does for most factors."""
+    if polars_is_stuck():
+        return coded(strings.to_list())
+    sample = strings.gather_every(len(strings) // SAMPLE + 1).drop_nulls()
+    levels = sample.unique().sort()
+    if 4 * len(levels) < len(sample):
+        codes = _codes(strings, levels)
+        if codes.null_count() == strings.null_count():
+            return Coded(codes.fill_null(-1).to_numpy(), levels.to_list())
+    levels = strings.drop_nulls().unique().sort()
+    return Coded(_codes(strings, levels).fill_null(-1).to_numpy(), levels.to_list())
+
+
+def _codes(strings: pl.Series, levels: pl.Series) -> pl.Series:
+    # As a query, so that it runs on all threads.
+    code = pl.first().cast(pl.Enum(levels), strict=False).to_physical().cast(pl.Int32)
+    return strings.to_frame().lazy().select(code).collect().to_series()
+
+
+def _days(moments: pl.Series) -> np.ndarray:
+    return moments.dt.epoch("us").to_numpy() / MICROSECONDS_A_DAY
+
+
+def _from_integers(series: pl.Series, is_label: bool) -> Raw:
+    if not series.null_count():
+        return whole_numbers(series.to_numpy(), None, is_label)
+    return whole_numbers(series.fill_null(0).to_numpy(), series.is_null().to_numpy(), is_label)
+
+
+def _from_strings(strings: pl.Series, is_label: bool, request: Request) -> Raw:
+    if len(strings) < SHORT_TEXT or polars_is_stuck():
+        return read_texts(strings.to_list(), request)
+    missing = missing_spellings(request.options)
+    start = {read_cell(text, missing).form for text in strings.head(10).drop_nulls()}
+    if Form.WORD not in start and (parsed := _parse_plain(strings, is_label, missing)):
+        return parsed
+    return survey.text(encode(strings), request.options, is_label)
+
+
+def _parse_plain(strings: pl.Series, is_label: bool, missing: set[str]) -> Raw | None:
+    """Text that is all plain numbers or ISO dates, parsed at once and not cell by cell."""
+    strings = strings.str.strip_chars()
+    absent = strings.is_in(list(missing)).fill_null(False)
+    blanks = set(strings.filter(absent).unique()) - {""}
+    strings = strings.set(absent, None) if absent.any() else strings
+    if strings.null_count() == len(strings):
+        return None
+    parsed = _parse_integers(strings, is_label)
+    if not (parsed or is_label):
+        parsed = _parse_decimals(strings) or _parse_dates(strings)
+    if parsed:
+        parsed.survey.blanks = blanks
+    return parsed
+
+
+def _parse_integers(strings: pl.Series, is_label: bool) -> Raw | None:
+    integers = strings.cast(pl.Int64, strict=False)
+    if integers.null_count() > strings.null_count():
+        return None
+    large = exceeds_floats(integers.drop_nulls().to_numpy())
+    if is_label and (large or not (integers.cast(pl.String) == strings).all()):
+        return None
+    parsed = _parsed(integers.to_numpy(), Form.WHOLE, strings, strings.is_not_null())
+    parsed.survey.styles = {ROUNDED} if large else set()
+    return parsed
+
+
+def _parse_decimals(strings: pl.Series) -> Raw | None:
+    form, numbers = Form.POINT, strings.cast(pl.Float64, strict=False)
+    if numbers.null_count() > strings.null_count():
+        if strings.str.contains(".", literal=True).any():
+            return None
+        form = Form.COMMA
+        numbers = strings.str.replace(",", ".", literal=True).cast(pl.Float64, strict=False)
+        if numbers.null_count() > strings.null_count():
+            return None
+    mark = "." if form is Form.POINT else ","
+    proofs = strings.str.contains(mark, literal=True) & ~strings.str.contains(_MAYBE_THOUSANDS)
+    return _parsed(numbers.to_numpy(), form, strings, proofs) if proofs.any() else None
+
+
+def _parse_dates(strings: pl.Series) -> Raw | None:
+    if not strings.str.contains(_ISO_DATE).all():
+        return None
+    try:
+        moments = strings.str.to_datetime(time_unit="us", time_zone="UTC")
+    except pl.exceptions.PolarsError:
+        return None
+    return _parsed(_days(moments), Form.DATE, strings, strings.is_not_null())
+
+
+def _parsed(values: np.ndarray, form: Form, strings: pl.Series, examples: pl.Series) -> Raw:
+    row = examples.arg_true()[0]
+    present = len(strings) - strings.null_count()
+    seen = Seen(present, present, strings[row], row)
+    return Raw(values, Survey({form: seen}, units={"": seen.text}, converted=True))
