@@ -1,11 +1,21 @@
 """Numbers and tables as plain text."""
 
 import math
+import re
+import sys
 import textwrap
 import unicodedata
 from collections.abc import Sequence
 
 WIDTH = 96
+# Our own symbols in ASCII. Those of several characters come first, so that they match whole.
+SPELLINGS = {
+    "⁻¹": "^-1", "x̄": "xbar", "ȳ": "ybar", "ŷ": "yhat", "\u0304": "bar", "ᵀ": "'",
+    "²": "^2", "⁴": "^4", "⁶": "^6", "½": "1/2", "√(": "sqrt(", "√": "sqrt ", "Σ(": "sum(",
+    "Σ ": "sum ", "Σ": "sum ", "×": "*", "·": "*", "±": "+/-", "≤": "<=", "≥": ">=", "←": "<-",
+    "…": "...", "–": "-", "−": "-", "✓": "ok", "▲": "!", "α": "alpha", "β": "beta",
+    "ε": "epsilon", "ρ": "rho", "σ": "sigma", "φ": "phi", "χ": "chi",
+}  # fmt: skip
 
 
 def printable(text: str) -> str:
@@ -17,6 +27,21 @@ def printable(text: str) -> str:
     return "".join(
         ascii(c)[1:-1] if unicodedata.category(c) in hidden or c in reorders else c for c in text
     )
+
+
+def for_terminal(text: str) -> str:
+    """Text that `print` can write: what standard output cannot encode is spelt in ASCII.
+
+    Symbols become words, as R² becomes R^2, and any other character becomes its escape.
+    """
+    encoding = getattr(sys.stdout, "encoding", None) or "utf-8"
+
+    def spelt(match: re.Match[str]) -> str:
+        symbol = match[0]
+        escaped = symbol.encode(encoding, "backslashreplace").decode(encoding)
+        return symbol if escaped == symbol else SPELLINGS.get(symbol, escaped)
+
+    return re.sub("|".join([*map(re.escape, SPELLINGS), r"[^\x00-\x7f]"]), spelt, text)
 
 
 def number(value: float | None, digits: int = 5) -> str:

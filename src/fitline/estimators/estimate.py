@@ -9,11 +9,11 @@ import numpy as np
 
 from fitline.design.design import Design
 from fitline.design.levels import Grouping
-from fitline.design.reader import changed_error
 from fitline.design.stream import Rows, Stream
 from fitline.engine import Reducer, together
 from fitline.estimators.absorbing.effects import Effects
 from fitline.estimators.contract import Estimator, Feature
+from fitline.estimators.unchanged import Fingerprint, require_unchanged
 from fitline.exceptions import FitlineError, from_rows
 from fitline.lazy import lazy
 from fitline.notes import Note
@@ -301,9 +301,8 @@ class Estimate:
     def _confirm(self, rows: int, squares: float) -> None:
         """The rows are still those fitted if they give the same residual sum of squares."""
         expected = self.df_resid if self.sigma > 0 else squares
-        tolerance = 1e-8 + 100 * self._rows.row_error
-        if rows != self.sample.rows or not abs(squares - expected) <= tolerance * expected:
-            raise changed_error(self.stream.reader.table)
+        fitted, found = Fingerprint(self.sample.rows, expected), Fingerprint(rows, squares)
+        require_unchanged(self.stream, fitted, found, 100 * self._rows.row_error * expected)
 
 
 def _residuals_of(

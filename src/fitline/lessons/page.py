@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from fitline.output.summary import plain_division, table_html
 from fitline.output.tables import markdown, markdown_text
-from fitline.text import number, paragraph, printable, table
+from fitline.text import for_terminal, number, paragraph, printable, table
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -62,7 +62,7 @@ class Lesson:
         parts = [printable(self.title), *map(_text, self.opening)]
         for heading, blocks in self._numbered():
             parts += [f"{heading}\n{'-' * len(heading)}", *map(_text, blocks)]
-        return "\n\n".join(filter(None, parts))
+        return for_terminal("\n\n".join(filter(None, parts)))
 
     def to_markdown(self) -> str:
         """The words and tables. `plot` gives the pictures."""

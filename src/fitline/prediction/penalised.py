@@ -4,7 +4,6 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from fitline.design.reader import changed_error
 from fitline.design.stream import Rows
 from fitline.engine import Reducer
 from fitline.engine.states import Range
@@ -12,6 +11,7 @@ from fitline.estimators.estimate import FULL_LEVERAGE
 from fitline.estimators.penalised.conjugate import Implicit
 from fitline.estimators.penalised.estimate import PenalisedEstimate
 from fitline.estimators.penalised.standardised import reciprocals
+from fitline.estimators.unchanged import Fingerprint, require_unchanged
 from fitline.inference.statistics import NAN, ErrorSums, Stats, without_mape_of_logs
 from fitline.numerics.matrix import Matrix, times
 from fitline.prediction.intervals import column_ranges
@@ -54,13 +54,11 @@ def measure(estimate: PenalisedEstimate) -> Measures:
 
     state = solved.stream.reader.require_rows(*solved.stream.fold_with_dropped(Reducer(step)))
     misses, ranges, left_out, checksum = state
-    # The rows are still those fitted if they give the same residual sum of squares.
     expected = (problem.sizes[-1] > 0) - g @ (problem.loss.correlations + problem.loss.descent(g))
     slack = 1e-9 * problem.cancellation * (1 + np.abs(g).sum()) ** 2
-    if checksum != sample.row_checksum or not (
-        abs(misses.squared / total - expected) <= slack or not problem.sizes[-1]
-    ):
-        raise changed_error(solved.stream.reader.table)
+    squares = misses.squared / total if problem.sizes[-1] else expected
+    fitted, found = Fingerprint(sample.row_checksum, expected), Fingerprint(checksum, squares)
+    require_unchanged(solved.stream, fitted, found, slack)
     return Measures(misses.means(unit), ranges, effective_df, unit * float(left_out / total) ** 0.5)
 
 
