@@ -1,6 +1,6 @@
 """What every estimator returns, and the later passes over its rows."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
@@ -13,15 +13,15 @@ from fitline.design.stream import Rows, Stream
 from fitline.engine import Reducer, together
 from fitline.estimators.absorbing.effects import Effects
 from fitline.estimators.contract import Estimator, Feature
+from fitline.estimators.residuals import FULL_LEVERAGE as FULL_LEVERAGE
+from fitline.estimators.residuals import Residuals as Residuals
 from fitline.estimators.unchanged import Fingerprint, require_unchanged
 from fitline.exceptions import FitlineError, from_rows
 from fitline.lazy import lazy
 from fitline.notes import Note
 from fitline.numerics.extended import Extended, rounded
-from fitline.numerics.matrix import Matrix, OptionalArray, times
+from fitline.numerics.matrix import OptionalArray, times
 from fitline.numerics.triangular import EPSILON
-
-FULL_LEVERAGE = 1 - 1e-9  # beyond this, 1 - h is rounding error
 
 
 @dataclass(frozen=True)
@@ -30,9 +30,9 @@ class Solution:
 
     Everything acts on A, the design's matrix less `shift`. With k estimable columns:
 
-        Z = A basisᵀ       r = ZᵀA       coef = loadings Zᵀy, once the shift is undone
+        Z = A basisᵀ       r = ZᵀA       coef = L Zᵀy, once the shift is undone
 
-    so that the covariance of the coefficients is σ² loadings M loadingsᵀ, where M = I
+    so that the covariance of the coefficients is σ² L M Lᵀ, where L is `bread_factor` and M = I
     classically. The last column of r, Zᵀy, is called the effects.
     """
 
@@ -42,9 +42,7 @@ class Solution:
     shift: np.ndarray
     basis: np.ndarray
     r: np.ndarray
-    residual_combination: (
-        np.ndarray
-    )  # A @ misfit is the residual; its last entry, the response's, is 1
+    residual_combination: np.ndarray  # A times this is the residual; its last entry is 1
     dependencies: np.ndarray  # each row's combination of A vanishes on the fitted rows
     constant: OptionalArray  # the direction of the constant in Z, if Z spans it
     residual_length: float  # the square root of the residual sum of squares
@@ -64,111 +62,6 @@ class Sample:
     row_checksum: int
     weight_type: str | None
     weight_total: float
-
-
-@dataclass(frozen=True)
-class Residuals:
-    """One block of fitted rows, weighted so that Σ z zᵀ = I and Σ e² = the residual df.
-
-    `z` holds one basis column per array row, and `e` is in units of σ. Under frequency weights
-    both describe a single copy of each row, so take sums with `total` and `products`.
-    """
-
-    rows: Rows
-    combinations: np.ndarray | Extended  # the basis, then the misfit over σ
-    shift: np.ndarray
-    unit: float  # σ, or 1 where that is zero or undefined
-    counts: OptionalArray  # the frequency weights
-    form: OptionalArray  # basisᵀbasis, if A has indicators and is conditioned well enough to use it
-
-    @lazy
-    def root(self) -> OptionalArray:
-        """The square roots of the weights that z and e carry."""
-        return self.rows.root if self.counts is None else None
-
-    @lazy
-    def _z_and_e(self) -> np.ndarray:
-        return self._combine(self.combinations)
-
-    def _combine(self, combinations: np.ndarray | Extended) -> np.ndarray:
-        return self.rows.matrix.combine(combinations, self.shift, self.root)
-
-    @property
-    def z(self) -> np.ndarray:
-        return self._z_and_e[:-1]
-
-    @lazy
-    def e(self) -> np.ndarray:
-        """Cheap on its own, and free after `z`."""
-        return (self._z_and_e if self._has_z else self._combine(self.combinations[-1:]))[-1]
-
-    @lazy
-    def own_leverage(self) -> np.ndarray:
-        """|z|², which leaves out any absorbed effect."""
-        if self.form is not None and not self._has_z:
-            return self.rows.matrix.quadratic(self.form, self.shift, self.root)
-        return np.einsum("ij,ij->j", self.z, self.z)
-
-    @lazy
-    def leverage(self) -> np.ndarray:
-        own = self.own_leverage
-        return own if self.rows.absorbed_leverage is None else own + self.rows.absorbed_leverage
-
-    def z_at(self, rows: np.ndarray) -> np.ndarray:
-        if self._has_z:
-            return self.z[:, rows]
-        root = None if self.root is None else self.root[rows]
-        return self.rows.matrix[rows].combine(self.combinations[:-1], self.shift, root)
-
-    def meat(self, root: np.ndarray) -> np.ndarray:
-        """Σ root² z zᵀ over observations."""
-        if self.form is None or self._has_z:
-            return self.products(self.z, root)
-        basis = rounded(self.combinations)[:-1]
-        return (
-            basis
-            @ self.rows.matrix.cross_products(self.shift, times(root, self.rows.root))
-            @ basis.T
-        )
-
-    @property
-    def _has_z(self) -> bool:
-        return "_z_and_e" in self.__dict__
-
-    @lazy
-    def raw(self) -> np.ndarray:
-        """Observed less fitted, in the response's units."""
-        if self.rows.fitted is not None:
-            return self.rows.response - self.rows.fitted
-        if self.rows.mixed:
-            return (
-                self.unit
-                * self.rows.designed.combine(rounded(self.combinations[-1:]), self.shift)[0]
-            )
-        return self.e * (self.unit if self.root is None else self.unit / self.root)
-
-    @property
-    def fitted(self) -> np.ndarray:
-        return self.rows.response - self.raw
-
-    @property
-    def numbers(self) -> np.ndarray:
-        return self.rows.kept.numbers
-
-    @property
-    def size(self) -> int:
-        return self.rows.matrix.size
-
-    def total(self, values: np.ndarray) -> Any:
-        """The sum over observations, along the last axis."""
-        return values.sum(axis=-1) if self.counts is None else values @ self.counts
-
-    def products(
-        self, columns: Sequence[np.ndarray] | np.ndarray, root: OptionalArray = None
-    ) -> np.ndarray:
-        """Σ root² c cᵀ over observations."""
-        copies = None if self.counts is None else self.rows.root
-        return Matrix(columns).cross_products(root=times(root, copies))
 
 
 @dataclass(frozen=True)

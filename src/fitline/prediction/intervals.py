@@ -12,7 +12,7 @@ from fitline.engine import Reducer
 from fitline.engine.states import Range
 from fitline.estimators.absorbing.cells import read_cells
 from fitline.estimators.contract import Feature
-from fitline.estimators.estimate import FULL_LEVERAGE, Estimate, Residuals
+from fitline.estimators.estimate import Estimate, Residuals
 from fitline.exceptions import DataError, FitlineError
 from fitline.formula.logarithms import undoable_logarithm
 from fitline.inference.covariances.covariance import Covariance
@@ -68,7 +68,7 @@ def learn_training_range(estimate: Estimate) -> TrainingRange:
         else:  # as a new row would have it
             z = (rows.designed if rows.mixed else rows.matrix).combine(basis, shift)
             leverages = Range.of(np.einsum("ij,ij->j", z, z))
-        left_out = np.where(block.leverage < FULL_LEVERAGE, block.e / (1 - block.leverage), np.nan)
+        left_out = block.e / block.one_minus_h
         squares = float(block.total(left_out**2))
         return column_ranges(predictors), leverages, squares
 

@@ -13,7 +13,7 @@ import numpy as np
 
 from fitline.engine import Reducer
 from fitline.estimators.contract import Feature
-from fitline.estimators.estimate import FULL_LEVERAGE, Estimate, Residuals
+from fitline.estimators.estimate import Estimate, Residuals
 from fitline.formula.logarithms import logarithm_in
 from fitline.inference.statistics import typical_weight
 from fitline.numerics.matrix import Matrix, times
@@ -121,7 +121,8 @@ def _squares(block: Residuals, mean_weight: float | None) -> np.ndarray:
 
     Sampling weights, whose mean is given, say nothing of a row's variance and are taken out.
     """
-    squares = np.where(block.leverage < FULL_LEVERAGE, block.e**2 / (1 - block.leverage), 1.0)
+    squares = block.e**2 / block.one_minus_h
+    squares[np.isnan(squares)] = 1.0  # a row of leverage 1 is taken to be typical
     if mean_weight is None or block.rows.weights is None:
         return squares
     return squares * mean_weight / block.rows.weights
