@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from fitline.cli.options import fit_file, given, model_options, require_distinct
+from fitline.cli.options import fit_file, given, model_options
 from fitline.exceptions import FitlineError
-from fitline.output.files import replacing
+from fitline.output.files import replacing, require_distinct
 
 if TYPE_CHECKING:
     from fitline.lessons.page import Lesson
@@ -63,4 +63,5 @@ def explain(
       fitline explain houses.csv "price ~ size"
       fitline explain houses.csv "price ~ size" --solvers --plot houses.png
     """
-    show(lambda: fit_file(file, formula, given(flags)).explain(solvers), to, plot, [file])
+    inputs = [file, flags["errors"]]
+    show(lambda: fit_file(file, formula, given(flags)).explain(solvers), to, plot, inputs)

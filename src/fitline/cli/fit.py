@@ -6,7 +6,7 @@ from typing import Any
 import click
 
 from fitline.checkup.findings import KINDS
-from fitline.cli.options import fit_file, given, model_options, require_distinct
+from fitline.cli.options import fit_file, given, model_options
 from fitline.cli.sections import (
     HEADINGS,
     compute_sections,
@@ -16,7 +16,7 @@ from fitline.cli.sections import (
     section_text,
 )
 from fitline.exceptions import FitlineError, one_of
-from fitline.output.files import write_frames
+from fitline.output.files import require_distinct, write_frames
 from fitline.saving.codec import strict
 
 FOUND = 1  # the exit status when --fail-on finds something
@@ -45,7 +45,7 @@ def fit(file: str, formula: str, as_json: bool, no_check: bool, **flags: Any) ->
       fitline fit panel.parquet "y ~ x | firm + year" --cluster firm --json
     """
     report, save, influence = (flags.pop(name) for name in ("report", "save", "influence"))
-    require_distinct([file], [report, save, influence])
+    require_distinct([file, flags["errors"]], [report, save, influence])
     fatal = _fatal_kinds(flags.pop("fail_on"), no_check)
     asked = {name: flags.pop(name) for name in HEADINGS}
     seed = (flags.pop("seed") or 0) if asked["bootstrap"] else 0

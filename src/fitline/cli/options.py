@@ -1,6 +1,5 @@
 """Options that several commands share. Each flag is the library's keyword with dashes."""
 
-import os
 from collections.abc import Callable
 from typing import Any
 
@@ -9,7 +8,6 @@ import click
 from fitline import api
 from fitline.exceptions import FitlineError
 from fitline.request import ERROR_KINDS
-from fitline.sources.paths import paths_of
 
 
 def option_group(*options: Callable[[Any], Any]) -> Callable[[Any], Any]:
@@ -133,19 +131,6 @@ def fit_file(file: str, formula: str, options: dict[str, Any]) -> Any:
     options = dict(options)
     method = options.pop("method", "gls" if "errors" in options else "ols").replace("-", "_")
     return api.fit(method, formula.strip(), file, options, from_command_line=True)
-
-
-def require_distinct(inputs: list[str], outputs: list[str | None]) -> None:
-    """Refuses an output that would replace an input or another output."""
-    taken = [os.path.realpath(path) for text in inputs for path in paths_of(text)]
-    for path in filter(None, outputs):
-        if os.path.realpath(path) in taken:
-            raise FitlineError(
-                f"{path} is already used by this command. Choose another name to write to."
-            )
-        if not os.path.isdir(os.path.dirname(path) or "."):
-            raise FitlineError(f"Cannot write {path}: its folder does not exist.")
-        taken.append(os.path.realpath(path))
 
 
 def _connect(address: str) -> Any:

@@ -8,9 +8,9 @@ import click
 from click.core import ParameterSource
 
 from fitline import api
-from fitline.cli.options import given, reading_options, require_distinct
+from fitline.cli.options import given, reading_options
 from fitline.exceptions import FitlineError
-from fitline.output.files import write_frames, write_text
+from fitline.output.files import require_distinct, write_frames, write_text
 from fitline.saving.codec import strict
 
 

@@ -1,12 +1,15 @@
 """The user's data, together with the engine that runs over it."""
 
+import os
 from collections.abc import Sequence
-from dataclasses import dataclass, field
-from typing import Any
+from dataclasses import dataclass, field, replace
+from typing import Any, Self
 
 from fitline.engine import Engine
 from fitline.numerics import tuning
 from fitline.sources import ReadOptions, Table, open_table
+from fitline.sources.inputs import Inputs
+from fitline.sources.paths import is_open_file, names_paths, seen_from, working_folder
 
 
 @dataclass(frozen=True)
@@ -16,11 +19,29 @@ class Source:
     data: Any = field(repr=False)
     engine: Engine
     covariance: Any = field(default=None, repr=False)  # of the errors, for GLS
+    folder: str | None = field(default=None, repr=False, kw_only=True)  # where its paths start
+    files: Inputs = field(default=Inputs(), repr=False, kw_only=True)
+
+    def __post_init__(self) -> None:
+        if not self.files.identities and (names_paths(self.data) or is_open_file(self.data)):
+            object.__setattr__(self, "files", Inputs.of(self.data))
+            object.__setattr__(self, "folder", self.folder or working_folder())
+
+    def inputs(self) -> Inputs:
+        """The files that the data was read from, wherever the working directory is now."""
+        return self.files
+
+    def with_errors(self, errors: Any) -> Self:
+        """The same, with the covariance's file among its inputs if `errors` names one."""
+        if isinstance(errors, os.PathLike) or (isinstance(errors, str) and "." in errors):
+            return replace(self, files=self.files | Inputs.of(errors))
+        return self
 
     def open(self, wanted: Sequence[str], reading: dict[str, Any], **roles: Any) -> Table:
         """`roles` are open_table's `everything`, `labels`, `texts` and `conventions`."""
         options = ReadOptions(**reading) if reading else _DEFAULT_READING
-        table = open_table(self.data, wanted, options=options, client=self.engine.client, **roles)
+        data = seen_from(self.folder, self.data)
+        table = open_table(data, wanted, options=options, client=self.engine.client, **roles)
         tuning.expect(table.n_rows * len(table.fields))
         return table
 

@@ -11,9 +11,35 @@ from typing import BinaryIO
 import polars as pl
 
 from fitline.exceptions import FitlineError
+from fitline.sources.inputs import Inputs
 
 Destination = str | os.PathLike[str]
 _FORMULA_START = r"^([=+\-@\t\r])"  # a spreadsheet would run a cell that starts so
+
+
+def require_not_input(path: Destination, inputs: Inputs) -> None:
+    """Refuses to write over a file that was read, under any of its names."""
+    if path in inputs:
+        raise FitlineError(
+            f"Cannot write {path}: the model's data was read from it. Choose another name."
+        )
+
+
+def require_distinct(inputs: Iterable[str | None], outputs: Iterable[str | None]) -> None:
+    """Refuses a command's output that would replace one of its inputs or another output."""
+    wanted = [path for path in outputs if path]
+    taken = Inputs.of(*inputs) if wanted else Inputs()
+    names: set[str] = set()
+    for path in wanted:
+        # Files that do not exist yet have no identity, and many disks ignore letter case.
+        name = os.path.realpath(path).casefold()
+        if path in taken or name in names:
+            raise FitlineError(
+                f"{path} is already used by this command. Choose another name to write to."
+            )
+        if not os.path.isdir(os.path.dirname(path) or "."):
+            raise FitlineError(f"Cannot write {path}: its folder does not exist.")
+        names.add(name)
 
 
 @contextmanager

@@ -24,6 +24,7 @@ def fit_model(
     running = {name: options.pop(name) for name in RUNNING if name in options}
     if running:
         source = replace(source, engine=replace(source.engine, **running))
+    source = source.with_errors(options.get("errors"))
     if not isinstance(options.get("errors"), str | None):
         source, options["errors"] = replace(source, covariance=options["errors"]), "matrix"
     request = request.changed(formula, method, **options)

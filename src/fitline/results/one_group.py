@@ -36,7 +36,9 @@ def fit_of_group(
     """The group's own fit, under the levels and transforms that all the groups share."""
     options = request.options
     labels = set(wanted_columns(request.formula, options).labels) & set(options.by)
-    source = GroupSource(whole.data, whole.engine, labels=tuple(labels))
+    source = GroupSource(
+        whole.data, whole.engine, labels=tuple(labels), folder=whole.folder, files=whole.files
+    )
     request = request.changed(by=None, where=_filter(results.grouping, group, options.where))
     reader = only_groups(stream.reader, results.grouping, [group])
     estimate = estimate_model(request.method, replace(stream, reader=reader), request.options)

@@ -14,6 +14,7 @@ from typing import IO, Any
 from urllib.parse import unquote
 
 from fitline.exceptions import DataError
+from fitline.sources.frames import frame_library
 from fitline.sources.store import append, temporary_file
 from fitline.wording import did_you_mean, listed
 
@@ -94,6 +95,33 @@ class File:
         except OSError:
             return None
         return status and (status.st_size, status.st_mtime_ns, status.st_ino)
+
+
+def names_paths(data: Any) -> bool:
+    """Whether `data` is a path, glob or folder, or a list of them."""
+    if isinstance(data, list | tuple):
+        return bool(data) and all(isinstance(item, str | os.PathLike) for item in data)
+    return isinstance(data, str | os.PathLike)
+
+
+def is_open_file(data: Any) -> bool:
+    return not frame_library(data) and hasattr(data, "readline")
+
+
+def working_folder() -> str | None:
+    """None if it has been deleted, which does not stop absolute paths from working."""
+    try:
+        return os.getcwd()
+    except FileNotFoundError:
+        return None
+
+
+def seen_from(folder: str | None, data: Any) -> Any:
+    """`data`, with its paths still starting at `folder` after the working directory has moved."""
+    if folder is None or not names_paths(data) or data == "-" or folder == working_folder():
+        return data
+    given = data if isinstance(data, list | tuple) else [data]
+    return [os.path.join(folder, os.path.expanduser(path)) for path in given]
 
 
 def find_files(data: Any, stack: ExitStack) -> tuple[str, list[File]]:
