@@ -6,7 +6,8 @@ from scipy import sparse
 from sklearn import linear_model
 
 import fitline as fl
-from fitline.estimators.penalised import conjugate, direct, gathering, iterative
+from fitline.estimators.penalised import direct, gathering, iterative
+from fitline.estimators.penalised.solvers import conjugate
 from fitline.results import sparse as sparse_model
 from fitline.results.sparse import SparseFit, fit_sparse
 

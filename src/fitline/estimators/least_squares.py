@@ -10,7 +10,7 @@ from fitline.design.design import Design
 from fitline.design.stream import Stream
 from fitline.estimators.contract import Estimator, Feature, Likelihood
 from fitline.estimators.estimate import Estimate, FittedRows, Residuals, Sample, Solution
-from fitline.estimators.moments import Moments
+from fitline.estimators.moments import Moments, constant_terms
 from fitline.estimators.reduction import Reduction, reduce_rows
 from fitline.exceptions import DataError
 from fitline.notes import Note, Topic
@@ -90,7 +90,7 @@ def solve(
     plain = rounded(combinations)
     unshifted = plain.take(columns, axis=1)
     if independent[0]:
-        unshifted[:, 0] = rounded(combinations[:, 0] - (combinations * shift).sum(axis=1))
+        unshifted[:, 0] = rounded(constant_terms(combinations, shift))
 
     r = triangle.r.take(columns, axis=0)
     residual_length, effects = float(triangle.r[-1, -1]), r[:, -1]

@@ -1,7 +1,12 @@
-"""The first pass: the cross-products of [1 X y], shifted and if need be scaled."""
+"""The first pass of every estimator: sums over [1 X y], shifted and if need be scaled.
+
+It counts the rows that were used and dropped. The shift keeps offsets from costing digits, and
+`constant_terms` undoes it.
+"""
 
 from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,6 +21,12 @@ from fitline.numerics.matrix import Matrix, OptionalArray
 
 SMALLEST_SQUARE, LARGEST_SQUARE = 1e-100, 1e100  # beyond these the columns are scaled first
 Beside = Callable[[Rows, np.ndarray], Any]
+
+
+class RowCounts(NamedTuple):
+    rows: int
+    checksum: int  # tells one set of rows from another
+    dropped: Dropped
 
 
 class Moments(NamedTuple):
@@ -45,19 +56,58 @@ class Moments(NamedTuple):
         return np.sqrt(np.maximum(squares, 0)) / self.units
 
 
+# One pass over a stream, given the shift and the scale.
+Summation = Callable[[Stream, np.ndarray, OptionalArray], Moments]
+
+
 def cross_products(stream: Stream, shifted: bool = True, beside: Beside | None = None) -> Moments:
-    """One pass, shifted by the mean of the first rows so that offsets cost no digits.
+    """AᵀA, usually in one pass.
 
     `beside` is summed over the same pass. It is given each block and the shift.
     """
+    return first_pass(stream, shifted, partial(_sum_products, beside))
+
+
+def first_pass(stream: Stream, shifted: bool, summation: Summation) -> Moments:
+    """Sums the rows in the hope that none is missing or extreme, and again if that was wrong."""
+    shift, has_missing = leading_shift(stream, shifted)
+    if stream.only_block is None and not has_missing:
+        with suppress(DataError):  # it may come from a row that the checked pass will drop
+            hopeful = summation(stream.unchecked(), shift, None)
+            if np.isfinite(hopeful.products).all():
+                return _within_range(hopeful, summation)
+    return _within_range(summation(stream, shift, None), summation)
+
+
+def counted_pass(stream: Stream, step: Callable[[Rows], Any]) -> tuple[Any, RowCounts]:
+    """The sum of `step` over the blocks, and the rows behind it. It refuses if there are none."""
+
+    def counting(rows: Rows) -> tuple[Any, int, int]:
+        return step(rows), rows.matrix.size, rows.kept.checksum()
+
+    state, dropped = stream.fold_with_dropped(Reducer(counting))
+    total, rows, checksum = stream.reader.require_rows(state, dropped)
+    return total, RowCounts(rows, checksum, dropped)
+
+
+def leading_shift(stream: Stream, shifted: bool) -> tuple[np.ndarray, bool]:
+    """The means of the first rows, or zeros if not `shifted`; and whether any value was missing."""
     means, dropped = stream.preview(leading_means)
     shift = means if shifted and means is not None else np.zeros(stream.design.width)
-    if stream.only_block is None and not dropped.missing:
-        with suppress(DataError):  # it may come from a row that the checked pass will drop
-            hopeful = _first_pass(stream.unchecked(), shift, None, beside)
-            if np.isfinite(hopeful.products).all():
-                return within_range(hopeful)
-    return within_range(_first_pass(stream, shift, None, beside))
+    return shift, bool(dropped.missing)
+
+
+def constant_terms(combinations: Any, shift: np.ndarray) -> Any:
+    """Undoes the shift s: a combination c of shifted columns has the constant term c₀ - s·c.
+
+    Its other terms stay as they are. The last axis runs over the columns.
+    """
+    return combinations[..., 0] - (combinations * shift).sum(axis=-1)
+
+
+def in_safe_range(squares: np.ndarray) -> np.ndarray:
+    """Which sums of squares are far from both overflow and underflow."""
+    return (squares > SMALLEST_SQUARE) & (squares < LARGEST_SQUARE)
 
 
 def leading_means(rows: Rows) -> np.ndarray:
@@ -71,33 +121,31 @@ def leading_means(rows: Rows) -> np.ndarray:
     return np.where(dense, means[dense.cumsum() - 1], 0)
 
 
-def _first_pass(
-    stream: Stream, shift: np.ndarray, scale: OptionalArray, beside: Beside | None = None
+def _sum_products(
+    beside: Beside | None, stream: Stream, shift: np.ndarray, scale: OptionalArray
 ) -> Moments:
-    def step(rows: Rows) -> tuple[Any, int, int, Any]:
+    def step(rows: Rows) -> tuple[np.ndarray, Any]:
         matrix, centre = scaled(rows.matrix, shift, scale)
-        products = matrix.cross_products(centre, rows.root)
-        return products, matrix.size, rows.kept.checksum(), beside and beside(rows, shift)
+        return matrix.cross_products(centre, rows.root), beside(rows, shift) if beside else None
 
-    state, dropped = stream.fold_with_dropped(Reducer(step))
-    products, rows, checksum, further = stream.reader.require_rows(state, dropped)
-    return Moments(stream, shift, scale, products, rows, checksum, dropped, further)
+    (products, further), counts = counted_pass(stream, step)
+    return Moments(stream, shift, scale, products, *counts, further)
 
 
-def within_range(moments: Moments) -> Moments:
+def _within_range(moments: Moments, summation: Summation) -> Moments:
     """The same sums, taken again on scaled columns if they came near overflow or underflow."""
-    squares, shift = moments.products.diagonal(), moments.shift
-    if squares.min() > SMALLEST_SQUARE and squares.max() < LARGEST_SQUARE:
+    safe, shift = in_safe_range(moments.products.diagonal()), moments.shift
+    if safe.all():
         return moments
     step = Reducer(lambda rows: np.abs(rows.matrix.stack(shift, rows.root)).max(axis=1), np.maximum)
     largest = moments.stream.fold(step)
     if not np.isfinite(largest).all():
         name = moments.stream.design.names[int(np.argmin(np.isfinite(largest)))]
         raise DataError(f"`{name}` is too large to compute. Rescale its columns.")
-    if ((largest == 0) | ((squares > SMALLEST_SQUARE) & (squares < LARGEST_SQUARE))).all():
+    if (safe | (largest == 0)).all():
         return moments
     scale = 1 / power_of_two(np.maximum(largest, 1e-300) * (largest > 0))
-    return _first_pass(moments.stream, shift, scale)._replace(beside=moments.beside)
+    return summation(moments.stream, shift, scale)
 
 
 def scaled(matrix: Matrix, shift: np.ndarray, scale: OptionalArray) -> tuple[Matrix, np.ndarray]:

@@ -1,11 +1,11 @@
 """One least-squares fit for each group, all solved at once.
 
 Arrays here hold the groups along their last axis. A group that is degenerate or ill-conditioned
-is marked unsound, and is left to the full estimator.
+is marked unsound, and is left to the full estimator. The test is a bound on the condition number,
+taken for all groups at once, since a `PrecisionCheck` of each would outlast the fit.
 """
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
@@ -13,6 +13,7 @@ from fitline.design.levels import Grouping
 from fitline.design.reader import group_codes
 from fitline.design.stream import Rows, Stream
 from fitline.engine import Reducer
+from fitline.estimators.moments import SMALLEST_SQUARE, RowCounts, counted_pass
 from fitline.numerics.groups import group_cross_products
 from fitline.numerics.matrix import Matrix
 from fitline.numerics.triangular import EPSILON
@@ -61,9 +62,8 @@ def group_factors(
         inverse, squares = _inverse_factors(products), products.diagonal().T
         inflation = np.einsum("ijg,ijg,ig->g", inverse, inverse, squares)
         # Variation that is only rounding, as in a constant column, must not pass for data.
-        varied = (squares > np.maximum(1e-20 * whole[0, 0] * shift[first:] ** 2, 1e-100)).all(
-            axis=0
-        )
+        rounding = np.maximum(1e-20 * whole[0, 0] * shift[first:] ** 2, SMALLEST_SQUARE)
+        varied = (squares > rounding).all(axis=0)
         sound = varied & (EPSILON * inflation < TOLERANCE) & (rows >= len(products))
         if first:  # predictors that span a constant change the meaning of R²
             along = np.einsum("ig,ijg->jg", whole[0, 1:-1], inverse[:-1, :-1])
@@ -75,19 +75,18 @@ def group_factors(
 
 def group_means(
     stream: Stream, grouping: Grouping
-) -> tuple[np.ndarray, np.ndarray, np.ndarray, int, Any]:
-    """Each group's rows, weight and column means; the rows' checksum; and what was dropped."""
+) -> tuple[np.ndarray, np.ndarray, np.ndarray, RowCounts]:
+    """The first pass: each group's rows, weight and column means, and the count of all the rows."""
 
-    def step(rows: Rows) -> tuple[np.ndarray, np.ndarray, int]:
+    def step(rows: Rows) -> tuple[np.ndarray, np.ndarray]:
         codes = group_codes(grouping, rows.kept)
         sums = rows.matrix.group_sums(codes, len(grouping), root=rows.weights)
-        return np.bincount(codes, minlength=len(grouping)), sums, rows.kept.checksum()
+        return np.bincount(codes, minlength=len(grouping)), sums
 
-    state, dropped = stream.fold_with_dropped(Reducer(step))
-    rows, sums, checksum = stream.reader.require_rows(state, dropped)
+    (rows, sums), counts = counted_pass(stream, step)
     means = np.ascontiguousarray(sums.T / np.where(rows > 0, sums[:, 0], 1))
     means[0] = 0
-    return rows, sums[:, 0], means, checksum, dropped
+    return rows, sums[:, 0], means, counts
 
 
 def _shifted(rows: Rows, codes: np.ndarray, shift: np.ndarray) -> np.ndarray:

@@ -15,11 +15,12 @@ from fitline.engine import Engine, Reducer
 from fitline.estimators.estimate import FULL_LEVERAGE, Sample
 from fitline.estimators.least_squares import degenerate_notes
 from fitline.estimators.methods import estimate_model
+from fitline.estimators.moments import constant_terms
 from fitline.estimators.reduction import reduce_rows
 from fitline.exceptions import DataError
 from fitline.grouped.factors import GroupFactors, group_factors, group_means
 from fitline.grouped.jackknife import (
-    Levered,
+    LeveragedRows,
     batches_of,
     bias_and_df,
     in_long_blocks,
@@ -47,7 +48,7 @@ def fit_groups(stream: Stream, request: Request) -> tuple[GroupResults, Sample, 
     options, formula = request.options, stream.design.formula
     grouping = _learn_groups(stream, options.by)
     stream = in_long_blocks(stream, 2 * len(grouping))
-    rows, weights, means, checksum, dropped = group_means(stream, grouping)
+    rows, weights, means, counts = group_means(stream, grouping)
     weight_type = options.weight_type if options.weights else None
     n = weights.round().astype(int) if weight_type == "frequency" else rows.copy()
     for_hac = any(getattr(options, name) is not None for name in NEWEY_WEST)
@@ -75,8 +76,8 @@ def fit_groups(stream: Stream, request: Request) -> tuple[GroupResults, Sample, 
     for group in np.flatnonzero(rows == 0).tolist():
         results.problems[results.labels[group]] = "Not fitted. All its rows were dropped."
 
-    counts = int(results.n.sum()), int(rows.sum()), dropped.unusable
-    sample = Sample(*counts, checksum, weight_type, float(weights.sum()))
+    total, weight, dropped = int(results.n.sum()), float(weights.sum()), counts.dropped
+    sample = Sample(total, counts.rows, dropped.unusable, counts.checksum, weight_type, weight)
     return results, sample, dropped.notes(options.where)
 
 
@@ -112,8 +113,9 @@ def _solve_together(
         slopes = -inverse[:, :-1, -1] * length[:, None]
         bread_factor, coef = basis.copy(), slopes.copy()
         if not first:
-            bread_factor[:, 0] -= np.einsum("gi,gij->gj", shift[:, :-1], basis)
-            coef[:, 0] += shift[:, -1] - np.einsum("gi,gi->g", shift[:, :-1], slopes)
+            constants = constant_terms(inverse.mT, shift[:, None])
+            bread_factor[:, 0] = sigma[:, None] * constants[:, :-1]
+            coef[:, 0] = -length * constants[:, -1]
         sizes = np.sqrt(np.einsum("gij,gij->gi", bread_factor, bread_factor))
         variances = bias = np.ones_like(sizes)
         vcov, own_df = basis, df[:, None]
@@ -123,10 +125,8 @@ def _solve_together(
                 stream, factors, kind, directions if is_default else None
             )
             variances = np.einsum("gij,gij->gi", directions @ meats, directions)
-            vcov, sound = (
-                basis @ meats,
-                sound & (unit_leverage == 0) & (variances >= CANCELLED).all(axis=1),
-            )
+            vcov = basis @ meats
+            sound = sound & (unit_leverage == 0) & (variances >= CANCELLED).all(axis=1)
             if traces:
                 bias, own_df = traces[0], np.clip(traces[1], 1, own_df)
         errors = sizes * np.sqrt(variances)
@@ -168,11 +168,10 @@ def _meats(
     if kind not in ("HC0", "HC1"):
         leverage = np.einsum("ij,ij->j", z, z)
         unit_leverage = np.bincount(codes[leverage > FULL_LEVERAGE], minlength=groups)
-        e = e / leverage_divisor(
-            kind, leverage, factors.rows.take(codes) / len(z) if kind == "HC4" else 0
-        )
+        rows_per_parameter = factors.rows.take(codes) / len(z) if kind == "HC4" else 0
+        e = e / leverage_divisor(kind, leverage, rows_per_parameter)
         if directions is not None:
-            traces = Levered.of(factors, codes, z, leverage).traces(directions)
+            traces = LeveragedRows.of(factors, codes, z, leverage).traces(directions)
     return group_cross_products(Matrix(z), codes, groups, root=e), unit_leverage, traces
 
 
@@ -203,10 +202,8 @@ def _solve_alone(
     results.sigma[group], results.r2[group] = stats.sigma, stats.r2
     results.record((group, solution.columns), solution.coef, covariance.uncertainty(estimate))
     basis = estimate.sigma * solution.basis[:, :width]
-    results.shift[group], results.slopes[group] = (
-        solution.shift[[*range(width), -1]],
-        -solution.residual_combination[:width],
-    )
+    results.shift[group] = solution.shift[[*range(width), -1]]
+    results.slopes[group] = -solution.residual_combination[:width]
     results.vcov[group] = basis.T @ covariance.meat @ basis
     lost = solution.columns[:0]
     if len(solution.dependencies):
@@ -230,11 +227,10 @@ def group_readers(
     for group in groups[large].tolist():
         yield group, only_groups(reader, grouping, [group])
     small = groups[~large]
-    for batch in (
-        np.split(small, np.flatnonzero(np.diff(rows[small].cumsum() // BATCH_ROWS)) + 1)
-        if len(small)
-        else ()
-    ):
+    if not len(small):
+        return
+    batch_of_group = rows[small].cumsum() // BATCH_ROWS
+    for batch in np.split(small, np.flatnonzero(np.diff(batch_of_group)) + 1):
         held = only_groups(reader, grouping, batch).gathered(order=grouping)
         (block,) = held.table.parts
         assert isinstance(block, Block)
@@ -250,10 +246,8 @@ def only_groups(reader: Reader, grouping: Grouping, groups: np.ndarray | list[in
     unwanted[groups] = False
 
     def in_groups(kept: UsableRows) -> UsableRows:
-        return (
-            kept.without(unwanted.take(group_codes(grouping, kept)), "other group")
-            if kept.size
-            else kept
-        )
+        if not kept.size:
+            return kept
+        return kept.without(unwanted.take(group_codes(grouping, kept)), "other group")
 
     return reader.filtered(in_groups)

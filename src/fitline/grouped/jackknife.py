@@ -1,6 +1,7 @@
 """The reference distribution of the default errors, for all the sound groups at once.
 
-It is that of `reference`, for rows. Along a unit direction d of a group's basis, with a = z·d:
+It is Hansen's adjustment of the jackknife, which `covariances.reference` sets out, with each row as
+a unit. Along a unit direction d of a group's basis, with a = z·d:
 
     tr B = 1 + Σ a² h/(1 - h)        tr B² = Σ a⁴ (1 - 2h)/(1 - h)⁴ + |Σ a² z zᵀ/(1 - h)²|²
 """
@@ -23,7 +24,7 @@ from fitline.numerics.matrix import Matrix, OptionalArray
 MOST_SUMS = 10_000_000  # that one pass gathers, or that are kept for predictions
 
 
-class Levered(NamedTuple):
+class LeveragedRows(NamedTuple):
     """The rows of a block that enter the adjustment."""
 
     codes: np.ndarray
@@ -31,18 +32,20 @@ class Levered(NamedTuple):
     leverage: np.ndarray
 
     @staticmethod
-    def of(factors: GroupFactors, codes: np.ndarray, z: np.ndarray, h: np.ndarray) -> "Levered":
+    def of(
+        factors: GroupFactors, codes: np.ndarray, z: np.ndarray, h: np.ndarray
+    ) -> "LeveragedRows":
         if factors.rows.max() <= EVERY_ROW_UP_TO and h.max() <= FULL_LEVERAGE:
-            return Levered(codes, z, h)
+            return LeveragedRows(codes, z, h)
         small = (factors.rows <= EVERY_ROW_UP_TO).take(codes)
         rows = np.flatnonzero((small | (h > SLIGHT_LEVERAGE)) & (h <= FULL_LEVERAGE))
-        return Levered(codes[rows], z.take(rows, axis=1), h[rows])
+        return LeveragedRows(codes[rows], z.take(rows, axis=1), h[rows])
 
     @staticmethod
-    def read(factors: GroupFactors, rows: Rows) -> "Levered":
+    def read(factors: GroupFactors, rows: Rows) -> "LeveragedRows":
         codes, columns = factors.whitened(rows)
         z = columns[:-1]
-        return Levered.of(factors, codes, z, np.einsum("ij,ij->j", z, z))
+        return LeveragedRows.of(factors, codes, z, np.einsum("ij,ij->j", z, z))
 
     def weights(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Those of a² in tr B, and of a⁴ and a² z zᵀ in tr B²."""
@@ -82,7 +85,7 @@ def batches_of(directions: np.ndarray) -> list[np.ndarray]:
 def traces_in_a_pass(
     stream: Stream, factors: GroupFactors, directions: np.ndarray
 ) -> tuple[np.ndarray, ...]:
-    return stream.fold(Reducer(lambda rows: Levered.read(factors, rows).traces(directions)))
+    return stream.fold(Reducer(lambda rows: LeveragedRows.read(factors, rows).traces(directions)))
 
 
 def bias_and_df(
@@ -103,7 +106,7 @@ def in_long_blocks(stream: Stream, rows: int) -> Stream:
 
 @dataclass(frozen=True)
 class GroupMoments:
-    """The same in any direction, for predictions.
+    """The mean and variance of each group's jackknife in any direction, for predictions.
 
     A shifted row a has the direction d = basis a, and tr B = |u|² for u = root d. Then tr B² is the
     quadratic form `squares` in the pairs of u. Where that would be too large to keep, every
@@ -144,20 +147,20 @@ class GroupMoments:
 
 
 def _excess(factors: GroupFactors, rows: Rows) -> np.ndarray:
-    levered, groups = Levered.read(factors, rows), len(factors.rows)
-    if not len(levered.codes):
-        return np.zeros((groups, len(levered.z), len(levered.z)))
-    root = np.sqrt(levered.weights()[0])
-    return group_cross_products(Matrix(levered.z), levered.codes, groups, root=root)
+    leveraged, groups = LeveragedRows.read(factors, rows), len(factors.rows)
+    if not len(leveraged.codes):
+        return np.zeros((groups, len(leveraged.z), len(leveraged.z)))
+    root = np.sqrt(leveraged.weights()[0])
+    return group_cross_products(Matrix(leveraged.z), leveraged.codes, groups, root=root)
 
 
 def _fourth_moments(
     factors: GroupFactors, whitener: np.ndarray, rows: Rows
 ) -> tuple[np.ndarray, np.ndarray]:
-    levered, groups = Levered.read(factors, rows), len(factors.rows)
-    whitened = group_combine(whitener, levered.z, levered.codes)
-    pairs, (_, own, links) = pairs_of(whitened), levered.weights()
+    leveraged, groups = LeveragedRows.read(factors, rows), len(factors.rows)
+    whitened = group_combine(whitener, leveraged.z, leveraged.codes)
+    pairs, (_, own, links) = pairs_of(whitened), leveraged.weights()
     return (
-        group_pair_sums(pairs * own, whitened, levered.codes, groups),
-        group_pair_sums(pairs * links, levered.z, levered.codes, groups),
+        group_pair_sums(pairs * own, whitened, leveraged.codes, groups),
+        group_pair_sums(pairs * links, leveraged.z, leveraged.codes, groups),
     )

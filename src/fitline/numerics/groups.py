@@ -44,7 +44,7 @@ def group_cross_products(
 
 
 def group_combine(combinations: np.ndarray, columns: np.ndarray, codes: np.ndarray) -> np.ndarray:
-    """recipes[g] @ a for each row a and its group g. Both `columns` and the result hold columns."""
+    """combinations[g] @ a for each row a and its group g. Input and result hold columns."""
     out, scratch = np.zeros((combinations.shape[1], len(codes))), np.empty(len(codes))
     if len(codes) < len(combinations):
         return np.einsum("nij,jn->in", combinations[codes], columns, out=out)

@@ -8,8 +8,8 @@ from fitline.design.stream import Rows
 from fitline.engine import Reducer
 from fitline.engine.states import Range
 from fitline.estimators.estimate import FULL_LEVERAGE
-from fitline.estimators.penalised.conjugate import Implicit
 from fitline.estimators.penalised.estimate import PenalisedEstimate
+from fitline.estimators.penalised.solvers.conjugate import Implicit
 from fitline.estimators.penalised.standardised import reciprocals
 from fitline.estimators.unchanged import Fingerprint, require_unchanged
 from fitline.inference.statistics import NAN, ErrorSums, Stats, without_mape_of_logs
@@ -30,11 +30,11 @@ class Measures:
 def measure(estimate: PenalisedEstimate) -> Measures:
     """Ridge's leave-one-out error in a row is e / (1 - h), with h from its own hat matrix."""
     solved, shift, sample = estimate.solved, estimate.shift, estimate.sample
-    problem, g, unit = solved.problem, solved.g, solved.problem.unit
+    problem, beta, unit = solved.problem, solved.beta, solved.problem.unit
     combinations, effective_df = estimate.residual_combination[None] / unit, NAN
     is_ridge, iterative = not estimate.penalty.l1_ratio, isinstance(problem.loss, Implicit)
     if not (is_ridge and iterative):
-        basis, effective_df = estimate.penalty.smoother(problem, estimate.alpha, g)
+        basis, effective_df = estimate.penalty.smoother(problem, estimate.alpha, beta)
     if has_leverage := is_ridge and not iterative:
         slopes = basis * reciprocals(problem.sizes[:-1])
         whitening = np.column_stack([-slopes @ problem.means[:-1], slopes, np.zeros(len(slopes))])
@@ -47,19 +47,21 @@ def measure(estimate: PenalisedEstimate) -> Measures:
         e, z, left_out = combined[0], combined[1:], NAN
         if has_leverage:
             leverage = times(np.einsum("ij,ij->j", z, z), None if copies else weights) / total
-            missed = np.where(leverage < FULL_LEVERAGE, e / (1 - leverage), NAN)
-            left_out = missed @ times(missed, weights)
+            press = np.where(leverage < FULL_LEVERAGE, e / (1 - leverage), NAN)
+            left_out = press @ times(press, weights)
         ranges = column_ranges(Matrix(rows.matrix.pieces[:-1]))
         return ErrorSums.of(e, rows.response, weights), ranges, left_out, rows.kept.checksum()
 
     state = solved.stream.reader.require_rows(*solved.stream.fold_with_dropped(Reducer(step)))
-    misses, ranges, left_out, checksum = state
-    expected = (problem.sizes[-1] > 0) - g @ (problem.loss.correlations + problem.loss.descent(g))
-    slack = 1e-9 * problem.cancellation * (1 + np.abs(g).sum()) ** 2
-    squares = misses.squared / total if problem.sizes[-1] else expected
+    errors, ranges, left_out, checksum = state
+    expected = (problem.sizes[-1] > 0) - beta @ (
+        problem.loss.correlations + problem.loss.descent(beta)
+    )
+    slack = 1e-9 * problem.cancellation * (1 + np.abs(beta).sum()) ** 2
+    squares = errors.squared / total if problem.sizes[-1] else expected
     fitted, found = Fingerprint(sample.row_checksum, expected), Fingerprint(checksum, squares)
     require_unchanged(solved.stream, fitted, found, slack)
-    return Measures(misses.means(unit), ranges, effective_df, unit * float(left_out / total) ** 0.5)
+    return Measures(errors.means(unit), ranges, effective_df, unit * float(left_out / total) ** 0.5)
 
 
 def penalised_statistics(estimate: PenalisedEstimate, measures: Measures) -> Stats:

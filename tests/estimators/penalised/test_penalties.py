@@ -15,7 +15,7 @@ from sklearn import linear_model
 
 import fitline as fl
 from fitline.cli import commands
-from fitline.estimators.penalised.active_set import ActiveSet
+from fitline.estimators.penalised.solvers.active_set import ActiveSet
 
 HOUSES = {"size": [10, 15, 20, 25, 30], "price": [200, 250, 280, 310, 360]}
 METHODS = [fl.ridge, fl.lasso, fl.elastic_net]

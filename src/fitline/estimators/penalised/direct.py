@@ -1,4 +1,7 @@
-"""Coefficients straight from arrays, with no formula, table or statistics on the way."""
+"""Coefficients straight from arrays, with no formula, table or statistics on the way.
+
+The first pass of `moments` is redone here on the arrays, since a stream would slow a small fit.
+"""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -54,8 +57,8 @@ def coefficients_of(
         if products is not None:
             sums = Products(products.take(own, 0).take(own, 1))
             problem = sums.standardised(shift[own], intercept)
-            if (g := penalty.attempt(problem, alpha)) is not None:
-                found.append(coefficients(problem.residual_combinations(g), shift[own]))
+            if (beta := penalty.attempt(problem, alpha)) is not None:
+                found.append(coefficients(problem.residual_combinations(beta), shift[own]))
                 continue
         require_finite("X", X)
         found.append(_from_rows(X, Y[:, target], weights, intercept, penalty, alpha))
@@ -103,7 +106,7 @@ def _products(
     if X.size <= SMALL:
         products = step(whole)
     else:
-        tuning.expect(X.size * by_columns)
+        tuning.expect(X.size if by_columns else 0)
         products = Engine().fold(Reducer(step), Table("X", {}, (), [whole], len(X)), len(shift))
     squares, width = products.diagonal(), X.shape[1]
     if not (squares.max() < LARGEST_SQUARE and squares[0] > SMALLEST_SQUARE):
@@ -133,9 +136,9 @@ def _from_rows(
     shift = np.zeros(X.shape[1] + 2)
     held = Held(np.vstack([ones(len(y)), X.T, y]), np.ones(len(y)) if weights is None else weights)
     problem = held.standardised(shift, intercept)
-    if (g := penalty.attempt(problem, alpha)) is None:
-        g = penalty.minimise(carefully(problem), alpha).g
-    return coefficients(problem.residual_combinations(g), shift)
+    if (beta := penalty.attempt(problem, alpha)) is None:
+        beta = penalty.minimise(carefully(problem), alpha).beta
+    return coefficients(problem.residual_combinations(beta), shift)
 
 
 def _from_sparse(
@@ -154,11 +157,8 @@ def _from_sparse(
         rows, found = SparseRows(X, weights, intercept), []
         for y, alpha in zip(Y.T, alphas, strict=True):
             problem, shift = rows.standardised(y)
-            found.append(
-                coefficients(
-                    problem.residual_combinations(penalty.minimise(problem, alpha).g), shift
-                )
-            )
+            beta = penalty.minimise(problem, alpha).beta
+            found.append(coefficients(problem.residual_combinations(beta), shift))
     return np.array(found)
 
 

@@ -6,20 +6,16 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from fitline.design.design import Design
+from fitline.design.folds import Folds, choose_folds
 from fitline.design.stream import Stream
 from fitline.engine.threads import single_blas
 from fitline.estimators.estimate import Sample, Solution
 from fitline.estimators.least_squares import sample_of, solve
-from fitline.estimators.moments import Moments
-from fitline.estimators.penalised.cross_validation import (
-    Folds,
-    Validation,
-    choose_folds,
-    cross_validate,
-)
+from fitline.estimators.moments import Moments, constant_terms
+from fitline.estimators.penalised.cross_validation import Validation, cross_validate
 from fitline.estimators.penalised.gathering import Gathered, gather, hold
 from fitline.estimators.penalised.penalty import Penalty
-from fitline.estimators.penalised.quadratic import Explicit
+from fitline.estimators.penalised.solvers.quadratic import Explicit
 from fitline.estimators.penalised.standardised import Standardised, from_factor
 from fitline.estimators.reduction import reduce_rows
 from fitline.exceptions import from_rows
@@ -34,7 +30,7 @@ class Solved:
 
     stream: Stream
     problem: Standardised
-    g: np.ndarray
+    beta: np.ndarray
 
 
 @dataclass(frozen=True)
@@ -45,7 +41,7 @@ class PenalisedEstimate:
     alpha: float
     alpha_max: float
     shift: np.ndarray
-    residual_combination: np.ndarray  # (A - shift) @ misfit is the residual
+    residual_combination: np.ndarray  # its product with A - shift is the residual
     sizes: np.ndarray  # the standard deviations of the terms and the response
     validation: Validation | None
     notes: tuple[Note, ...]
@@ -56,10 +52,10 @@ class PenalisedEstimate:
         return from_rows(self.source)
 
 
-def coefficients(residual_combinations: np.ndarray, shift: np.ndarray) -> np.ndarray:
-    """The intercept and slopes in the user's units, for each row of misfits."""
-    coef = 0.0 - residual_combinations[..., :-1]
-    coef[..., 0] += residual_combinations @ shift
+def coefficients(combinations: np.ndarray, shift: np.ndarray) -> np.ndarray:
+    """The intercept and slopes in the user's units, from each residual combination (-b, 1)."""
+    coef = 0.0 - combinations[..., :-1]
+    coef[..., 0] = 0.0 - constant_terms(combinations, shift)
     return coef
 
 
@@ -83,8 +79,8 @@ def penalised(stream: Stream, penalty: Penalty, options: Options) -> PenalisedEs
             )
         alpha = float(alphas[validation.choice(options.rule)])
         notes.append(_validation_note(validation, folds, options.rule))
-    if (g := penalty.attempt(problem, alpha)) is None:
-        problem, g = _carefully(gathered, problem, penalty, alpha)
+    if (beta := penalty.attempt(problem, alpha)) is None:
+        problem, beta = _carefully(gathered, problem, penalty, alpha)
     if constant := [design.names[j + 1] for j in np.flatnonzero(problem.sizes[:-1] == 0)]:
         text = f"Constant in the fitted rows, and so set to 0: {quoted(constant, most=30)}."
         notes.append(Note(Topic.LEFT_OUT_TERMS, text))
@@ -95,11 +91,11 @@ def penalised(stream: Stream, penalty: Penalty, options: Options) -> PenalisedEs
         alpha,
         penalty.alpha_max(problem),
         moments.shift,
-        problem.residual_combinations(g),
+        problem.residual_combinations(beta),
         problem.sizes,
         validation,
         tuple(notes),
-        Solved(moments.stream, problem, g),
+        Solved(moments.stream, problem, beta),
     )
 
 
@@ -122,11 +118,11 @@ def _carefully(
         problem, solution = _factored(moments, intercept)
         if not (alpha or penalty.positive):
             return problem, _shortest(solution, problem, penalty)
-        return problem, penalty.minimise(problem, alpha).g
+        return problem, penalty.minimise(problem, alpha).beta
     if not isinstance(problem.loss, Explicit):
         problem = hold(stream).total.standardised(moments.shift, intercept)
     problem = carefully(problem)
-    return problem, penalty.minimise(problem, alpha).g
+    return problem, penalty.minimise(problem, alpha).beta
 
 
 def carefully(problem: Standardised) -> Standardised:
@@ -148,12 +144,12 @@ def _factored(moments: Moments, intercept: bool) -> tuple[Standardised, Solution
 def _shortest(solution: Solution, problem: Standardised, penalty: Penalty) -> np.ndarray:
     """Of the least-squares solutions, the one that ridge tends to as alpha falls to 0."""
     sizes, costs = problem.sizes[:-1], penalty.costs(problem)
-    g = -solution.residual_combination[1:-1] * sizes / problem.unit
-    dependent = np.setdiff1d(np.arange(len(g)), solution.columns - 1)
+    beta = -solution.residual_combination[1:-1] * sizes / problem.unit
+    dependent = np.setdiff1d(np.arange(len(beta)), solution.columns - 1)
     free = solution.dependencies[sizes[dependent] > 0, 1:-1] * sizes
     if not len(free):
-        return g
+        return beta
     free /= np.abs(free * costs).max(axis=1, keepdims=True)
-    move = np.linalg.lstsq((free * costs).T, g * costs)[0] @ free
+    move = np.linalg.lstsq((free * costs).T, beta * costs)[0] @ free
     # A dependency that holds only to rounding cannot be followed far without spoiling the fit.
-    return g - move if abs(move @ problem.loss.times(move)) < 1e-12 else g
+    return beta - move if abs(move @ problem.loss.times(move)) < 1e-12 else beta

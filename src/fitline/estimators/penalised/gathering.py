@@ -4,26 +4,26 @@ Tall data is summed into cross-products. Data with more columns than rows is hel
 """
 
 from collections.abc import Callable, Iterator
-from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import pairwise
 from typing import Any
 
 import numpy as np
 
 from fitline.design.design import Design
+from fitline.design.folds import Folds
 from fitline.design.prepare import MAX_COLUMNS, widest_factor
 from fitline.design.reader import changed_error
 from fitline.design.stream import Rows, Stream
-from fitline.engine import Reducer
 from fitline.estimators.moments import (
     Moments,
+    counted_pass,
     cross_products,
-    leading_means,
+    first_pass,
+    leading_shift,
     scaled,
-    within_range,
 )
-from fitline.estimators.penalised.cross_validation import Folds
 from fitline.estimators.penalised.standardised import Held, Products, Sums
 from fitline.exceptions import DataError
 from fitline.numerics.matrix import Matrix, OptionalArray
@@ -36,7 +36,7 @@ MOST_SUMMED = 12_000_000  # values in one block's state; further folds take furt
 
 @dataclass(frozen=True)
 class Gathered:
-    moments: Moments  # of a wide design, only the first of its products: the total weight
+    moments: Moments  # a wide design has only the first product, which is the total weight
     total: Sums
     splits: Callable[[], Iterator[tuple[Sums, Sums]]]  # each fold's training and held-out rows
 
@@ -47,9 +47,7 @@ def gather(stream: Stream, folds: Folds | None) -> Gathered:
         return hold(stream, folds)
     too_wide = design.width - 2 > (WIDEST_VALIDATED if folds else MAX_COLUMNS)
     if too_wide and _entries(design) <= MOST_ENTRIES:
-        from fitline.estimators.penalised.iterative import summed_sparsely
-
-        return summed_sparsely(stream, folds)
+        return _summed_sparsely(stream, folds)
     if design.width - 2 <= MAX_COLUMNS:
         return _summed(stream, folds)
     raise DataError(
@@ -68,48 +66,58 @@ def _entries(design: Design) -> int:
     return 2 + sum(1 if one else term.width for one, term in zip(coded, design.terms, strict=True))
 
 
-def in_long_blocks(stream: Stream) -> Stream:
+def _in_long_blocks(stream: Stream) -> Stream:
     """Blocks sized for the codes of factors, for a pass that never writes out their columns."""
     engine = stream.reader.engine
     engine = replace(engine, block_rows=engine.rows_per_block(_entries(stream.design)))
     return replace(stream, reader=replace(stream.reader, engine=engine))
 
 
-def shift_of(stream: Stream) -> tuple[np.ndarray, bool]:
-    """The means of the first rows, if there is an intercept; and whether any was missing."""
-    means, dropped = stream.preview(leading_means)
-    shifted = stream.design.intercept and means is not None
-    return means if shifted else np.zeros(stream.design.width), bool(dropped.missing)
+def _wide_pass(stream: Stream, step: Callable[[Rows, np.ndarray], Any]) -> Moments:
+    """Sums `step`, which is given each block and the shift, in place of the cross-products."""
+    shift, _ = leading_shift(stream, stream.design.intercept)
+
+    def with_weight(rows: Rows) -> tuple[float, Any]:
+        return rows.matrix.size if rows.weights is None else rows.weights.sum(), step(rows, shift)
+
+    (weight, total), counts = counted_pass(stream, with_weight)
+    return Moments(stream, shift, None, np.array([[weight]], float), *counts, total)
 
 
-def counted_pass(
-    stream: Stream, shift: np.ndarray, step: Callable[[Rows], Any]
-) -> tuple[Any, Moments]:
-    """The sum of `step` over the blocks, and the count of the rows behind it."""
-
-    def counting(rows: Rows) -> tuple[Any, float, int, int]:
-        weight = rows.matrix.size if rows.weights is None else rows.weights.sum()
-        return step(rows), weight, rows.matrix.size, rows.kept.checksum()
-
-    state, dropped = stream.fold_with_dropped(Reducer(counting))
-    total, weight, rows, checksum = stream.reader.require_rows(state, dropped)
-    return total, Moments(stream, shift, None, np.array([[weight]], float), rows, checksum, dropped)
+def _fold_codes(rows: Rows, folds: Folds | None) -> np.ndarray:
+    return folds.of(rows.kept) if folds else np.zeros(rows.matrix.size, int)
 
 
 def hold(stream: Stream, folds: Folds | None = None) -> Gathered:
-    shift = shift_of(stream)[0]
+    def step(rows: Rows, shift: np.ndarray) -> list[tuple[np.ndarray, ...]]:
+        weights = np.ones(rows.matrix.size) if rows.weights is None else rows.weights
+        return [(rows.matrix.stack(shift), weights, _fold_codes(rows, folds))]
 
-    def step(rows: Rows) -> list[tuple[np.ndarray, ...]]:
-        ones = np.ones(rows.matrix.size)
-        weights = ones if rows.weights is None else rows.weights
-        return [(rows.matrix.stack(shift), weights, folds.of(rows.kept) if folds else ones)]
-
-    blocks, moments = counted_pass(stream, shift, step)
-    columns, weights, codes = map(np.hstack, zip(*blocks, strict=True))
+    moments = _wide_pass(stream, step)
+    columns, weights, codes = map(np.hstack, zip(*moments.beside, strict=True))
     held = Held(columns, weights)
-    return Gathered(
-        moments, held, lambda: ((held[codes != k], held[codes == k]) for k in np.unique(codes))
-    )
+
+    def splits() -> Iterator[tuple[Sums, Sums]]:
+        return ((held[codes != k], held[codes == k]) for k in np.unique(codes))
+
+    return Gathered(moments._replace(beside=None), held, splits)
+
+
+def _summed_sparsely(stream: Stream, folds: Folds | None) -> Gathered:
+    # Imported here because scipy.sparse is slow to load.
+    from fitline.estimators.penalised.iterative import SparseProducts, SparseSum, products_by_fold
+
+    def step(rows: Rows, shift: np.ndarray) -> dict[int, SparseSum]:
+        return products_by_fold(rows, shift, _fold_codes(rows, folds))
+
+    moments = _wide_pass(_in_long_blocks(stream), step)
+    parts = [moments.beside[k].total() for k in sorted(moments.beside)]
+    total = SparseSum(parts).total()
+
+    def splits() -> Iterator[tuple[Sums, Sums]]:
+        return ((SparseProducts(total - part), SparseProducts(part)) for part in parts)
+
+    return Gathered(moments._replace(beside=None), SparseProducts(total), splits)
 
 
 def _summed(stream: Stream, folds: Folds | None) -> Gathered:
@@ -118,24 +126,18 @@ def _summed(stream: Stream, folds: Folds | None) -> Gathered:
         return Gathered(moments, Products(moments.products, moments.scale), lambda: iter(()))
     at_once = max(1, MOST_SUMMED // stream.design.width**2)
     batches = [range(folds.count)[k : k + at_once] for k in range(0, folds.count, at_once)]
+    moments = first_pass(stream, stream.design.intercept, partial(_by_fold, folds, batches[0]))
 
-    # As in `cross_products`, first hope that no value is missing, infinite or near overflow.
-    (shift, gaps), first = shift_of(stream), None
-    with suppress(DataError):
-        hopeful = stream if gaps or stream.only_block is not None else stream.unchecked()
-        first, counted = _by_fold(hopeful, shift, None, folds, batches[0])
-    if first is not None and np.isfinite(first).all():
-        moments = within_range(counted._replace(products=first.sum(axis=0)))
-    else:
-        first, moments = None, cross_products(stream, stream.design.intercept)
+    def batches_of_parts() -> Iterator[np.ndarray]:
+        yield moments.beside
+        for batch in batches[1:]:
+            again = _by_fold(folds, batch, moments.stream, moments.shift, moments.scale)
+            if again.row_checksum != moments.row_checksum:
+                raise changed_error(stream.reader.table)
+            yield again.beside
 
     def splits() -> Iterator[tuple[Sums, Sums]]:
-        for batch in batches:
-            parts = first
-            if parts is None or batch.start or moments.scale is not None:
-                parts, again = _by_fold(moments.stream, moments.shift, moments.scale, folds, batch)
-                if again.row_checksum != moments.row_checksum:
-                    raise changed_error(stream.reader.table)
+        for parts in batches_of_parts():
             # The training sums are added up, since subtracting a fold could cancel their digits.
             before, after = np.zeros_like(parts[0]), parts[::-1].cumsum(axis=0)[::-1]
             for k, part in enumerate(parts[:-1]):
@@ -146,9 +148,9 @@ def _summed(stream: Stream, folds: Folds | None) -> Gathered:
 
 
 def _by_fold(
-    stream: Stream, shift: np.ndarray, scale: OptionalArray, folds: Folds, batch: range
-) -> tuple[np.ndarray, Moments]:
-    """The cross-products of each fold in `batch`, and then of all the other rows together."""
+    folds: Folds, batch: range, stream: Stream, shift: np.ndarray, scale: OptionalArray
+) -> Moments:
+    """Beside the total are the cross-products of each fold in `batch`, then of all other rows."""
 
     def step(rows: Rows) -> np.ndarray:
         codes = folds.of(rows.kept) - batch.start
@@ -156,8 +158,9 @@ def _by_fold(
         matrix, centre = scaled(rows.matrix, shift, scale)
         return _products_by_code(matrix, codes, len(batch) + 1, centre, rows.root)
 
-    parts, moments = counted_pass(in_long_blocks(stream) if scale is None else stream, shift, step)
-    return parts, moments._replace(stream=stream)
+    parts, counts = counted_pass(_in_long_blocks(stream) if scale is None else stream, step)
+    with np.errstate(all="ignore"):  # sums that overflow are taken again on scaled columns
+        return Moments(stream, shift, scale, parts.sum(axis=0), *counts, parts)
 
 
 def _products_by_code(

@@ -1,6 +1,5 @@
 """Designs that are too wide to factor, kept sparse: as rows, or as their cross-products."""
 
-from collections.abc import Iterator
 from copy import copy
 from dataclasses import dataclass
 from itertools import pairwise
@@ -9,12 +8,10 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from fitline.design.stream import Rows, Stream
+from fitline.design.stream import Rows
 from fitline.engine import threads
-from fitline.estimators.penalised.conjugate import Implicit
-from fitline.estimators.penalised.cross_validation import Folds
-from fitline.estimators.penalised.gathering import Gathered, counted_pass, in_long_blocks, shift_of
-from fitline.estimators.penalised.standardised import Standardised, Sums, reciprocals, spreads
+from fitline.estimators.penalised.solvers.conjugate import Implicit
+from fitline.estimators.penalised.standardised import Standardised, reciprocals, spreads
 from fitline.exceptions import DataError
 from fitline.numerics.matrix import Indicators, Matrix, OptionalArray, times
 
@@ -32,7 +29,7 @@ def _standardised(
     """`moments` has three rows: the mean of each of X and y, of its square, and of it times y."""
     if not np.isfinite(moments).all():
         raise DataError("A column is too large to compute. Rescale it.")
-    means = moments[0] * intercept
+    means = moments[0] if intercept else np.zeros_like(moments[0])
     sizes, cancellation = spreads(moments[1], means, shift[1:])
     factors = reciprocals(sizes)
     correlations = (moments[2] - means * means[-1]) * factors * factors[-1]
@@ -52,7 +49,8 @@ class SparseRows:
         self.weight = float(X.shape[0] if weights is None else weights.sum())
         self.shares = (np.ones(X.shape[0]) if weights is None else weights) / self.weight
         self._hold(X)
-        self.shift = self.means * (np.abs(self.means) > 0.99 * np.sqrt(self.squares)) * intercept
+        far_from_zero = np.abs(self.means) > 0.99 * np.sqrt(self.squares)
+        self.shift = np.where(far_from_zero & intercept, self.means, 0.0)
         if self.shift.any():
             ones = sparse.csr_array(np.ones((X.shape[0], 1)))
             self._hold(X - ones @ sparse.csr_array(self.shift[None]))
@@ -77,7 +75,7 @@ class SparseRows:
 
     def standardised(self, y: np.ndarray) -> tuple[Standardised, np.ndarray]:
         """The problem of predicting y, and the shift of [1, X, y] that it is stated in."""
-        shift = np.concatenate([[0], self.shift, [self.shares @ y * self.intercept]])
+        shift = np.concatenate([[0], self.shift, [self.shares @ y if self.intercept else 0]])
         y = y - shift[-1]
         with_y, square = self._total(lambda slab: slab.weigh(y[slab.span])), self.shares @ (y * y)
         moments = np.column_stack(
@@ -132,53 +130,32 @@ class SparseProducts:
 
         return _standardised(inner.dot, block, self.weight, moments, shift, intercept)
 
-    def mean_squares(self, residual_combinations: np.ndarray) -> np.ndarray:
-        return (
-            np.maximum(
-                [
-                    residual_combination @ (self.products @ residual_combination)
-                    for residual_combination in residual_combinations
-                ],
-                0,
-            )
-            / self.weight
-        )
+    def mean_squares(self, combinations: np.ndarray) -> np.ndarray:
+        squares = [c @ (self.products @ c) for c in combinations]
+        return np.maximum(squares, 0) / self.weight
 
 
 @dataclass(frozen=True)
-class _Pile:
+class SparseSum:
     """A sum of sparse matrices. Each is added to one of its own size, so the work stays linear."""
 
     parts: list[Any]
 
-    def __add__(self, other: "_Pile") -> "_Pile":
+    def __add__(self, other: "SparseSum") -> "SparseSum":
         parts = self.parts + other.parts
         while len(parts) > 1 and 2 * parts[-1].nnz >= parts[-2].nnz:
             parts[-2:] = [parts[-2] + parts[-1]]
-        return _Pile(parts)
+        return SparseSum(parts)
 
     def total(self) -> Any:
         return sum(self.parts[-2::-1], self.parts[-1]).tocsr()
 
 
-def summed_sparsely(stream: Stream, folds: Folds | None) -> Gathered:
-    stream = in_long_blocks(stream)
-    shift = shift_of(stream)[0]
-
-    def step(rows: Rows) -> dict[int, _Pile]:
-        matrix = _as_sparse(rows.matrix, shift, rows.root)
-        codes = folds.of(rows.kept) if folds else np.zeros(rows.matrix.size, int)
-        parts = ((k, matrix[codes == k]) for k in np.unique(codes).tolist())
-        return {k: _Pile([part.T.tocsr() @ part]) for k, part in parts}
-
-    piles, moments = counted_pass(stream, shift, step)
-    parts = [piles[k].total() for k in sorted(piles)]
-    total = _Pile(parts).total()
-
-    def splits() -> Iterator[tuple[Sums, Sums]]:
-        return ((SparseProducts(total - part), SparseProducts(part)) for part in parts)
-
-    return Gathered(moments, SparseProducts(total), splits)
+def products_by_fold(rows: Rows, shift: np.ndarray, folds: np.ndarray) -> dict[int, SparseSum]:
+    """The cross-products of a block's rows in each fold, given the fold of each row."""
+    matrix = _as_sparse(rows.matrix, shift, rows.root)
+    parts = ((k, matrix[folds == k]) for k in np.unique(folds).tolist())
+    return {k: SparseSum([part.T.tocsr() @ part]) for k, part in parts}
 
 
 def _as_sparse(matrix: Matrix, shift: np.ndarray, root: OptionalArray) -> Any:

@@ -9,9 +9,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fitline.estimators.penalised.active_set import ActiveSet
-from fitline.estimators.penalised.conjugate import Implicit, conjugate_gradients
-from fitline.estimators.penalised.quadratic import (
+from fitline.estimators.penalised.solvers.active_set import ActiveSet
+from fitline.estimators.penalised.solvers.conjugate import Implicit, conjugate_gradients
+from fitline.estimators.penalised.solvers.quadratic import (
     Explicit,
     Face,
     Gram,
@@ -29,7 +29,7 @@ PATH_TOLERANCE = 1e-8  # of the iterative solver, where it only scores an alpha
 
 
 class Minimum(NamedTuple):
-    g: np.ndarray  # the standardised coefficients
+    beta: np.ndarray  # the standardised coefficients
     error: float  # the relative rounding error to expect in them
 
 
@@ -40,7 +40,7 @@ class Penalty:
     positive: bool = False  # whether negative slopes are forbidden; not for paths
 
     def costs(self, problem: Standardised) -> np.ndarray:
-        """s_j b_j = costs_j g_j, in sizes of y."""
+        """The factors c for which s_j b_j = c_j beta_j, in units of the size of y."""
         sizes = problem.sizes[:-1]
         if self.standardize:
             return np.ones(len(sizes))
@@ -54,7 +54,7 @@ class Penalty:
         return float(costs.max() / costs.min()) if len(costs) else 1.0
 
     def rates(self, problem: Standardised) -> tuple[np.ndarray, np.ndarray]:
-        """The weights of |g| and of g²/2 beside the standardised loss, per unit of alpha."""
+        """The weights of |beta| and of g²/2 beside the standardised loss, per unit of alpha."""
         costs = self.costs(problem)
         return costs * ((self.l1_ratio or 0) / problem.unit), costs**2 * self._l2(problem)
 
@@ -80,7 +80,8 @@ class Penalty:
                 bottom = min(bottom, 1e-4 * halving.min())
         else:
             top, bottom = 1e3 * halving.max(), (1e-3 if iterative else 1e-6) * halving.min()
-            top *= max(1, len(rates) ** 0.5 * wide)
+            if wide:
+                top *= max(1, len(rates) ** 0.5)
         length = ITERATIVE_PATH_LENGTH if iterative else PATH_LENGTH
         return np.geomspace(top, bottom, length)
 
@@ -92,45 +93,44 @@ class Penalty:
             solver = ActiveSet(loss, self.positive)
             # Where columns may outnumber rows, a short path keeps the support small on the way.
             if not isinstance(loss, Gram) and 0 < alpha < (top := self.alpha_max(problem)) < np.inf:
-                for larger in np.geomspace(top, alpha, min(int(np.log2(top / alpha)), 20) + 2)[
-                    1:-1
-                ]:
+                halvings = min(int(np.log2(top / alpha)), 20)
+                for larger in np.geomspace(top, alpha, halvings + 2)[1:-1]:
                     solver.minimise(larger * l1, larger * l2)
-            g = solver.minimise(alpha * l1, alpha * l2)
-            return Minimum(g, rounding * solver.face.condition())
+            beta = solver.minimise(alpha * l1, alpha * l2)
+            return Minimum(beta, rounding * solver.face.condition())
         if isinstance(loss, Implicit):
             return Minimum(conjugate_gradients(loss, alpha * l2, self.costs(problem)), 0.0)
-        g, condition = self._ridge(problem, alpha * l2, alpha)
-        loss.confirm(g, loss.descent(g) - alpha * l2 * g)
-        return Minimum(g, rounding * condition)
+        beta, condition = self._ridge(problem, alpha * l2, alpha)
+        loss.confirm(beta, loss.descent(beta) - alpha * l2 * beta)
+        return Minimum(beta, rounding * condition)
 
     def _ridge(
         self, problem: Standardised, l2: np.ndarray, alpha: float
     ) -> tuple[np.ndarray, float]:
         """The solution of one linear system, and its condition number."""
-        loss, g, support = problem.loss, np.zeros(len(l2)), np.flatnonzero(problem.sizes[:-1])
+        loss, beta, support = problem.loss, np.zeros(len(l2)), np.flatnonzero(problem.sizes[:-1])
         rows = len(loss.target) if isinstance(loss, Explicit) else np.inf
-        if (alpha or len(support) < rows) and (
-            face := loss.face(support, l2[support])
-        ).relation is None:
-            g[support] = face.minimum(np.zeros(len(support)))
-            return g, face.condition()
-        (g,), values = self._spectral(problem, np.array([alpha]))
+        if alpha or len(support) < rows:
+            face = loss.face(support, l2[support])
+            if face.relation is None:
+                beta[support] = face.minimum(np.zeros(len(support)))
+                return beta, face.condition()
+        (beta,), values = self._spectral(problem, np.array([alpha]))
         # Unless the rows are all independent, a component may have been lost in the rounding.
         whole = len(values) and len(values) + problem.means.any() == rows
-        return g, values.max() / values.min() if whole else np.inf
+        return beta, values.max() / values.min() if whole else np.inf
 
     def attempt(self, problem: Standardised, alpha: float) -> np.ndarray | None:
         """The minimum, unless it needs more digits than cross-products keep."""
         iterative = isinstance(problem.loss, Implicit)
         try:
-            g, error = self.minimise(problem, alpha)
+            beta, error = self.minimise(problem, alpha)
         except NotConverged:
             if iterative:
                 raise
             return None
         # Small problems get every digit, since it costs them next to nothing.
-        return g if iterative or error <= (1e-12 if len(g) <= 50 else 1e-10) else None
+        return beta if iterative or error <= (1e-12 if len(beta) <= 50 else 1e-10) else None
 
     def path(self, problem: Standardised, alphas: np.ndarray) -> np.ndarray:
         """One row of standardised coefficients for each of the falling alphas."""
@@ -144,10 +144,10 @@ class Penalty:
             return np.array(
                 [self._ridge(problem, *pair)[0] for pair in zip(ridges, alphas, strict=True)]
             )
-        path, g = [], None
+        path, beta = [], None
         for alpha in alphas:
-            g = conjugate_gradients(loss, alpha * l2, self.costs(problem), g, PATH_TOLERANCE)
-            path.append(g)
+            beta = conjugate_gradients(loss, alpha * l2, self.costs(problem), beta, PATH_TOLERANCE)
+            path.append(beta)
         return np.array(path)
 
     def _spectral(self, problem: Standardised, alphas: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -156,28 +156,27 @@ class Penalty:
         Gives the coefficients at each alpha, and the eigenvalues.
         """
         values, vectors = self._components(problem, problem.sizes[:-1] > 0)
-        shrunk = (
-            problem.loss.correlations @ vectors / (values + alphas[:, None] * self._l2(problem))
-        )
+        raised = values + alphas[:, None] * self._l2(problem)
+        shrunk = problem.loss.correlations @ vectors / raised
         return shrunk @ vectors.T, values
 
     def _components(self, problem: Standardised, used: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Those of the `used` columns in the units that the penalty sees, as directions of g."""
+        """Those of the `used` columns in the units that the penalty sees, as directions of beta."""
         factors = used / self.costs(problem)
         values, vectors = problem.loss.spectrum(factors)
         return values, vectors * factors[:, None]
 
     def smoother(
-        self, problem: Standardised, alpha: float, g: np.ndarray
+        self, problem: Standardised, alpha: float, beta: np.ndarray
     ) -> tuple[np.ndarray, float]:
-        """B, for which the slopes' hat matrix is F BᵀB Fᵀ, and its trace: their effective df."""
-        used = (g if self.l1_ratio and alpha else problem.sizes[:-1]) != 0
+        """B, for which the slopes' hat matrix is F BᵀB Fᵀ, and its trace, the effective df."""
+        used = (beta if self.l1_ratio and alpha else problem.sizes[:-1]) != 0
         support = np.flatnonzero(used)
         loss, l2 = problem.loss, alpha * self.rates(problem)[1]
         if not isinstance(loss, Explicit) or len(support) < len(loss.target):
             face = loss.face(support, l2[support])
             if isinstance(face, Face) and face.relation is None:
-                basis = np.zeros((len(support), len(g)))
+                basis = np.zeros((len(support), len(beta)))
                 basis[:, support] = solve_triangle(face.r, np.eye(len(support)), True)
                 return basis, float(len(support) - (basis * basis).sum(axis=0) @ l2)
         values, vectors = self._components(problem, used)

@@ -8,8 +8,8 @@ from typing import Protocol
 
 import numpy as np
 
-from fitline.estimators.moments import LARGEST_SQUARE, SMALLEST_SQUARE
-from fitline.estimators.penalised.quadratic import Explicit, Gram, Quadratic
+from fitline.estimators.moments import in_safe_range
+from fitline.estimators.penalised.solvers.quadratic import Explicit, Gram, Quadratic
 from fitline.exceptions import DataError
 from fitline.numerics.matrix import OptionalArray
 from fitline.numerics.triangular import EPSILON, lengths
@@ -34,15 +34,15 @@ class Standardised:
         """The size of y, or 1 if it is constant."""
         return float(self.sizes[-1]) or 1.0
 
-    def residual_combinations(self, g: np.ndarray) -> np.ndarray:
+    def residual_combinations(self, beta: np.ndarray) -> np.ndarray:
         """For each row of standardised coefficients, the combination of A that is its residual."""
-        residual_combinations = np.ones((*g.shape[:-1], len(self.sizes) + 1))
+        combinations = np.ones((*beta.shape[:-1], len(self.sizes) + 1))
         with np.errstate(all="ignore"):
-            residual_combinations[..., 1:-1] = -g * reciprocals(self.sizes[:-1]) * self.unit
-            residual_combinations[..., 0] = -residual_combinations[..., 1:] @ self.means
-        if not np.isfinite(residual_combinations).all():
+            combinations[..., 1:-1] = -beta * reciprocals(self.sizes[:-1]) * self.unit
+            combinations[..., 0] = -combinations[..., 1:] @ self.means
+        if not np.isfinite(combinations).all():
             raise DataError("A coefficient is too large to represent. Rescale the columns.")
-        return residual_combinations
+        return combinations
 
 
 class Sums(Protocol):
@@ -53,7 +53,7 @@ class Sums(Protocol):
 
     def standardised(self, shift: np.ndarray, intercept: bool) -> Standardised: ...
 
-    def mean_squares(self, residual_combinations: np.ndarray) -> np.ndarray:
+    def mean_squares(self, combinations: np.ndarray) -> np.ndarray:
         """The weighted mean square of each combination of A."""
 
 
@@ -74,15 +74,16 @@ class Products:
 
     def standardised(self, shift: np.ndarray, intercept: bool) -> Standardised:
         moments, units = self.products[1:] / self.products[0, 0], self._units[1:]
-        means, raw = moments[:, 0] * intercept, moments.diagonal(1)
+        means = moments[:, 0] if intercept else np.zeros(len(moments))
+        raw = moments.diagonal(1)
         sizes, cancellation = spreads(raw, means, shift[1:] * units)
         factors = reciprocals(sizes)
         gram = (moments[:, 1:] - means * means[:, None]) * factors * factors[:, None]
         loss = Gram(gram[:-1, :-1].copy(), gram[-1, :-1])
         return Standardised(loss, self.weight, means / units, sizes / units, cancellation)
 
-    def mean_squares(self, residual_combinations: np.ndarray) -> np.ndarray:
-        scaled = residual_combinations / self._units
+    def mean_squares(self, combinations: np.ndarray) -> np.ndarray:
+        scaled = combinations / self._units
         return np.maximum(((scaled @ self.products) * scaled).sum(axis=1) / self.products[0, 0], 0)
 
 
@@ -102,13 +103,13 @@ class Held:
 
     def standardised(self, shift: np.ndarray, intercept: bool) -> Standardised:
         shares = self.weights / self.weight
-        means = self.columns[1:] @ shares * intercept
+        means = self.columns[1:] @ shares if intercept else np.zeros(len(shift) - 1)
         centred = self.columns[1:] - means[:, None]
         centred *= np.sqrt(shares)
         return from_factor(centred, self.weight, means, shift, careful=False)
 
-    def mean_squares(self, residual_combinations: np.ndarray) -> np.ndarray:
-        return (residual_combinations @ self.columns) ** 2 @ self.weights / self.weight
+    def mean_squares(self, combinations: np.ndarray) -> np.ndarray:
+        return (combinations @ self.columns) ** 2 @ self.weights / self.weight
 
 
 def from_factor(
@@ -118,7 +119,7 @@ def from_factor(
     with np.errstate(all="ignore"):
         squares = np.einsum("ij,ij->i", columns, columns)
     sizes = np.sqrt(squares)
-    unsafe = ~((squares > SMALLEST_SQUARE) & (squares < LARGEST_SQUARE))
+    unsafe = ~in_safe_range(squares)
     sizes[unsafe] = lengths(columns[unsafe], axis=1)
     sizes = _beyond_rounding(sizes, np.abs(means) + np.abs(shift[1:]))
     columns *= reciprocals(sizes)[:, None]

@@ -52,7 +52,7 @@ class Balance:
 
 def balance(estimate: PenalisedEstimate, most: int) -> Balance:
     """The sums come from the standardised problem that was solved, so no row is read."""
-    problem, g, penalty = estimate.solved.problem, estimate.solved.g, estimate.penalty
+    problem, beta, penalty = estimate.solved.problem, estimate.solved.beta, estimate.penalty
     require_writable(estimate.design.names[1:], problem.sizes)
     sizes, loss, weight = problem.sizes[:-1], problem.loss, problem.weight
     squared, absolute = estimate.alpha, 0.0
@@ -73,5 +73,5 @@ def balance(estimate: PenalisedEstimate, most: int) -> Balance:
         coef[1:],
         weight * zeroed(loss.products(first), 1.0) * np.outer(sizes[first], sizes[first]),
         units * zeroed(loss.correlations, 1.0),
-        units * zeroed(loss.descent(g), 1.0),
+        units * zeroed(loss.descent(beta), 1.0),
     )

@@ -1,4 +1,7 @@
-"""Least squares and ridge for a matrix too wide to factor, by conjugate gradients."""
+"""Least squares and ridge for a matrix too wide to factor, by conjugate gradients.
+
+The method is Hestenes and Stiefel's, with a diagonal preconditioner.
+"""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -6,11 +9,11 @@ from typing import Any
 
 import numpy as np
 
-from fitline.estimators.penalised.quadratic import NotConverged, Quadratic
+from fitline.estimators.penalised.solvers.quadratic import NotConverged, Quadratic
 from fitline.exceptions import DataError
 from fitline.numerics.descent import descend
 
-TOLERANCE = 1e-12  # of the gradient's length, relative to its length at zero plus that of g
+TOLERANCE = 1e-12  # of the gradient's length, relative to its length at zero plus that of beta
 UNSCALED_STEPS = 500
 MOST_STEPS = 20_000
 LARGEST_SUPPORT = 5_000  # columns; their cross-products take 200 MB
@@ -26,8 +29,8 @@ class Implicit(Quadratic):
     factors: np.ndarray  # the diagonal of D
     correlations: np.ndarray
 
-    def times(self, g: np.ndarray) -> np.ndarray:
-        b = g * self.factors
+    def times(self, beta: np.ndarray) -> np.ndarray:
+        b = beta * self.factors
         return (self.multiply(b) - self.means * (self.means @ b)) * self.factors
 
     def products(self, support: np.ndarray) -> np.ndarray:
@@ -47,27 +50,27 @@ def conjugate_gradients(
     start: np.ndarray | None = None,
     tolerance: float = TOLERANCE,
 ) -> np.ndarray:
-    """Solves (FᵀF + diag(ridge)) g = Fᵀt, and confirms it on a gradient computed afresh.
+    """Solves (FᵀF + diag(ridge)) beta = Fᵀt, and confirms it on a gradient computed afresh.
 
-    Without a ridge there may be many solutions. Steps taken in the units of costs * g lead to the
-    shortest in those units, so they come first. Steps scaled by the diagonal converge sooner.
+    Without a ridge there may be many solutions. Steps taken in the units of costs * beta lead to
+    the shortest in those units, so they come first. Steps scaled by the diagonal converge sooner.
     """
-    g = np.zeros(len(ridge)) if start is None else start.copy()
+    beta = np.zeros(len(ridge)) if start is None else start.copy()
     first = np.linalg.norm(loss.correlations)
     rounds = [] if ridge.any() else [((costs.min(initial=1.0) / costs) ** 2, UNSCALED_STEPS)]
     rounds += [(1 / (1 + ridge), MOST_STEPS // 2)] * 2
-    residual = loss.correlations.copy() if start is None else loss.descent(g) - ridge * g
+    residual = loss.correlations.copy() if start is None else loss.descent(beta) - ridge * beta
 
-    def unmet(residual: np.ndarray, g: np.ndarray, slack: float = 1) -> Any:
-        return not np.linalg.norm(residual) <= slack * tolerance * (first + np.linalg.norm(g))
+    def unmet(residual: np.ndarray, beta: np.ndarray, slack: float = 1) -> Any:
+        return not np.linalg.norm(residual) <= slack * tolerance * (first + np.linalg.norm(beta))
 
     for scaling, steps in rounds:
-        g, _ = descend(
-            lambda v: loss.times(v) + ridge * v, scaling.__mul__, g, residual, unmet, steps
+        beta, _ = descend(
+            lambda v: loss.times(v) + ridge * v, scaling.__mul__, beta, residual, unmet, steps
         )
-        residual = loss.descent(g) - ridge * g
-        if not unmet(residual, g, slack=2):
-            return g
+        residual = loss.descent(beta) - ridge * beta
+        if not unmet(residual, beta, slack=2):
+            return beta
     raise NotConverged(
         f"The iterative solver did not converge: within {MOST_STEPS:,} steps the gradient fell to "
         f"{np.linalg.norm(residual) / first:.0e} of its first size, and it must reach "

@@ -1,8 +1,8 @@
-"""The loss ½|t - F g|², where t and each column of F have length 1 or 0.
+"""The loss ½|t - F beta|², where t and each column of F have length 1 or 0.
 
 A penalised solver asks only two things of it: the gradient, and the minimum of
 
-    loss + Σ pull_j g_j + ½ Σ ridge_j g_j²
+    loss + Σ linear_j beta_j + ½ Σ ridge_j g_j²
 
 over a few columns, the support. So one solver serves F held in any form.
 """
@@ -17,7 +17,7 @@ import numpy as np
 from fitline.exceptions import DataError
 from fitline.numerics.triangular import EPSILON
 
-LARGEST_BULK = 1e12  # of Σ|g|; beyond it the fitted values are lost as their terms cancel
+LARGEST_L1_NORM = 1e12  # of Σ|beta|; beyond it the fitted values are lost as their terms cancel
 
 
 class NotConverged(DataError):
@@ -54,8 +54,8 @@ class Face:
     effects: np.ndarray
     relation: np.ndarray | None = None  # the dependent column, in terms of the earlier ones
 
-    def minimum(self, pull: Any) -> np.ndarray:
-        return solve_triangle(self.r, self.effects - solve_triangle(self.r, pull, True))
+    def minimum(self, linear: Any) -> np.ndarray:
+        return solve_triangle(self.r, self.effects - solve_triangle(self.r, linear, True))
 
     def condition(self) -> float:
         """About that of rᵀr, once scaled to a unit diagonal."""
@@ -71,7 +71,7 @@ class Face:
 class WideFace:
     """The same for more columns than rows, through the rows' own products.
 
-    With B = F_S / √ridge and q = pull / √ridge, √ridge g = Bᵀ(BBᵀ + I)⁻¹(t + Bq) - q.
+    With B = F_S / √ridge and q = linear / √ridge, √ridge beta = Bᵀ(BBᵀ + I)⁻¹(t + Bq) - q.
     """
 
     r: np.ndarray  # rᵀr = BBᵀ + I
@@ -80,8 +80,8 @@ class WideFace:
     target: np.ndarray
     relation = None
 
-    def minimum(self, pull: Any) -> np.ndarray:
-        q = pull / self.roots
+    def minimum(self, linear: Any) -> np.ndarray:
+        q = linear / self.roots
         dual = lapack().dpotrs(self.r, self.target + q @ self.columns)[0]
         return (self.columns @ dual - q) / self.roots
 
@@ -91,24 +91,27 @@ class WideFace:
 
 class Quadratic(ABC):
     correlations: np.ndarray  # Fᵀt
-    noise = 1e-13  # the rounding error of a gradient, per unit of 1 + Σ|g|
+    noise = 1e-13  # the rounding error of a gradient, per unit of 1 + Σ|beta|
 
     @abstractmethod
-    def times(self, g: np.ndarray) -> np.ndarray:
-        """FᵀF g"""
+    def times(self, beta: np.ndarray) -> np.ndarray:
+        """FᵀF beta"""
 
     @abstractmethod
     def products(self, support: np.ndarray) -> np.ndarray:
         """F_SᵀF_S as a new array."""
 
-    def descent(self, g: np.ndarray) -> np.ndarray:
-        """Fᵀ(t - F g), which is minus the gradient."""
-        return self.correlations - self.times(g)
+    def descent(self, beta: np.ndarray) -> np.ndarray:
+        """Fᵀ(t - F beta), which is minus the gradient."""
+        return self.correlations - self.times(beta)
 
-    def confirm(self, g: np.ndarray, imbalance: np.ndarray) -> None:
-        """Refuses g unless what is left of its gradient is small enough to be rounding error."""
-        bulk = 1 + np.abs(g).sum()
-        if not np.abs(imbalance).max(initial=0.0) <= 1e4 * self.noise * bulk or bulk > LARGEST_BULK:
+    def confirm(self, beta: np.ndarray, imbalance: np.ndarray) -> None:
+        """Refuses beta unless what is left of its gradient is small enough to be rounding error."""
+        l1_norm = 1 + np.abs(beta).sum()
+        if (
+            not np.abs(imbalance).max(initial=0.0) <= 1e4 * self.noise * l1_norm
+            or l1_norm > LARGEST_L1_NORM
+        ):
             raise unmet_conditions()
 
     def face(self, support: np.ndarray, ridge: np.ndarray) -> Face | WideFace:
@@ -136,8 +139,8 @@ class Gram(Quadratic):
     gram: np.ndarray
     correlations: np.ndarray
 
-    def times(self, g: np.ndarray) -> np.ndarray:
-        return g @ self.gram
+    def times(self, beta: np.ndarray) -> np.ndarray:
+        return beta @ self.gram
 
     def products(self, support: np.ndarray) -> np.ndarray:
         return self.gram.take(support, 0).take(support, 1)
@@ -154,15 +157,15 @@ class Explicit(Quadratic):
         self.correlations = columns @ target
         self.noise = 1e-14 if careful else Quadratic.noise
 
-    def _fitted(self, g: np.ndarray) -> np.ndarray:
-        used = np.flatnonzero(g)
-        return g @ self.columns if 4 * len(used) > len(g) else g[used] @ self.columns[used]
+    def _fitted(self, beta: np.ndarray) -> np.ndarray:
+        used = np.flatnonzero(beta)
+        return beta @ self.columns if 4 * len(used) > len(beta) else beta[used] @ self.columns[used]
 
-    def times(self, g: np.ndarray) -> np.ndarray:
-        return self.columns @ self._fitted(g)
+    def times(self, beta: np.ndarray) -> np.ndarray:
+        return self.columns @ self._fitted(beta)
 
-    def descent(self, g: np.ndarray) -> np.ndarray:
-        return self.columns @ (self.target - self._fitted(g))
+    def descent(self, beta: np.ndarray) -> np.ndarray:
+        return self.columns @ (self.target - self._fitted(beta))
 
     def products(self, support: np.ndarray) -> np.ndarray:
         columns = self.columns[support]

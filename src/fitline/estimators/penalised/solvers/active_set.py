@@ -1,4 +1,4 @@
-"""The exact minimum of a quadratic loss + Σ l1_j |g_j| + ½ Σ l2_j g_j², by active sets.
+"""The exact minimum of a quadratic loss + Σ l1_j |beta_j| + ½ Σ l2_j g_j², by active sets.
 
 Once it is known which coefficients are not zero, and their signs, the minimum solves linear
 equations. So guess them, solve, and correct the guess: a column enters if its gradient exceeds
@@ -8,7 +8,12 @@ search ends only when the optimality conditions hold.
 
 import numpy as np
 
-from fitline.estimators.penalised.quadratic import Face, Quadratic, WideFace, unmet_conditions
+from fitline.estimators.penalised.solvers.quadratic import (
+    Face,
+    Quadratic,
+    WideFace,
+    unmet_conditions,
+)
 
 FEWEST_ENTERING = 10  # at a time; a larger support may double
 
@@ -21,7 +26,7 @@ class ActiveSet:
 
     def __init__(self, loss: Quadratic, positive: bool = False) -> None:
         self.loss, self.positive = loss, positive
-        self.g = np.zeros(len(loss.correlations))
+        self.beta = np.zeros(len(loss.correlations))
         self.descent = loss.correlations
         self.support = np.empty(0, np.intp)
         self.face: Face | WideFace = Face(np.empty((0, 0)), np.empty(0))
@@ -30,18 +35,18 @@ class ActiveSet:
         for attempt in range(200 + len(l1)):
             excess = (self.descent if self.positive else np.abs(self.descent)) - l1
             excess[self.support] = 0
-            tolerance = self.loss.noise * (1 + np.abs(self.g).sum())
+            tolerance = self.loss.noise * (1 + np.abs(self.beta).sum())
             entering = (excess > tolerance).nonzero()[0]
             if attempt and not len(entering):
-                imbalance = (self.descent - l1 * np.sign(self.g) - l2 * self.g)[self.support]
-                self.loss.confirm(self.g, imbalance)
-                return self.g
+                imbalance = (self.descent - l1 * np.sign(self.beta) - l2 * self.beta)[self.support]
+                self.loss.confirm(self.beta, imbalance)
+                return self.beta
             if len(entering) > 1:
                 # Rounded, so that of two copies of a column the earlier always enters.
                 urgency = excess[entering].astype(np.float32)
                 entering = entering[np.argsort(-urgency, kind="stable")]
             self._descend(entering[: max(FEWEST_ENTERING, len(self.support))], l1, l2)
-            self.descent = self.loss.descent(self.g)
+            self.descent = self.loss.descent(self.beta)
         raise unmet_conditions()
 
     def path(self, alphas: np.ndarray, l1: np.ndarray, l2: np.ndarray) -> np.ndarray:
@@ -51,36 +56,40 @@ class ActiveSet:
         path, done = np.empty((len(alphas), len(l1))), 0
         while done < len(alphas):
             # Until its support changes, the lasso moves in a straight line towards least squares.
-            pull, shares = alphas[done] * l1, alphas[done:] / alphas[done]
-            g, descent = self.minimise(pull, l2), self.descent
+            linear, shares = alphas[done] * l1, alphas[done:] / alphas[done]
+            beta, descent = self.minimise(linear, l2), self.descent
             end = self._spread(self.support, self.face.minimum(np.zeros(len(self.support))))
             last = self.loss.descent(end)
             # Each column has a margin before it would enter or leave, and may overshoot it.
-            margin = np.where(g, np.abs(g), np.abs(pull - descent * np.sign(last)))
-            overshoot = np.where(g, -end * np.sign(g), np.abs(last) - self.loss.noise).clip(0)
+            margin = np.where(beta, np.abs(beta), np.abs(linear - descent * np.sign(last)))
+            overshoot = np.where(beta, -end * np.sign(beta), np.abs(last) - self.loss.noise).clip(0)
             change = (overshoot / (overshoot + margin + 1e-300)).max(initial=0.0)
             count = int((shares >= change).sum())
-            path[done : done + count] = g + (1 - shares[:count, None]) * (end - g)
+            path[done : done + count] = beta + (1 - shares[:count, None]) * (end - beta)
             done += count
             if count < len(shares):  # the same line gives a good first guess at the next alpha
-                guess = end + shares[count] * (g - end)
-                self.g = guess * (guess * g > 0)
-                self.support = self.support[self.g[self.support] != 0]
-                self.descent = (last + shares[count] * (descent - last)) * (g == 0)
+                guess = end + shares[count] * (beta - end)
+                self.beta = guess * (guess * beta > 0)
+                self.support = self.support[self.beta[self.support] != 0]
+                self.descent = (last + shares[count] * (descent - last)) * (beta == 0)
         return path
 
     def _descend(self, entering: np.ndarray, l1: np.ndarray, l2: np.ndarray) -> None:
         """Moves to the minimum over the support and `entering`, less those that must leave."""
         support = np.concatenate([self.support, entering])
-        values = self.g[support]
+        values = self.beta[support]
         signs = np.sign(np.where(values, values, self.descent[support]))
         while True:
-            face, pull = self.loss.face(support, l2[support]), l1[support] * signs
+            face, linear = self.loss.face(support, l2[support]), l1[support] * signs
             if face.relation is None:
-                target = face.minimum(pull)
+                target = face.minimum(linear)
                 wrong = target * signs <= 0
                 if not wrong.any():
-                    self.g, self.support, self.face = self._spread(support, target), support, face
+                    self.beta, self.support, self.face = (
+                        self._spread(support, target),
+                        support,
+                        face,
+                    )
                     return
                 if not values[wrong].all():
                     leaving = wrong & (values == 0)
@@ -95,14 +104,14 @@ class ActiveSet:
                 direction = np.zeros(len(support))
                 direction[: rank + 1] = np.append(-face.relation, 1)
                 descent = self.loss.descent(self._spread(support, values))[support]
-                direction *= 1 if (descent - pull - l2[support] * values) @ direction > 0 else -1
+                direction *= 1 if (descent - linear - l2[support] * values) @ direction > 0 else -1
                 values, leaving = _to_first_zero(values, direction, signs)
             support, values, signs = support[~leaving], values[~leaving], signs[~leaving]
 
     def _spread(self, support: np.ndarray, values: np.ndarray) -> np.ndarray:
-        g = np.zeros(len(self.g))
-        g[support] = values
-        return g
+        beta = np.zeros(len(self.beta))
+        beta[support] = values
+        return beta
 
     def _lower(
         self, support: np.ndarray, new: np.ndarray, old: np.ndarray, l1: np.ndarray, l2: np.ndarray

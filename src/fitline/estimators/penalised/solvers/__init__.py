@@ -1,0 +1,1 @@
+"""Solvers of a quadratic loss with a penalty. They know arrays, and nothing of tables."""
