@@ -178,7 +178,11 @@ class AutoregressionOptions(TypedDict, total=False):
     ]
     iterate: Annotated[
         bool | None,
-        Option(BOOLEAN, "For AR(1) errors: iterate to convergence, not twice.", default=True),
+        Option(
+            BOOLEAN,
+            "For AR(1) errors: iterate to convergence, or else take two steps.",
+            default=True,
+        ),
     ]
 
 

@@ -10,6 +10,7 @@ import click
 from fitline import api
 from fitline.cli.options import fit_file, given, model_options
 from fitline.exceptions import FitlineError
+from fitline.request.printing import flag_of
 
 FORMS = ("text", "markdown", "html", "latex", "csv")
 
@@ -35,13 +36,13 @@ def compare(arguments: tuple[str, ...], to: str, nested: bool, **flags: Any) -> 
         file = _rereadable(first)
         models = [fit_file(file, formula, options) for formula in others]
     elif options:
-        raise FitlineError(
-            f"--{next(iter(options)).replace('_', '-')} cannot change a saved model."
-        )
+        name = next(iter(options))
+        raise FitlineError(f"{flag_of(name)} cannot change a saved model.")
     else:
         models = [api.load(path) for path in arguments]
     comparison = api.compare(*models, nested=nested)
-    click.echo(getattr(comparison, f"to_{to}")().rstrip("\n"))
+    write = getattr(comparison, f"to_{to}")
+    click.echo(write().rstrip("\n"))
 
 
 def _rereadable(file: str) -> str:

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from fitline.cli.options import fit_file, given, model_options
+from fitline.cli.options import fit_file, given, model_options, option_group
 from fitline.exceptions import FitlineError
 from fitline.output.files import replacing, require_distinct
 
@@ -21,12 +21,15 @@ _PAGE = (
 )
 
 
-def lesson_options(command: Callable[..., None]) -> Callable[..., None]:
-    command = click.option(
-        "--plot", metavar="OUT.png", help="Write the pictures, as .png or .svg."
-    )(command)
-    kinds = click.Choice(["text", "markdown", "html"], case_sensitive=False)
-    return click.option("--to", type=kinds, default="text", help="How to print it.")(command)
+lesson_options = option_group(
+    click.option(
+        "--to",
+        type=click.Choice(["text", "markdown", "html"], case_sensitive=False),
+        default="text",
+        help="How to print it.",
+    ),
+    click.option("--plot", metavar="OUT.png", help="Write the pictures, as .png or .svg."),
+)
 
 
 def show(make: Callable[[], "Lesson"], to: str, plot: str | None, inputs: list[str]) -> None:

@@ -6,7 +6,7 @@ from typing import Any
 import click
 
 from fitline.checkup.findings import KINDS
-from fitline.cli.options import fit_file, given, model_options
+from fitline.cli.options import fit_file, flag, given, model_options
 from fitline.cli.sections import (
     HEADINGS,
     compute_sections,
@@ -31,7 +31,7 @@ FOUND = 1  # the exit status when --fail-on finds something
 @click.option("--report", metavar="OUT.html", help="Write a report to read in a browser.")
 @click.option("--save", metavar="MODEL.json", help="Save the model, for fitline predict.")
 @click.option("--influence", metavar="OUT", help="Write each row's influence, as .csv or .parquet.")
-@click.option("--by", multiple=True, metavar="COLUMN", help="Fit each group alone. Repeatable.")
+@flag("by")
 @section_options
 @model_options
 def fit(file: str, formula: str, as_json: bool, no_check: bool, **flags: Any) -> None:
@@ -48,11 +48,13 @@ def fit(file: str, formula: str, as_json: bool, no_check: bool, **flags: Any) ->
     require_distinct([file, flags["errors"]], [report, save, influence])
     fatal = _fatal_kinds(flags.pop("fail_on"), no_check)
     asked = {name: flags.pop(name) for name in HEADINGS}
-    seed = (flags.pop("seed") or 0) if asked["bootstrap"] else 0
+    # With --bootstrap the seed is the bootstrap's, and otherwise the model's.
+    seed = flags.pop("seed") if asked["bootstrap"] else None
 
     model = fit_file(file, formula, given(flags))
-    sections = compute_sections(model, asked, seed)
-    found = {finding.kind for finding in model.check().findings} & fatal if fatal else set()
+    sections = compute_sections(model, asked, seed or 0)
+    findings = model.check().findings if fatal else []
+    found = {finding.kind for finding in findings} & fatal
     if as_json:
         further = {name: strict(section_data(result)) for name, result in sections.items()}
         output = json.dumps(model.to_dict(check=not no_check) | further, allow_nan=False, indent=2)

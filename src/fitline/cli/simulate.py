@@ -5,7 +5,7 @@ from typing import Any
 import click
 
 from fitline.cli.explain import lesson_options, show
-from fitline.cli.options import fit_file, given, option_group, reading_options
+from fitline.cli.options import fit_file, flag, given, option_group, reading_options
 from fitline.exceptions import FitlineError
 
 
@@ -33,30 +33,33 @@ def _add(name: str, summary: str, example: str, **own: tuple[type, str]) -> None
     def run(file: str | None, formula: str | None, to: str, plot: str | None, **flags: Any) -> None:
         from fitline import simulate as simulations
 
-        settings, options = given({option: flags.pop(option) for option in own}), given(flags)
+        simulation = getattr(simulations, name.replace("-", "_"))
+        settings = given({option: flags.pop(option) for option in own})
+        options = given(flags)
         if formula is None and (file is not None or options):
             raise FitlineError("To simulate on your own data, give both FILE and FORMULA.")
 
         def make() -> Any:
-            fit = None if file is None or formula is None else fit_file(file, formula, options)
-            return getattr(simulations, name.replace("-", "_"))(fit, **settings)
+            if file is None or formula is None:
+                return simulation(None, **settings)
+            return simulation(fit_file(file, formula, options), **settings)
 
         show(make, to, plot, [file] if file else [])
 
-    option_group(
-        simulate.command(
-            name, help=f"{summary}\n\n\b\nExample:\n  fitline simulate {name} {example}"
-        ),
+    help_text = f"{summary}\n\n\b\nExample:\n  fitline simulate {name} {example}"
+    own_options = [
+        click.option(f"--{option}", type=kind, help=text) for option, (kind, text) in own.items()
+    ]
+    as_command = option_group(
+        simulate.command(name, help=help_text),
         click.argument("file", required=False),
         click.argument("formula", required=False),
-        *(
-            click.option(f"--{option}", type=kind, help=text)
-            for option, (kind, text) in own.items()
-        ),
+        *own_options,
         lesson_options,
-        click.option("--where", metavar="CONDITION", help="Use only these rows."),
+        flag("where"),
         reading_options,
-    )(run)
+    )
+    as_command(run)
 
 
 _TERM = (str, "The predictor to follow. By default the first.")

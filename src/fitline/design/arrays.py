@@ -19,7 +19,8 @@ def predictor_columns(X: Any) -> dict[str, Any]:
             raise DataError("Two columns of X have the same name.")
         return {name: X[name] for name in X.columns}
     try:
-        array = X if hasattr(X, "recordmask") else np.asarray(X)
+        is_masked = hasattr(X, "recordmask")  # converting it would lose the mask
+        array = X if is_masked else np.asarray(X)
     except ValueError:
         raise DataError("The rows of X differ in length.") from None
     if array.ndim not in (1, 2):
@@ -51,24 +52,29 @@ def as_table(
 ) -> tuple[str, dict[str, Any], dict[str, Any]]:
     """The formula, data and options that say the same as arrays do."""
     data = predictor_columns(X)
-    terms, rows = [quote(name) for name in data], len(X)
-    labelled = [X] if hasattr(X, "iloc") else []
+    terms = [quote(name) for name in data]
+    rows = len(X)
+    indexes = [X.index] if _is_pandas(X) else []
 
     def add(name: str, values: Any) -> str:
-        labelled.extend([values] if hasattr(values, "iloc") else [])
-        if hasattr(values, "iloc") and not values.index.equals(labelled[0].index):
-            raise DataError(
-                f"The index of {name} differs from the others', so its rows may be out of step. "
-                "Align them first."
-            )
+        """Adds a column to the data, and gives the free name that it took."""
+        if _is_pandas(values):
+            indexes.append(values.index)
+            if not values.index.equals(indexes[0]):
+                raise DataError(
+                    f"The index of {name} differs from the others', so its rows may be out of "
+                    "step. Align them first."
+                )
         column = one_column(name, values, rows)
         while name in data:
             name += "_"
         data[name] = column
         return name
 
-    constant = [] if intercept and terms else ["1" if intercept else "0"]
-    formula = f"{add(RESPONSE, y)} ~ {' + '.join(constant + terms)}"
+    if not intercept:
+        terms.insert(0, "0")
+    response = add(RESPONSE, y)
+    formula = f"{response} ~ {' + '.join(terms) or '1'}"
     named = dict(options)
     for name in ("weights", "time"):
         if not isinstance(options.get(name), str | None):
@@ -82,36 +88,50 @@ def as_table(
 def _cluster_ways(cluster: Any, rows: int) -> list[Any]:
     """One vector for each cluster variable, from a vector, a list of them, or a table."""
     if isinstance(cluster, list | tuple) and len(cluster) != rows:
-        return list(cluster) if all(hasattr(way, "__len__") for way in cluster) else [cluster]
-    return list(predictor_columns(cluster).values()) if np.ndim(cluster) == 2 else [cluster]
+        holds_vectors = all(hasattr(way, "__len__") for way in cluster)
+        return list(cluster) if holds_vectors else [cluster]
+    if np.ndim(cluster) == 2:
+        return list(predictor_columns(cluster).values())
+    return [cluster]
 
 
 def named_columns(new: Any, design: Design, y: Any = None) -> Any:
     """New rows for a model. An array takes the names x1, x2, ... of a fit from arrays."""
-    unnamed_frame = hasattr(new, "iloc") and not any(
-        isinstance(name, str) for name in getattr(new, "columns", ())
-    )
-    is_array = isinstance(new, np.ndarray) and new.dtype.names is None
-    is_list = (
-        isinstance(new, list)
-        and bool(new)
-        and isinstance(new[0], list | tuple | np.ndarray | int | float)
-    )
-    if is_array or is_list or unnamed_frame:
-        names = {name for variable in design.formula.predictors for name in variable.columns()}
-        if not all(name[:1] == "x" and name[1:].isdigit() for name in names):
-            raise DataError(
-                "The model was fitted on named columns, so new rows need names too: give a frame "
-                "or a dict."
-            )
-        width = max((int(name[1:]) for name in names), default=0)
-        new = predictor_columns([new] if np.ndim(new) == 1 and width > 1 else new)
-        if len(new) != width and names:
-            raise DataError(
-                f"The model was fitted on {counted(width, 'column')}, but the new rows have "
-                f"{len(new)}."
-            )
+    if _lacks_names(new):
+        new = _numbered_columns(new, design)
     if y is None:
         return new
     columns = new if isinstance(new, dict) else predictor_columns(new)
     return columns | {design.formula.response.columns()[0]: one_column(RESPONSE, y)}
+
+
+def _lacks_names(new: Any) -> bool:
+    if isinstance(new, np.ndarray):
+        return new.dtype.names is None
+    if isinstance(new, list):  # of rows or numbers, and not of paths or dicts
+        return bool(new) and isinstance(new[0], list | tuple | np.ndarray | int | float)
+    if _is_pandas(new):
+        return not any(isinstance(name, str) for name in getattr(new, "columns", ()))
+    return False
+
+
+def _numbered_columns(new: Any, design: Design) -> dict[str, Any]:
+    names = {name for variable in design.formula.predictors for name in variable.columns()}
+    if not all(name.startswith("x") and name[1:].isdigit() for name in names):
+        raise DataError(
+            "The model was fitted on named columns, so new rows need names too: give a frame "
+            "or a dict."
+        )
+    width = max((int(name[1:]) for name in names), default=0)
+    is_one_row = np.ndim(new) == 1 and width > 1
+    columns = predictor_columns([new] if is_one_row else new)
+    if names and len(columns) != width:
+        raise DataError(
+            f"The model was fitted on {counted(width, 'column')}, but the new rows have "
+            f"{len(columns)}."
+        )
+    return columns
+
+
+def _is_pandas(values: Any) -> bool:
+    return hasattr(values, "iloc")

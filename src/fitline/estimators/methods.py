@@ -1,35 +1,36 @@
-"""The list of methods that give an `Estimate`, and of the estimators that a saved model may name.
+"""Finds, from the list of methods, the code that a request or a saved model names."""
 
-Each is imported when first used, since some of their libraries are slow to load.
-"""
-
-from collections.abc import Callable
-from pkgutil import resolve_name
+from collections.abc import Iterator
 
 from fitline.design.stream import Stream
 from fitline.estimators.contract import Estimator
 from fitline.estimators.estimate import Estimate
-from fitline.request import Options
-
-Method = Callable[[Stream, Options], Estimate]
-
-METHODS = {
-    "ols": "fitline.estimators.linear:linear_model",
-    "gls": "fitline.estimators.gls:generalised",
-}
-ESTIMATORS = {
-    "least_squares": "fitline.estimators.least_squares:LeastSquares",
-    "two_stage": "fitline.estimators.instruments:TwoStage",
-    "feasible_weights": "fitline.estimators.gls:FeasibleWeights",
-    "known_covariance": "fitline.estimators.whitened:KnownCovariance",
-    "autoregressive": "fitline.estimators.autoregression:Autoregressive",
-}
+from fitline.exceptions import FitlineError
+from fitline.methods import METHODS, method_named
+from fitline.options import Options
 
 
 def estimate_model(method: str, stream: Stream, options: Options) -> Estimate:
-    estimate: Method = resolve_name(METHODS[method])
-    return estimate(stream, options)
+    return method_named(method).estimating(stream, options)
 
 
 def estimator_named(name: str) -> type[Estimator]:
-    return resolve_name(ESTIMATORS[name])
+    """The estimator of a saved model. The name only picks a class, and never a module to import.
+
+    Importing a method defines its estimators, so methods are imported until one defines this.
+    """
+    for method in METHODS.values():
+        _ = method.estimating  # imports it
+        for estimator in _subclasses(Estimator):
+            if vars(estimator).get("name") == name:
+                return estimator
+    raise FitlineError(
+        f"The model's estimator, {name!r}, is not one of fitline's. If it comes from another "
+        "package, register its method first."
+    )
+
+
+def _subclasses(base: type[Estimator]) -> Iterator[type[Estimator]]:
+    for subclass in base.__subclasses__():
+        yield subclass
+        yield from _subclasses(subclass)

@@ -1,0 +1,71 @@
+"""What the user asked for. It is checked once, saved with a model, and printed in remedies."""
+
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from fitline.methods import method_named
+from fitline.options import ERRORS, MODELLING, NEWEY_WEST, READING, RUNNING, Options
+from fitline.request import printing
+from fitline.request.validation import checked, require_known
+
+__all__ = ["ERRORS", "NEWEY_WEST", "READING", "RUNNING", "Options", "Request"]
+
+DEFAULTS = {name: option.default for name, option in MODELLING.items()}
+_NO_OPTIONS = Options()
+
+
+@dataclass(frozen=True)
+class Request:
+    method: str
+    formula: str
+    options: Options = _NO_OPTIONS
+    reading: dict[str, Any] = field(default_factory=dict)
+    path: str | None = None  # of the data, as typed, if it is a file
+    from_command_line: bool = False
+
+    def changed(
+        self, formula: str | None = None, method: str | None = None, **new: Any
+    ) -> "Request":
+        """This request with some parts replaced. Options that a new method lacks are dropped."""
+        chosen = method_named(method or self.method)
+        require_known(new, chosen.keywords, chosen.name)
+        options = {name: value for name, value in self.given().items() if name in chosen.keywords}
+        reading = dict(self.reading)
+        for name, value in new.items():
+            if name in READING:
+                reading[name] = value  # as it was typed: the reader checks it
+            elif name in MODELLING:
+                options[name] = checked(name, value)
+        return Request(
+            chosen.name,
+            self.formula if formula is None else formula,
+            Options(**options),
+            {name: value for name, value in reading.items() if value is not None},
+            self.path,
+            self.from_command_line,
+        )
+
+    def with_errors(self, **new: Any) -> "Request":
+        """This request with its standard errors chosen afresh, on the same clusters and times."""
+        require_known(new, ERRORS, "with_se")
+        blank = {name: DEFAULTS[name] for name in ERRORS if name not in ("cluster", "time")}
+        return replace(self, options=replace(self.options, **blank)).changed(**new)
+
+    def given(self) -> dict[str, Any]:
+        """The options that differ from their defaults."""
+        values = vars(self.options)
+        return {name: values[name] for name, default in DEFAULTS.items() if values[name] != default}
+
+    def command(self, *flags: str, verb: str = "fit") -> str:
+        """The shell command that makes this request."""
+        return printing.as_command(self, verb, flags)
+
+    def call(self) -> str:
+        """The Python call that makes this request, on `data` unless the data is a file."""
+        return printing.as_call(self)
+
+    def remedy(self, formula: str | None = None, method: str | None = None, **new: Any) -> str:
+        """What to run next to get this request with some parts replaced, in the user's language."""
+        if self.from_command_line:
+            return self.changed(formula, method, **new).command()
+        return printing.as_refit(formula, method, new)
