@@ -1,32 +1,86 @@
 """Linear regression that tells you whether to believe it."""
 
 from importlib import import_module
-from typing import Any
+from typing import TYPE_CHECKING
 
-from fitline.api import compare, elastic_net, gls, lasso, load, ols, ols_arrays, ols_by, ridge
+from fitline.api import (
+    compare,
+    elastic_net,
+    fit,
+    gls,
+    lasso,
+    load,
+    ols,
+    ols_arrays,
+    ols_by,
+    ridge,
+)
+from fitline.checkup.findings import Checkup, Finding
 from fitline.exceptions import DataError, FitlineError, FormulaError
+from fitline.inference.statistics import Stats
+from fitline.inference.tests.wald import FTest
+from fitline.methods import Method, register
+from fitline.output.comparison import Comparison
+from fitline.prediction.new_rows import Score
+from fitline.results.base import Result
 from fitline.results.fit import Fit
+from fitline.results.grouped import GroupedFit
 
 __version__ = "0.1.0"
 __all__ = [
+    "Checkup",
+    "Comparison",
     "DataError",
+    "Explanation",
+    "FTest",
+    "Finding",
     "Fit",
     "FitlineError",
     "FormulaError",
+    "GroupedFit",
+    "Method",
+    "PenalisedFit",
+    "Result",
+    "Score",
+    "SparseFit",
+    "Stats",
     "compare",
     "elastic_net",
+    "fit",
     "gls",
     "lasso",
     "load",
     "ols",
     "ols_arrays",
     "ols_by",
+    "register",
     "ridge",
 ]
 
+# These load on first use, since most fits need none of them.
+_LAZY_MODULES = ("examples", "plots", "simulate", "sklearn")
+_LAZY_TYPES = {
+    "Explanation": "fitline.results.explanation",
+    "PenalisedFit": "fitline.results.penalised",
+    "SparseFit": "fitline.results.sparse",
+}
 
-def __getattr__(name: str) -> Any:
-    """These modules load on first use, since most fits need none of them."""
-    if name in ("examples", "plots", "simulate", "sklearn"):
-        return import_module(f"fitline.{name}")
-    raise AttributeError(f"module 'fitline' has no attribute {name!r}")
+if TYPE_CHECKING:
+    from fitline import examples as examples
+    from fitline import plots as plots
+    from fitline import simulate as simulate
+    from fitline import sklearn as sklearn
+    from fitline.results.explanation import Explanation
+    from fitline.results.penalised import PenalisedFit
+    from fitline.results.sparse import SparseFit
+else:  # hidden from type checkers, which would otherwise accept any misspelt name
+
+    def __getattr__(name: str) -> object:
+        if name in _LAZY_MODULES:
+            return import_module(f"fitline.{name}")
+        if name in _LAZY_TYPES:
+            return getattr(import_module(_LAZY_TYPES[name]), name)
+        raise AttributeError(f"module 'fitline' has no attribute {name!r}")
+
+    def __dir__() -> list[str]:
+        return sorted({*globals(), *_LAZY_MODULES, *_LAZY_TYPES})

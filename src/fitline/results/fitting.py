@@ -8,6 +8,7 @@ from fitline.design.source import Source
 from fitline.methods import METHODS
 from fitline.options import RUNNING
 from fitline.request import Request
+from fitline.request.validation import checked
 
 if TYPE_CHECKING:
     from fitline.results.base import Result
@@ -21,7 +22,7 @@ def fit_model(
     options: Mapping[str, Any],
 ) -> "Result":
     """Fits `request`, with the given parts replaced."""
-    running = {name: options[name] for name in RUNNING if name in options}
+    running = {name: checked(name, options[name]) for name in RUNNING if name in options}
     if running:
         source = replace(source, engine=replace(source.engine, **running))
     errors = options.get("errors")
