@@ -18,6 +18,7 @@ from fitline.engine.states import Windows
 from fitline.estimators.contract import Feature
 from fitline.estimators.estimate import Estimate, Residuals
 from fitline.exceptions import FitlineError
+from fitline.numerics.factor import Factor
 from fitline.numerics.matrix import Matrix
 from fitline.numerics.tails import chi2_p, f_p
 from fitline.numerics.triangular import lengths
@@ -27,7 +28,7 @@ WIDEST_WHITE = 30  # predictor columns; the work grows as their fourth power
 WHITE_ROWS = 4096  # of its squares and products held at once
 EXACT_BELOW = 100  # rows, for the Durbin-Watson p-value
 HIGHEST_ORDER = 500
-NO_ROOM = "the model leaves nothing for it to test"
+NOTHING_TO_TEST = "the model leaves nothing for it to test"
 
 
 class Result(NamedTuple):
@@ -46,7 +47,7 @@ def residual_tests(estimate: Estimate, options: Options, order: int = 1) -> pl.D
     """One row for each test. A test that cannot be run has nulls, and a note that says why."""
     _require_testable(estimate, order)
     estimate, unordered = _in_time_order(estimate, options.time)
-    reducers = [_spread_sums(estimate), _reset_sums(estimate), Reducer(_power_sums)]
+    reducers = [_variance_sums(estimate), _reset_sums(estimate), Reducer(_power_sums)]
     if not unordered:
         reducers.append(_serial_sums(order, keep_basis=estimate.sample.n < EXACT_BELOW))
     (linear, quadratic), reset, powers, *serial = estimate.fold(*reducers)
@@ -95,21 +96,31 @@ def _in_time_order(estimate: Estimate, time: str | None) -> tuple[Estimate, str]
     return estimate.over(replace(stream, reader=stream.reader.gathered(periods))), ""
 
 
-def _explained(products: np.ndarray, given: int) -> tuple[float, float, int]:
-    """Regresses the last column on the others, from their cross-products.
+class _SumsOfSquares(NamedTuple):
+    """What some columns add to a regression."""
 
-    Returns what the columns after the first `given` explain, what was left for them to explain,
-    and their rank. The columns must be of like size, so that rounding noise stays small.
+    explained: float
+    residual: float
+    rank: int
+
+    @property
+    def total(self) -> float:
+        return self.explained + self.residual
+
+
+def _added_by(products: np.ndarray, given: int) -> _SumsOfSquares:
+    """Regresses the last column on the others, and measures those after the first `given`.
+
+    The predictors must be of like size. One far shorter than the rest is then rounding error.
     """
-    known = products[:given, given:]
-    left = products[given:, given:] - known.T @ np.linalg.solve(products[:given, :given], known)
-    sizes, axes = np.linalg.eigh(left[:-1, :-1])
-    real = sizes > 1e-12 * products.diagonal()[:-1].max()
-    explained = ((left[-1, :-1] @ axes[:, real]) ** 2 / sizes[real]).sum()
-    return float(explained), float(left[-1, -1]), int(real.sum())
+    factor = Factor.of_products(products)
+    noise = np.full(factor.width, factor.noise[:-1].max())
+    regression = replace(factor, noise=noise).regress()
+    effects = regression.effects[regression.columns >= given]
+    return _SumsOfSquares(float(effects @ effects), regression.residual_length**2, len(effects))
 
 
-def _spread_sums(estimate: Estimate) -> Reducer:
+def _variance_sums(estimate: Estimate) -> Reducer:
     """Cross-products of [1, predictors, e²], and the same with their squares and products."""
     first = int(estimate.design.intercept)
     size = np.sqrt(estimate.sample.weight_total)
@@ -133,11 +144,10 @@ def _spread_sums(estimate: Estimate) -> Reducer:
 
 
 def _n_r_squared(name: str, products: np.ndarray) -> Result:
-    explained, total, rank = _explained(products, 1)
-    n = products[0, 0]
-    if not 0 < rank < n - 1 or total <= 1e-12 * products[-1, -1]:
-        return Result(name, note=NO_ROOM)
-    return _chi_squared(name, n * explained / total, rank)
+    added, n = _added_by(products, 1), products[0, 0]
+    if not 0 < added.rank < n - 1 or added.total <= 1e-12 * products[-1, -1]:
+        return Result(name, note=NOTHING_TO_TEST)
+    return _chi_squared(name, n * added.explained / added.total, added.rank)
 
 
 def _chi_squared(name: str, statistic: float, df: int) -> Result:
@@ -146,14 +156,12 @@ def _chi_squared(name: str, statistic: float, df: int) -> Result:
 
 def _breusch_pagan(products: np.ndarray) -> tuple[Result, Result]:
     """Koenker's n R² of e² on the predictors, and the original, which assumes normal errors."""
-    explained, _, rank = _explained(products, 1)
+    explained, _, rank = _added_by(products, 1)
     variance, name = products[0, -1] / products[0, 0], "breusch_pagan_original"
-    return (
-        _n_r_squared("breusch_pagan", products),
-        _chi_squared(name, explained / (2 * variance**2), rank)
-        if rank
-        else Result(name, note=NO_ROOM),
-    )
+    koenker = _n_r_squared("breusch_pagan", products)
+    if not rank:
+        return koenker, Result(name, note=NOTHING_TO_TEST)
+    return koenker, _chi_squared(name, explained / (2 * variance**2), rank)
 
 
 def _white(products: np.ndarray | None) -> Result:
@@ -179,12 +187,11 @@ def _reset_sums(estimate: Estimate) -> Reducer:
 
 def _added_columns(name: str, estimate: Estimate, products: np.ndarray) -> Result:
     """The F test of the columns that stand between z and e."""
-    explained, total, rank = _explained(products, len(estimate.solution.coef))
+    explained, left, rank = _added_by(products, len(estimate.solution.coef))
     df = estimate.df_resid - rank
     if not rank or df < 1:
-        return Result(name, note=NO_ROOM)
-    left = total - explained
-    f = explained / rank / (left / df) if left > 1e-13 * total else np.inf
+        return Result(name, note=NOTHING_TO_TEST)
+    f = explained / rank / (left / df) if left > 1e-13 * (explained + left) else np.inf
     return Result(name, f, rank, float(f_p(f, rank, df)), df)
 
 
@@ -194,7 +201,7 @@ def _power_sums(block: Residuals) -> np.ndarray:
 
 
 def _jarque_bera(sums: np.ndarray) -> Result:
-    """n (skew² + excess kurtosis²/4) / 6"""
+    """Jarque and Bera's (1980) statistic is n (skew² + excess kurtosis²/4) / 6."""
     mean, second, third, fourth = sums[1:] / sums[0]
     variance = second - mean**2
     skew = (third - 3 * mean * second + 2 * mean**3) / variance**1.5
@@ -230,24 +237,29 @@ def _breusch_godfrey(estimate: Estimate, lagged: Windows) -> tuple[Result, Resul
     as_f = _added_columns("breusch_godfrey_f", estimate, products)
     if as_f.note:
         return as_f._replace(test="breusch_godfrey"), as_f
-    explained, total, rank = _explained(products, k)
-    return _chi_squared("breusch_godfrey", estimate.sample.n * explained / total, rank), as_f
+    added = _added_by(products, k)
+    statistic = estimate.sample.n * added.explained / added.total
+    return _chi_squared("breusch_godfrey", statistic, added.rank), as_f
 
 
 def _durbin_watson(
-    estimate: Estimate, steps: Windows, bends: Windows, basis: list[np.ndarray]
+    estimate: Estimate, differences: Windows, second_differences: Windows, basis: list[np.ndarray]
 ) -> Result:
     """d = Σ(Δe)² / Σe² = eᵀAe / eᵀe. The p-value is for positive autocorrelation."""
     n, df = estimate.sample.n, estimate.df_resid
     if df < 2:
-        return Result("durbin_watson", note=NO_ROOM)
-    d, zaz = float(steps.total[-1, -1] / df), steps.total[:-1, :-1]
+        return Result("durbin_watson", note=NOTHING_TO_TEST)
+    d, zaz = float(differences.total[-1, -1] / df), differences.total[:-1, :-1]
     if basis:
         residual_space = np.linalg.svd(np.hstack(basis))[2][n - df :]
         weights = np.linalg.svd(np.diff(residual_space, prepend=residual_space[:, :1]))[1] ** 2
         return Result("durbin_watson", d, p=chance_negative(weights - d))
     # Az is the second difference of z, and the first difference at either end.
-    az = bends.total + (np.diff(bends.head) ** 2).sum() + (np.diff(bends.tail) ** 2).sum()
+    az = (
+        second_differences.total
+        + (np.diff(second_differences.head) ** 2).sum()
+        + (np.diff(second_differences.tail) ** 2).sum()
+    )
     mean, spread = ratio_moments(
         2 * (n - 1) - zaz.trace(), 2 * (3 * n - 4) - 2 * az + (zaz**2).sum(), df
     )

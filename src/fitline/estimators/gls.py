@@ -10,8 +10,9 @@ from fitline.design.stream import Rows, Stream
 from fitline.engine import Engine, Reducer
 from fitline.estimators.autoregression import autoregressive
 from fitline.estimators.contract import Feature, Figure
-from fitline.estimators.estimate import FULL_LEVERAGE, Estimate, Residuals
+from fitline.estimators.estimate import Estimate, Residuals
 from fitline.estimators.least_squares import LeastSquares, least_squares
+from fitline.estimators.log_variance import LogVariance
 from fitline.estimators.whitened import (
     GLS_FEATURES,
     GLS_REASON,
@@ -133,15 +134,14 @@ def _heteroscedastic(stream: Stream, options: Options) -> Estimate:
     if not start.sigma > 0:
         raise DataError("The fit leaves no residuals from which to estimate a variance function.")
 
-    def step(block: Residuals) -> tuple[np.ndarray, np.ndarray, float]:
-        z = block.z
-        # A row that the fit is forced through has no residual to learn from.
-        logs = np.where(block.leverage < FULL_LEVERAGE, np.log(np.maximum(block.e**2, 1e-16)), 0)
-        return z @ logs, z.sum(axis=1), logs.sum()
+    def log_squares(block: Residuals) -> np.ndarray:
+        logs = np.log(np.maximum(block.e**2, 1e-16))
+        logs[np.isnan(block.one_minus_h)] = 0  # a row of leverage 1 has no residual to learn from
+        return logs
 
-    slopes, constant, total = start.fold(Reducer(step))
+    slopes = LogVariance.of(start.fold(LogVariance.sums(log_squares))).slopes
     shift = start.solution.shift
-    combination = (slopes - constant * total / start.sample.n) @ start.solution.basis
+    combination = slopes @ start.solution.basis
 
     def weighted(rows: Rows) -> Rows:
         return replace(rows, weights=np.exp(-rows.matrix.combine(combination[None], shift)[0]))

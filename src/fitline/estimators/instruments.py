@@ -18,6 +18,7 @@ from fitline.estimators.reduction import reduce_rows
 from fitline.exceptions import DataError
 from fitline.notes import Note, Topic
 from fitline.numerics.extended import rounded
+from fitline.numerics.factor import Factor, Regression
 from fitline.numerics.matrix import OptionalArray
 from fitline.numerics.triangular import lengths
 from fitline.request import Options
@@ -93,31 +94,23 @@ def two_stage(stream: Stream, options: Options, noise: OptionalArray = None) -> 
     )
     back, moments = np.argsort(order), reduction.moments
     # From here on everything is in the design's order; `factor` is triangular only in `order`.
-    factor, inverse = (
-        matrix[np.ix_(back, back)]
-        for matrix in (reduction.triangle.r, rounded(reduction.triangle.inverse))
-    )
+    factor = reduction.triangle.r[np.ix_(back, back)]
+    inverse = rounded(reduction.triangle.inverse)[np.ix_(back, back)]
     shift, independent = moments.shift[back], factor.diagonal() > 0
-    exogenous, instruments = (
-        [j for j in span if independent[j]] for span in (roles.exogenous, roles.instruments)
-    )
+    exogenous = [j for j in roles.exogenous if independent[j]]
+    instruments = [j for j in roles.instruments if independent[j]]
     _require_identified(design, factor, instruments)
 
-    first_stage, columns = exogenous + instruments, exogenous + list(roles.endogenous)
-    directions, triangle = np.linalg.qr(factor[np.ix_(first_stage, columns)])
-    signs = np.sign(triangle.diagonal())
-    directions, triangle = directions * signs, triangle * signs[:, None]
-    basis = np.zeros((len(columns), design.width))
-    basis[:, columns] = np.linalg.inv(triangle).T
-    r = directions.T @ factor[first_stage]
-    residual_combination = np.eye(design.width)[-1] - r[:, -1] @ basis
-    solution = solution_of(
-        factor, shift, np.array(columns), basis, r, residual_combination, reduction.precision
-    )
+    # The second stage regresses y on the predictors, both projected on the first stage's basis.
+    first_stage = exogenous + instruments
+    second_stage = Factor.exact(factor[first_stage]).regress(on=[*exogenous, *roles.endogenous])
+    solution = solution_of(second_stage, factor, shift, reduction.precision)
     left_out = [j for j in roles.exogenous[1:] if not independent[j]]
     solution = replace(solution, dependencies=inverse.T[left_out])
 
-    combinations = np.vstack([(inverse[:, first_stage] @ directions).T, residual_combination])
+    # Z combines the exogenous columns and the instruments, so that the scores are valid.
+    basis = (inverse[:, first_stage] @ second_stage.q).T
+    combinations = np.vstack([basis, second_stage.residual_combination])
     source = FittedRows(
         replace(moments.stream, steps=stream.steps), combinations, shift, reduction.row_error
     )
@@ -135,30 +128,27 @@ def two_stage(stream: Stream, options: Options, noise: OptionalArray = None) -> 
 
 
 def solution_of(
-    factor: np.ndarray,
-    shift: np.ndarray,
-    columns: np.ndarray,
-    basis: np.ndarray,
-    r: np.ndarray,
-    residual_combination: np.ndarray,
-    precision: str,
+    regression: Regression, factor: np.ndarray, shift: np.ndarray, precision: str
 ) -> Solution:
-    """The solution with these recipes for Z and the residual. `factor`ᵀ`factor` is AᵀA."""
-    combinations = np.vstack([basis, residual_combination])
+    """A regression among the columns of A as a solution. `factor`ᵀ`factor` is AᵀA.
+
+    The residual is measured in `factor`, since a second stage sees only its projection.
+    """
+    columns, residual = regression.columns, regression.residual_combination
+    combinations = np.vstack([regression.basis, residual])
     combinations[:, 0] -= combinations @ shift
     has_intercept = bool(len(columns)) and columns[0] == 0
-    residual_length = float(lengths(factor @ residual_combination))
-    rounding = (
-        1e-14 * np.abs(residual_combination) @ np.hypot(lengths(factor), shift * factor[0, 0])
-    )
+    residual_length = float(lengths(factor @ residual))
+    unshifted_lengths = np.hypot(lengths(factor), shift * factor[0, 0])
+    rounding = 1e-14 * np.abs(residual) @ unshifted_lengths
     return Solution(
         columns=columns,
         coef=0.0 - combinations[-1, columns],
         bread_factor=combinations[:-1, columns].T,
         shift=shift,
-        basis=basis,
-        r=r,
-        residual_combination=residual_combination,
+        basis=regression.basis,
+        r=regression.r,
+        residual_combination=residual,
         dependencies=np.zeros((0, len(shift))),
         constant=np.eye(1, len(columns))[0] if has_intercept else None,
         residual_length=residual_length if residual_length > rounding else 0.0,
@@ -172,9 +162,8 @@ def _require_identified(design: Design, factor: np.ndarray, instruments: list[in
     roles = Roles.of(design)
     moved = factor[np.ix_(instruments, roles.endogenous)]
     sizes = lengths(factor[1:, roles.endogenous])
-    rank = (
-        np.linalg.matrix_rank(moved / np.where(sizes > 0, sizes, 1), tol=1e-9) if moved.size else 0
-    )
+    shares = moved / np.where(sizes > 0, sizes, 1)
+    rank = np.linalg.matrix_rank(shares, tol=1e-9) if shares.size else 0
     if rank < max(len(roles.endogenous), 1):
         raise DataError(
             f"The model is under-identified: {quoted(design.names[j] for j in roles.endogenous)} "

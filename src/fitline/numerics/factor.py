@@ -26,6 +26,7 @@ class Regression:
     columns: np.ndarray  # the k predictors that were not passed over, in the order given
     coef: np.ndarray  # one for each of `columns`
     basis: np.ndarray  # Z = A basisᵀ
+    q: np.ndarray  # Z in the rows of the factor: its r times basisᵀ
     r: np.ndarray  # ZᵀA
     effects: np.ndarray  # Zᵀy
     residual_combination: np.ndarray  # A times this is the residual
@@ -34,7 +35,7 @@ class Regression:
 
 @dataclass(frozen=True, eq=False)
 class Factor:
-    """A matrix r for which rᵀr = AᵀA. Every method that makes one makes it upper triangular.
+    """A matrix r for which rᵀr = AᵀA. It is upper triangular, unless it was given otherwise.
 
     `noise` is the length of the rounding error that each column may hold. A predictor is dependent
     if its residual Σ cᵢaᵢ on the predictors before it is no longer than Σ |cᵢ| noiseᵢ.
@@ -60,6 +61,11 @@ class Factor:
             values, vectors = np.linalg.eigh(products / units / units[:, None])
             r = _triangular((vectors * np.sqrt(np.maximum(values, 0))).T) * sizes
         return Factor(r, PRODUCTS_NOISE * sizes)
+
+    @staticmethod
+    def exact(r: np.ndarray) -> "Factor":
+        """A factor whose rank was settled elsewhere, so that no column is taken for rounding."""
+        return Factor(r, np.zeros(r.shape[1]))
 
     @property
     def width(self) -> int:
@@ -99,7 +105,9 @@ class Factor:
         residual_combination[columns] = -coef
         residual_combination[response] += 1
         residual_length = float(lengths(self.r[:, response] - q @ effects))
-        return Regression(columns, coef, basis, r, effects, residual_combination, residual_length)
+        return Regression(
+            columns, coef, basis, q, r, effects, residual_combination, residual_length
+        )
 
 
 def _triangular(rows: np.ndarray) -> np.ndarray:

@@ -14,9 +14,10 @@ import numpy as np
 from fitline.engine import Reducer
 from fitline.estimators.contract import Feature
 from fitline.estimators.estimate import Estimate, Residuals
+from fitline.estimators.log_variance import LogVariance
 from fitline.formula.logarithms import logarithm_in
 from fitline.inference.statistics import typical_weight
-from fitline.numerics.matrix import Matrix, times
+from fitline.numerics.matrix import Matrix
 from fitline.numerics.tails import chi2_p
 
 FEWEST_DF = 20
@@ -103,13 +104,13 @@ def learn_variance_function(estimate: Estimate, varying: bool) -> VarianceFuncti
         return np.array(histograms)
 
     histograms = estimate.fold(Reducer(step)) / (sampled or 1)
-    trusts = [_trust(_even_groups(bins)) if varying else 0.0 for bins in histograms]
-    best = int(np.argmax(trusts))
-    if not (trust := trusts[best]):
+    weights = [_shrinkage_weight(_even_groups(bins)) if varying else 0.0 for bins in histograms]
+    best = int(np.argmax(weights))
+    if not (kept := weights[best]):
         whole = _Sums(*histograms[0].sum(axis=0))
         return replace(flat, smearing=float(_log_smearing(whole, normal) / whole.inverse_weights))
     groups, index = _even_groups(histograms[best]), indexes[best]
-    variances = trust * groups.squares / groups.rows + (1 - trust)
+    variances = kept * groups.squares / groups.rows + (1 - kept)
     smearing = _log_smearing(groups, normal) / (variances @ groups.inverse_weights)
     return VarianceFunction(
         index, groups.position / groups.rows, np.sqrt(variances), float(smearing)
@@ -136,28 +137,26 @@ def _indexes(estimate: Estimate, mean_weight: float | None) -> tuple[float, list
     """The mean of log e², and the indexes to try: the prediction, and the slopes of log e² on Z."""
     origin = estimate.stream.preview(lambda rows: float(rows.response[0]))[0] or 0.0
 
-    def step(block: Residuals) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        z, logs = block.z, _tempered_log(_squares(block, mean_weight))
-        root = np.ones(block.size) if block.root is None else block.root
-        weighted, fitted = times(block.counts, root), (block.fitted - origin) / block.unit
-        moments = block.total(np.array([root**2 * logs, root**2 * logs**2, fitted, fitted**2]))
-        return z @ (weighted * logs), z @ weighted, moments
+    def log_squares(block: Residuals) -> np.ndarray:
+        return _tempered_log(_squares(block, mean_weight))
 
-    slopes, constant, (logs, log_squares, first, second) = estimate.fold(Reducer(step))
+    def fitted_moments(block: Residuals) -> np.ndarray:
+        fitted = (block.fitted - origin) / block.unit
+        return block.total(np.array([fitted, fitted**2]))
+
+    sums, fitted_sums = estimate.fold(LogVariance.sums(log_squares), Reducer(fitted_moments))
+    mean_log, slopes, r_squared = LogVariance.of(sums)
     n, weight = estimate.sample.n, estimate.sample.weight_total
-    mean_log, variance = logs / weight, second / n - (first / n) ** 2
-    slope = variance**-0.5 / estimate.sigma if variance > 1e-12 * second / n else 0.0
-    indexes = [Index(np.zeros(len(slopes)), float(slope), origin + estimate.sigma * first / n)]
-    slopes = slopes - mean_log * constant
-    length, df = (
-        float(np.linalg.norm(slopes)),
-        len(slopes) - (estimate.solution.constant is not None),
-    )
-    explained = n * length**2 / max(log_squares - mean_log * logs, 1e-300)  # n R²
+    mean, mean_square = fitted_sums / n
+    variance = mean_square - mean**2
+    slope = variance**-0.5 / estimate.sigma if variance > 1e-12 * mean_square else 0.0
+    indexes = [Index(np.zeros(len(slopes)), float(slope), origin + estimate.sigma * mean)]
+    df = len(slopes) - (estimate.solution.constant is not None)
     # With instruments, a new row has no such z.
-    if df and chi2_p(explained, df) < 0.05 and estimate.supports(Feature.PLAIN):
+    if df and chi2_p(n * r_squared, df) < 0.05 and estimate.supports(Feature.PLAIN):
+        length = float(np.linalg.norm(slopes))
         indexes.append(Index(slopes * weight**0.5 / length, length=length))
-    return float(mean_log), indexes
+    return mean_log, indexes
 
 
 def _even_groups(bins: np.ndarray) -> _Sums:
@@ -173,8 +172,11 @@ def _even_groups(bins: np.ndarray) -> _Sums:
     return _Sums(*np.add.reduceat(groups, np.flatnonzero(apart)).T)
 
 
-def _trust(groups: _Sums) -> float:
-    """1 - G/χ², where under equal spread a log variance has the variance (kurtosis - 1)/rows."""
+def _shrinkage_weight(groups: _Sums) -> float:
+    """The share 1 - G/χ² of the G groups' differences to keep, after James and Stein.
+
+    Under equal spread, the log of a group's variance has the variance (kurtosis - 1)/rows.
+    """
     rows, variances = groups.rows, groups.squares / groups.rows
     if len(rows) < 2:
         return 0.0

@@ -14,6 +14,7 @@ from fitline.inference.coefficients import NUMBERS, t_columns
 from fitline.inference.covariances.choice import standard_errors
 from fitline.inference.covariances.covariance import Covariance
 from fitline.inference.tests.wald import test_of_effects
+from fitline.numerics.factor import Factor
 from fitline.numerics.tails import chi2_p, f_critical
 from fitline.numerics.triangular import lengths
 from fitline.request import Options
@@ -34,11 +35,8 @@ class _Stages:
     def __init__(self, estimate: Estimate) -> None:
         if not isinstance(estimate.estimator, TwoStage):
             raise FitlineError("This applies to a fit with instruments, such as y ~ x | price ~ z.")
-        self.estimate, self.factor, roles = (
-            estimate,
-            estimate.estimator.joint_factor,
-            Roles.of(estimate.design),
-        )
+        self.estimate, self.factor = estimate, estimate.estimator.joint_factor
+        roles = Roles.of(estimate.design)
         independent = self.factor.diagonal() > 0
         self.exogenous = [j for j in roles.exogenous if independent[j]]
         self.instruments = [j for j in roles.instruments if independent[j]]
@@ -48,25 +46,23 @@ class _Stages:
     def regression(
         self, target: np.ndarray, columns: list[int], predictors: np.ndarray | None = None
     ) -> Estimate:
-        """A @ target on these columns, or on the combinations of A that stand in for them."""
-        solution = self.estimate.solution
-        predictors = self.unit[:, columns] if predictors is None else predictors
-        directions, triangle = np.linalg.qr(self.factor @ predictors)
-        basis = (predictors @ np.linalg.inv(triangle)).T
-        effects = directions.T @ (self.factor @ target)
-        residual_combination = target - effects @ basis
-        found = solution_of(
-            self.factor,
-            solution.shift,
-            np.array(columns),
-            basis,
-            effects[:, None],
-            residual_combination,
-            solution.precision,
+        """Regresses A @ target on these columns, or on combinations of A that stand in for them.
+
+        Each row of `predictors` is one such combination.
+        """
+        fitted, source = self.estimate.solution, self.estimate.source
+        given = np.vstack([self.unit[columns] if predictors is None else predictors, target])
+        among_given = Factor.exact(self.factor @ given.T).regress()
+        among_columns = replace(
+            among_given,
+            columns=np.array(columns)[among_given.columns],
+            basis=among_given.basis @ given,
+            residual_combination=among_given.residual_combination @ given,
         )
-        source = self.estimate.source and replace(
-            self.estimate.source, combinations=np.vstack([basis, residual_combination])
-        )
+        found = solution_of(among_columns, self.factor, fitted.shift, fitted.precision)
+        if source is not None:
+            combinations = np.vstack([found.basis, found.residual_combination])
+            source = replace(source, combinations=combinations)
         return replace(self.estimate, estimator=LeastSquares(), solution=found, source=source)
 
     def on_instruments(self, target: np.ndarray) -> Estimate:
@@ -102,18 +98,16 @@ def _test(
 def _strength(stages: _Stages, column: int, others: list[int], options: Options) -> InstrumentTest:
     """Whether the instruments move an endogenous column apart from these others.
 
-    This is Sanderson and Windmeijer's conditional F. The column's two-stage residual on the others
-    is regressed on the instruments, and each of the others uses up one direction of the test. With
-    no others it is the first-stage F.
+    This is Sanderson and Windmeijer's (2016) conditional F. The column's two-stage residual on the
+    others is regressed on the instruments, and each of the others uses up one direction of the
+    test. With no others it is the first-stage F.
     """
     moved, count = stages.factor[stages.instruments], len(stages.instruments)
-    axes, triangle = np.linalg.qr(moved[:, others], mode="complete")
-    used = len(others)
-    slopes = np.linalg.solve(triangle[:used], axes[:, :used].T @ moved[:, column])
-    regression = stages.on_instruments(stages.unit[column] - slopes @ stages.unit[others])
-    # The factor's rows and the regression's Z are the same basis, but for their signs.
-    signs = np.sign(regression.solution.basis[-count:, stages.instruments].diagonal())
-    directions = _last(regression, count) * signs @ axes[:, used:]
+    second_stage = Factor.exact(moved).regress(column, on=others)
+    regression = stages.on_instruments(second_stage.residual_combination)
+    # The factor's rows for the instruments are the last directions of this regression's Z.
+    unused = np.linalg.qr(second_stage.q, mode="complete")[0][:, len(others) :]
+    directions = _last(regression, count) @ unused
     kind = "conditional" if others else "first-stage"
     test = _test(
         f"{kind} F for {stages.estimate.design.names[column]}", regression, directions, options
@@ -145,19 +139,15 @@ def instrument_tests(estimate: Estimate, options: Options) -> list[InstrumentTes
         residuals = [
             stages.on_instruments(stages.unit[j]).solution.residual_combination for j in free
         ]
-        predictors = np.column_stack([stages.unit[:, columns], *residuals])
+        predictors = np.vstack([stages.unit[columns], *residuals])
         augmented = stages.regression(stages.unit[-1], columns + free, predictors)
         tests.append(_test("Wu-Hausman", augmented, _last(augmented, len(free)), options))
 
     # Sargan: n R² of the residuals on the instruments.
     if (spare := len(stages.instruments) - len(stages.endogenous)) and not estimate.exact:
-        explained = (
-            stages.factor[stages.exogenous + stages.instruments]
-            @ estimate.solution.residual_combination
-        )
-        statistic = float(
-            estimate.sample.n * (lengths(explained) / estimate.solution.residual_length) ** 2
-        )
+        first_stage = stages.factor[stages.exogenous + stages.instruments]
+        explained = lengths(first_stage @ estimate.solution.residual_combination)
+        statistic = float(estimate.sample.n * (explained / estimate.solution.residual_length) ** 2)
         tests.append(
             InstrumentTest("Sargan", statistic, spare, None, float(chi2_p(statistic, spare)))
         )
@@ -189,10 +179,8 @@ def anderson_rubin(estimate: Estimate, options: Options, level: float) -> list[t
             "An Anderson-Rubin interval needs exactly one endogenous column, and residuals."
         )
     (x,), count = stages.endogenous, len(stages.instruments)
-    centre, step = (
-        solution.coef[-1],
-        solution.residual_length / lengths(stages.factor[len(stages.exogenous) :, x]),
-    )
+    centre = solution.coef[-1]
+    step = solution.residual_length / lengths(stages.factor[len(stages.exogenous) :, x])
     regressions = [
         stages.on_instruments(stages.unit[-1] - beta * stages.unit[x])
         for beta in (centre - step, centre, centre + step)
@@ -231,11 +219,11 @@ def anderson_rubin(estimate: Estimate, options: Options, level: float) -> list[t
         middle = (low + high) / 2
         same = accepted(middle) == inside[changes]
         low, high = np.where(same, middle, low), np.where(same, high, middle)
-    edges = (
-        [-np.inf] * int(inside[0])
-        + (centre + step * np.tan(low)).tolist()
-        + [np.inf] * int(inside[-1])
-    )
+    edges = (centre + step * np.tan(low)).tolist()
+    if inside[0]:
+        edges.insert(0, -np.inf)
+    if inside[-1]:
+        edges.append(np.inf)
     return list(zip(edges[::2], edges[1::2], strict=True))
 
 

@@ -9,8 +9,10 @@ from fitline.estimators.contract import Feature
 from fitline.estimators.estimate import Estimate, Residuals
 from fitline.exceptions import FitlineError
 from fitline.inference.tests.wald import FTest
+from fitline.numerics.factor import Factor
 from fitline.numerics.matrix import Matrix
 from fitline.numerics.tails import f_p
+from fitline.numerics.triangular import lengths
 
 
 def nested_test(one: Estimate, other: Estimate) -> FTest:
@@ -18,19 +20,15 @@ def nested_test(one: Estimate, other: Estimate) -> FTest:
     small, large = sorted([one, other], key=lambda estimate: estimate.n_parameters)
     _require_comparable(small, large)
     extra = large.n_parameters - small.n_parameters
-    residual_combinations = small.solution.residual_length, large.solution.residual_length
-    if (
-        not extra
-        or residual_combinations[0] < residual_combinations[1] * (1 - 1e-10)
-        or not _contains(large, small)
-    ):
+    before, after = small.solution.residual_length, large.solution.residual_length
+    if not extra or before < after * (1 - 1e-10) or not _contains(large, small):
         raise FitlineError(
             f"`{small.design.text}` is not nested in `{large.design.text}`, so an F test cannot "
             "compare them."
         )
     f, df = np.nan, large.df_resid
     if large.sigma > 0:
-        f = max((residual_combinations[0] / residual_combinations[1]) ** 2 - 1, 0) * df / extra
+        f = max((before / after) ** 2 - 1, 0) * df / extra
     hypothesis = f"{small.design.text} against {large.design.text}"
     return FTest(hypothesis, f, extra, df, float(f_p(f, extra, df)), "classical")
 
@@ -98,6 +96,6 @@ def _spans_numerically(large: Estimate, small: Estimate) -> bool:
         gap = np.zeros(block.size) + design.offset(kept) - other.offset(kept)
         return block.products([*block.z, *z, *Matrix([gap]).stack(root=block.root)])
 
-    products, k = large.fold(Reducer(step)), len(large.solution.coef)
-    inside, whole = (products[:k, k:] ** 2).sum(axis=0), products.diagonal()[k:]
-    return bool((inside >= whole * (1 - 1e-8)).all())
+    factor, k = Factor.of_products(large.fold(Reducer(step))), len(large.solution.coef)
+    # Below its first k rows, the factor holds each column's residual on the larger model's basis.
+    return bool((lengths(factor.r[k:, k:]) <= 1e-4 * lengths(factor.r[:, k:])).all())
