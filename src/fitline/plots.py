@@ -8,10 +8,12 @@ from typing import Any
 
 from matplotlib.axes import Axes
 
+from fitline.checkup.plots import ChartKey, View
+from fitline.estimators.contract import Feature
 from fitline.exceptions import FitlineError
 from fitline.output.plots.style import Chart
-from fitline.results import charts as figures
 from fitline.results.base import Result
+from fitline.results.charts import NO_RESIDUALS, NO_ROWS
 from fitline.results.fit import Fit
 from fitline.results.penalised import PenalisedFit
 
@@ -19,58 +21,58 @@ from fitline.results.penalised import PenalisedFit
 def data(fit: Fit, ax: Axes | None = None) -> Axes:
     """The rows with the fitted line and its 95% bands, for a fit on one numeric predictor."""
     needs = "The plot of the data needs a fit on one numeric column alone. Try added_variable."
-    return _draw(_row_chart(fit, "data", needs), ax)
+    return _draw(_row_chart(fit, View.DATA, needs), ax)
 
 
 def residuals(fit: Fit, ax: Axes | None = None) -> Axes:
     """Residuals against fitted values, with a smoother."""
-    return _draw(_row_chart(fit, "residuals"), ax)
+    return _draw(_row_chart(fit, View.RESIDUALS), ax)
 
 
 def quantiles(fit: Fit, ax: Axes | None = None) -> Axes:
     """Standardised residuals against the quantiles of the normal distribution."""
-    return _draw(_row_chart(fit, "quantiles"), ax)
+    return _draw(_row_chart(fit, View.QUANTILES), ax)
 
 
 def scale_location(fit: Fit, ax: Axes | None = None) -> Axes:
     """The root of each standardised residual's size against fitted values, with a smoother."""
-    return _draw(_row_chart(fit, "scale_location"), ax)
+    return _draw(_row_chart(fit, View.SCALE_LOCATION), ax)
 
 
 def leverage(fit: Fit, ax: Axes | None = None) -> Axes:
     """Standardised residuals against leverage, with the contours of Cook's distance 0.5 and 1."""
-    if not figures.has_leverage(_with_rows(fit)):
+    if not _with_rows(fit).estimate.supports(Feature.INFLUENCE):
         raise FitlineError(
             "Cook's distance is not available with instruments, several absorbed effects or "
             "correlated errors."
         )
-    return _draw(_row_chart(fit, "leverage"), ax)
+    return _draw(_row_chart(fit, View.LEVERAGE), ax)
 
 
 def order(fit: Fit, ax: Axes | None = None) -> Axes:
     """Residuals in the order of the fit's time column, or else of the rows."""
-    return _draw(_row_chart(fit, "order"), ax)
+    return _draw(_row_chart(fit, View.ORDER), ax)
 
 
 def added_variable(fit: Fit, ax: Axes | None = None, *, term: str | None = None) -> Axes:
     """The response against one column, both less what the other terms explain."""
     _require_axis(ax)
-    return _draw(figures.added_variable_chart(_with_rows(fit), term), ax)
+    return _draw(_with_rows(fit)._charts.added_variable(term), ax)
 
 
 def coefficients(fit: Result, ax: Axes | None = None) -> Axes:
     """The coefficients, with their 95% intervals where the model has them."""
-    return _draw(figures.coefficient_chart(_model(fit)), ax)
+    return _draw(_model(fit)._charts.coefficients(), ax)
 
 
 def path(fit: PenalisedFit, ax: Axes | None = None) -> Axes:
     """The coefficients of a ridge, lasso or elastic net against alpha."""
-    return _draw(figures.path_chart(_penalised(fit)), ax)
+    return _draw(_penalised(fit)._charts.path(), ax)
 
 
 def validation(fit: PenalisedFit, ax: Axes | None = None) -> Axes:
     """The cross-validated error of a ridge, lasso or elastic net against alpha."""
-    return _draw(figures.validation_chart(_penalised(fit)), ax)
+    return _draw(_penalised(fit)._charts.validation(), ax)
 
 
 def _penalised(fit: Any) -> PenalisedFit:
@@ -89,12 +91,12 @@ def _with_rows(fit: Any) -> Fit:
     if not isinstance(_model(fit), Fit):
         raise FitlineError(f"This plot is for least-squares fits, not {fit.request.method}.")
     if fit.estimate.source is None:
-        raise FitlineError(figures.NO_ROWS)
+        raise FitlineError(NO_ROWS)
     return fit
 
 
-def _row_chart(fit: Fit, name: str, otherwise: str = figures.NO_RESIDUALS) -> Chart:
-    if chart := figures.row_charts(_with_rows(fit)).get(name):
+def _row_chart(fit: Fit, view: View, otherwise: str = NO_RESIDUALS) -> Chart:
+    if chart := _with_rows(fit)._charts.particular().get(ChartKey(view)):
         return chart
     raise FitlineError(otherwise)
 

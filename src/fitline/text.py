@@ -109,3 +109,8 @@ def paragraph(text: str, lead: str = "") -> str:
         break_long_words=False,
         break_on_hyphens=False,
     )
+
+
+def plain_division(html: str) -> str:
+    """Wraps HTML so that a notebook does not read its $ signs as mathematics."""
+    return f'<div class="tex2jax_ignore mathjax_ignore">{html}</div>'

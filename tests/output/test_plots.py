@@ -12,9 +12,11 @@ from scipy.special import ndtri
 
 import fitline as fl
 from fitline import plots
-from fitline.checkup.context import Case
+from fitline.checkup.checks.clustering import group_scores
+from fitline.checkup.context import CheckContext
+from fitline.checkup.plots import ChartKey, View
 from fitline.engine import Engine
-from fitline.panels.gathering import gather_panels, group_scores
+from fitline.panels.gathering import gather_panels
 
 pytestmark = pytest.mark.filterwarnings("error")
 
@@ -73,9 +75,11 @@ def test_frequency_weights_bin_like_repeated_rows():
     repeated = frame[np.repeat(np.arange(3000), frame["w"])]
     counted = panels_of(fl.ols("y ~ x + z", frame, weights="w", weight_type="frequency")).scatters
     plain = panels_of(fl.ols("y ~ x + z", repeated)).scatters
-    for name in ("residuals", "scale_location", "leverage"):
+    for name in map(ChartKey, (View.RESIDUALS, View.SCALE_LOCATION, View.LEVERAGE)):
         np.testing.assert_array_equal(counted[name].density, plain[name].density)
-    np.testing.assert_allclose(counted["quantiles"].curve.x, plain["quantiles"].curve.x)
+    np.testing.assert_allclose(
+        counted[ChartKey(View.QUANTILES)].curve.x, plain[ChartKey(View.QUANTILES)].curve.x
+    )
 
 
 def test_the_sixth_house_is_labelled_beyond_cooks_contours():
@@ -107,7 +111,10 @@ def test_many_rows_become_a_density_and_the_extreme_rows():
     y[30_000] += 15
     fit = fl.ols("y ~ x + z", frame.with_columns(y=y), block_rows=7000)
     panels = panels_of(fit)
-    scatter, curve = panels.scatters["residuals"], panels.scatters["quantiles"].curve
+    scatter, curve = (
+        panels.scatters[ChartKey(View.RESIDUALS)],
+        panels.scatters[ChartKey(View.QUANTILES)].curve,
+    )
     assert scatter.density.sum() == 40_000
     assert len(scatter.rows) <= 100
     assert 30_001 in panels.labelled
@@ -158,8 +165,8 @@ def test_group_scores_are_scaled_mean_residuals():
     sums = np.bincount(frame["g"], theirs.resid)
     expected = np.sort(sums / np.sqrt(10 * theirs.scale))
     fit = fl.ols("y ~ x", frame, cluster="g")
-    case = Case.of(fit.estimate, fit.errors.chosen, fit.request)
-    np.testing.assert_allclose(group_scores(case, "g"), expected)
+    context = CheckContext.of(fit.estimate, fit.errors.chosen, fit.request)
+    np.testing.assert_allclose(group_scores(context, "g"), expected)
 
 
 AWKWARD = {

@@ -11,7 +11,6 @@ from click.testing import CliRunner
 import fitline as fl
 from fitline.cli import commands
 from fitline.output.plots.style import data_uri
-from fitline.results.charts import evidence
 from fitline.results.explanation import Explanation
 
 pytestmark = pytest.mark.filterwarnings("error")
@@ -158,7 +157,8 @@ def planted(kind):
 )
 def test_each_kind_of_finding_has_the_plot_that_shows_it(kind, shows):
     fit = planted(kind)
-    _, chart = evidence(fit)[[finding.kind for finding in fit.check().findings].index(kind)]
+    (finding,) = [found for found in fit.check().findings if found.kind == kind]
+    chart = fit._charts.evidence(finding).chart
     assert re.match(shows, chart.description)
     assert data_uri(chart.figure()).startswith("data:image/svg+xml")
 

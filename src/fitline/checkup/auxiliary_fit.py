@@ -1,52 +1,54 @@
-"""The model fitted again to the sampled rows, with the changes that the checks try out.
-
-Each check hands the next a trial in which its own finding is cured, so that a cause is reported
-and its symptoms are not.
-"""
+"""The model fitted again to the sampled rows, with the changes that the checks try out."""
 
 from dataclasses import dataclass, replace
 
 import numpy as np
 
-from fitline.checkup.context import Case
-from fitline.checkup.sampling import RUN, Picked, Scan
+from fitline.checkup.context import CheckContext
+from fitline.checkup.sampling import RUN, CheckSample, SampledRows
 from fitline.lazy import lazy
 
 SWEEPS = 10  # over several absorbed effects; an unfinished projection only weakens a test
-LEAST_ROOM = 1e-6  # of 1 - h, for a row's residual to say anything about its error
+LEAST_ONE_MINUS_H = 1e-6  # of 1 - h, for a row's residual to say anything about its error
 
 
 @dataclass(frozen=True)
-class Trial:
+class AuxiliaryFit:
     """The first `size` rows are fitted. The rest are set aside, and only predicted."""
 
-    case: Case
-    rows: Picked
+    context: CheckContext
+    rows: SampledRows
     size: int
-    whole: bool  # these two are as in Scan
+    whole: bool  # these two are as in CheckSample
     by_level: bool
     columns: np.ndarray  # weighted, one per array row
     target: np.ndarray  # the weighted response, less any combination of the columns
     root: np.ndarray
-    base: "Trial | None" = None  # one with the same leading columns, whose work can be reused
+    base: "AuxiliaryFit | None" = (
+        None  # one with the same leading columns, whose work can be reused
+    )
 
     @staticmethod
-    def of(case: Case, found: Scan, aside: Picked) -> "Trial":
-        rows = found.sample
-        if len(aside):
+    def of(
+        context: CheckContext, sample: CheckSample, aside: SampledRows | None = None
+    ) -> "AuxiliaryFit":
+        rows = sample.rows
+        if aside:
             others = np.flatnonzero(~np.isin(rows.numbers, aside.numbers))
-            rows = Picked.joined([rows[others], aside])
-        size = len(rows) - len(aside)
-        trial = Trial(case, rows, size, found.whole, found.by_level, rows.z, rows.e, rows.root)
-        if len(aside) and len(trial.z) < len(rows.z):
+            rows = SampledRows.joined([rows[others], aside])
+        size = len(rows) - len(aside or ())
+        fit = AuxiliaryFit(
+            context, rows, size, sample.whole, sample.by_level, rows.z, rows.e, rows.root
+        )
+        if aside and len(fit.z) < len(rows.z):
             # A wild value such as 1e15 squeezes its column's other values out of z.
-            terms = [variable.text in case.estimate.names for variable in case.numeric]
-            return trial.adding(trial.scaled(rows.values[terms]))
-        return trial
+            terms = [variable.text in context.estimate.names for variable in context.numeric]
+            return fit.adding(fit.scaled(rows.values[terms]))
+        return fit
 
     def weighted(self, columns: np.ndarray) -> np.ndarray:
         """Treated as the fit treated its own columns: weighted, or filtered for AR(1) errors."""
-        if rho := self.case.estimate.estimator.serial_correlation:
+        if rho := self.context.estimate.estimator.serial_correlation:
             follows = np.diff(self.rows.times) < RUN
             # A row whose predecessor was not sampled stands in for it.
             before = np.where(follows | self.whole, columns[:, :-1], columns[:, 1:])
@@ -54,20 +56,20 @@ class Trial:
             columns = np.hstack([first, columns[:, 1:] - rho * before])
         return columns * self.root
 
-    def adding(self, columns: np.ndarray) -> "Trial":
+    def adding(self, columns: np.ndarray) -> "AuxiliaryFit":
         """With more columns, given unweighted."""
         weighted = self.weighted(columns)
         sizes = np.linalg.norm(weighted[:, : self.size], axis=1, keepdims=True)
         columns = np.vstack([self.columns, weighted / np.maximum(sizes, 1e-300)])
         return replace(self, columns=columns, base=self)
 
-    def explaining(self, response: np.ndarray) -> "Trial":
+    def explaining(self, response: np.ndarray) -> "AuxiliaryFit":
         """With another response, given unweighted."""
         return replace(self, target=response * self.root, base=self)
 
-    def dropping(self, position: int) -> "Trial":
+    def dropping(self, position: int) -> "AuxiliaryFit":
         """Without the column of one of the fit's coefficients."""
-        estimate = self.case.estimate
+        estimate = self.context.estimate
         own = estimate.solution.bread_factor[position]
         own = own / np.hypot.reduce(own)
         unique, columns = own @ self.columns[: len(own)], self.columns.copy()
@@ -75,7 +77,7 @@ class Trial:
         effect = own @ estimate.solution.effects / estimate.sigma
         return replace(self, columns=columns, target=self.target + effect * unique, base=None)
 
-    def divided_by(self, spread: np.ndarray) -> "Trial":
+    def divided_by(self, spread: np.ndarray) -> "AuxiliaryFit":
         """Weighted for errors of this relative size."""
         columns, target, root = (part / spread for part in (self.columns, self.target, self.root))
         return replace(self, columns=columns, target=target, root=root, base=None)
@@ -85,17 +87,18 @@ class Trial:
         """The level of each row, in each absorbed effect that the sample can estimate."""
         return [
             np.unique(self.rows.groups[j], return_inverse=True)[1]
-            for j, effect in enumerate(self.case.effects)
+            for j, effect in enumerate(self.context.effects)
             if self.whole or (self.by_level and j == 0) or 20 * len(effect) <= self.size
         ]
 
     def _within(self, columns: np.ndarray) -> np.ndarray:
-        """Less those effects."""
+        """Less those effects, by alternating projections."""
         if not (effects := self._effects):
             return columns
         fitted = np.where(np.arange(len(self.root)) < self.size, self.root, 0)
         columns = columns.copy()
-        for codes in effects * (1 if len(effects) == 1 else SWEEPS):
+        sweeps = 1 if len(effects) == 1 else SWEEPS
+        for codes in effects * sweeps:
             share = self.root / np.maximum(np.bincount(codes, fitted**2), 1e-300)[codes]
             for column in columns:
                 column -= np.bincount(codes, column * fitted)[codes] * share
@@ -161,7 +164,7 @@ class Trial:
     @lazy
     def informative(self) -> np.ndarray:
         """The places of the rows that the fit is not forced through."""
-        return np.flatnonzero(self.leverage < 1 - LEAST_ROOM)
+        return np.flatnonzero(self.leverage < 1 - LEAST_ONE_MINUS_H)
 
     @lazy
     def standardised(self) -> np.ndarray:
@@ -169,17 +172,17 @@ class Trial:
         one_minus_h = 1 - self.leverage[self.informative]
         return self.e[self.informative] / np.sqrt(one_minus_h * self.rss / self.df)
 
-    def surprises(self) -> np.ndarray:
+    def prediction_t(self) -> np.ndarray:
         """The t statistic of the prediction of each row that was set aside."""
         variance = max(self.rss, 1e-18 * self.size) / self.df * (1 + self._leverages[self.size :])
         return np.abs(self._errors[self.size :]) / np.sqrt(variance)
 
     def scaled(self, values: np.ndarray) -> np.ndarray:
         """Each array row brought within ±1 in the fitted rows; centred if the model allows."""
-        if self.case.has_constant:
+        if self.context.has_constant:
             values = values - values[..., : self.size].mean(axis=-1, keepdims=True)
-        reach = np.abs(values[..., : self.size]).max(axis=-1, keepdims=True)
-        return values / np.where(reach > 0, reach, 1)
+        largest = np.abs(values[..., : self.size]).max(axis=-1, keepdims=True)
+        return values / np.where(largest > 0, largest, 1)
 
     @lazy
     def neighbours(self) -> tuple[np.ndarray, np.ndarray]:
@@ -187,13 +190,15 @@ class Trial:
 
         Where rows share times, as in a panel, the pairs lie within the first grouping.
         """
-        case, times = self.case, self.rows.times[: self.size]
-        if case.estimate.sample.weight_type == "frequency" or (case.tied and not case.groupings):
+        context, times = self.context, self.rows.times[: self.size]
+        if context.estimate.sample.weight_type == "frequency" or (
+            context.tied and not context.groupings
+        ):
             return np.empty(0, int), np.empty(0, int)
-        units = self.rows.groups[0, : self.size] if case.tied else np.zeros(self.size, int)
+        units = self.rows.groups[0, : self.size] if context.tied else np.zeros(self.size, int)
         order = np.lexsort((times, units))
         steps = np.diff(times[order])
-        adjacent = (steps == 1) if case.tied or self.by_level else (steps < RUN) | self.whole
+        adjacent = (steps == 1) if context.tied or self.by_level else (steps < RUN) | self.whole
         adjacent &= np.diff(units[order]) == 0
         return order[:-1][adjacent], order[1:][adjacent]
 
@@ -203,7 +208,7 @@ class Trial:
         earlier, later = self.neighbours
         return [
             grouping.name
-            for grouping, codes in zip(self.case.groupings, self.rows.groups, strict=True)
+            for grouping, codes in zip(self.context.groupings, self.rows.groups, strict=True)
             if 2 * np.count_nonzero(codes[earlier] == codes[later]) >= len(earlier) > 0
         ]
 

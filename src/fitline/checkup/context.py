@@ -22,13 +22,13 @@ ALPHA = 0.005  # each check's false-alarm rate, shared among the tests within it
 MOST_LEVELS = 12  # of a factor whose levels are compared one by one
 
 
-def source(variable: Expression) -> Expression:
+def underlying(variable: Expression) -> Expression:
     """What a basis is built on, or what is centred or scaled."""
     return variable.operands[0] if variable.operator in (*BASES, "center", "scale") else variable
 
 
 @dataclass(frozen=True)
-class Case:
+class CheckContext:
     estimate: Estimate
     covariance: Covariance
     request: Request
@@ -37,7 +37,7 @@ class Case:
     unclear_time: bool  # whether the time column is text whose order cannot be known
 
     @staticmethod
-    def of(estimate: Estimate, covariance: Covariance, request: Request) -> "Case":
+    def of(estimate: Estimate, covariance: Covariance, request: Request) -> "CheckContext":
         cluster, time = request.options.cluster, request.options.time
         estimate = estimate.over(estimate.stream.having([*cluster, *filter(None, [time])]))
         reader = estimate.stream.reader
@@ -46,7 +46,7 @@ class Case:
             periods, unclear = time_line(reader, time).periods, False
         except DataError:  # only errors that need the order refuse it
             periods, unclear = None, True
-        return Case(estimate, covariance, request, clusters, periods, unclear)
+        return CheckContext(estimate, covariance, request, clusters, periods, unclear)
 
     @property
     def formula(self) -> Formula:
@@ -89,7 +89,7 @@ class Case:
         """The numeric predictors. `x` stands for `I(x^2)` and `poly(x, 3)` too."""
         levels = self.estimate.design.levels
         found: dict[frozenset[str], Expression] = {}
-        inner = (source(v) for v in self._exogenous if v.text not in levels)
+        inner = (underlying(v) for v in self._exogenous if v.text not in levels)
         for variable in sorted(inner, key=lambda v: len(list(v.walk()))):
             found.setdefault(frozenset(variable.columns()), variable)
         return list(found.values())
@@ -110,17 +110,9 @@ class Case:
         others, where = f"row() not in {numbers}", self.request.options.where
         return self.request.remedy(where=f"({where}) & {others}" if where else others)
 
-    def keeping_errors(self) -> str:
-        """The remedy that is the fit as it stands."""
-        return self.request.remedy()
-
     def with_errors(self, se: str | None = None, **options: Any) -> str:
         """The remedy that switches to these errors, or else to the default for its clusters."""
         given = self.request.given()
         stale = {name: None for name in NEWEY_WEST if name in given and se != "HAC"}
         changed = {"se": se} if se or "se" in given else {}
         return self.request.remedy(**(changed | stale | options))
-
-    def with_robust_errors(self) -> str:
-        """The remedy that keeps the errors if they are robust, and otherwise makes them so."""
-        return self.with_errors() if self.covariance.kind == "classical" else self.keeping_errors()

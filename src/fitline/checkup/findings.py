@@ -1,31 +1,31 @@
 """What a check-up returns: findings, and the status of every check."""
 
-from dataclasses import asdict, dataclass, field
+# ruff: noqa: RUF009 (each call of _fresh_list makes a descriptor, not a shared default)
+
+from collections.abc import Iterable
+from dataclasses import asdict, dataclass
 from typing import Any
 
-KINDS = (
-    "influence",
-    "curvature",
-    "unequal_variance",
-    "autocorrelation",
-    "clustering",
-    "non_normal",
-    "collinearity",
-    "few_clusters",
-    "weak_instruments",
-)
+from fitline.checkup.verdict import checkup_html, checkup_text, finding_html
+from fitline.text import plain_division, printable
 
-# What a problem harms, and so what its check protects.
-PREDICTIONS, COEFFICIENTS, UNCERTAINTY = "predictions", "coefficients", "uncertainty"
 
-# The status of a check.
-FOUND = "found"
-PASSED = "passed"
-TOO_FEW_ROWS = "too_few_rows"
-NOT_APPLICABLE = "not_applicable"
-UNTESTABLE = "untestable"
+class _FreshList:
+    """A field that is kept as a tuple and read as a new list, so no caller can change it."""
 
-KEEP_ERRORS = "Keep these errors:"  # the advice when the remedy is the fit as it stands
+    def __set_name__(self, owner: type, name: str) -> None:
+        self.name = name
+
+    def __get__(self, record: object, owner: type) -> Iterable[Any]:
+        # A dataclass takes the field's default from what the class itself gives.
+        return () if record is None else list(vars(record)[self.name])
+
+    def __set__(self, record: object, values: Iterable[Any]) -> None:
+        vars(record)[self.name] = tuple(values)
+
+
+def _fresh_list() -> Any:
+    return _FreshList()
 
 
 @dataclass(frozen=True)
@@ -37,48 +37,59 @@ class Shift:
     without_rows: float
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Finding:
     """One problem that is both clear and large enough to matter."""
 
-    kind: str  # one of KINDS
-    rows: list[int]  # counted from 1 in the user's table
-    terms: list[str]
+    kind: str  # that of the check which found it
+    rows: list[int] = _fresh_list()  # counted from 1 in the user's table
+    terms: list[str] = _fresh_list()
     message: str  # what is wrong, how large it is and what it harms
-    remedy: str | None  # runs as printed: a call in Python, a command on the command line
+    remedy: str | None = None  # runs as printed: a call in Python, a command on the command line
     advice: str = ""  # what the remedy does, in words that lead up to it
     evidence: str = ""  # the test and its p-value
     size: float = float("nan")  # the effect, on the scale that `measure` names
     measure: str = ""
-    harms: list[str] = field(default_factory=list)
+    harms: list[str] = _fresh_list()
     allowed_for: bool = False  # whether the fit's own standard errors already allow for it
-    shifts: list[Shift] = field(default_factory=list)
+    shifts: list[Shift] = _fresh_list()
+    keep_fit: bool = False  # whether the remedy is the fit as it stands
+
+    def __repr__(self) -> str:
+        return printable(f"<Finding {self.kind}: {self.message}>")
+
+    def _repr_html_(self) -> str:
+        return plain_division(finding_html(asdict(self)))
 
 
 @dataclass(frozen=True)
 class Check:
     """One assumption and what the data say about it."""
 
-    kind: str  # one of KINDS, or "exogeneity"
+    kind: str
     title: str  # the assumption, such as "Equal spread"
     status: str
     detail: str  # the status in a few plain words
-    protects: list[str]
+    protects: list[str] = _fresh_list()
+
+    def __repr__(self) -> str:
+        return printable(f"<Check {self.kind}: {self.status} ({self.detail})>")
 
 
 @dataclass(frozen=True)
 class Checkup:
     """The verdict on a fit."""
 
-    findings: list[Finding]
-    checks: list[Check] = field(default_factory=list)
+    findings: list[Finding] = _fresh_list()
+    checks: list[Check] = _fresh_list()
     verdict: str = ""  # one or two sentences that sum it up
 
     def to_dict(self) -> dict[str, Any]:
         """Plain data under the keys `verdict`, `findings` and `checks`."""
         return asdict(self)
 
-    def __str__(self) -> str:
-        from fitline.checkup.verdict import checkup_text
-
+    def __repr__(self) -> str:
         return checkup_text(self.to_dict())
+
+    def _repr_html_(self) -> str:
+        return plain_division(checkup_html(self.to_dict()))

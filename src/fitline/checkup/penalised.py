@@ -1,21 +1,24 @@
 """The check-up of a penalised fit.
 
-A penalty cures neither a stray row nor a missed curve, so those two are looked for. Shrinking
-leaves a trend in the residuals by design, so the search is in the same model without its penalty.
+A penalty cures neither an outlier nor a missed curve, so such checks are still reported. Shrinking
+leaves a trend in the residuals by design, so they run on the same model without its penalty.
 """
 
 from dataclasses import replace
 from typing import Any
 
-from fitline.checkup.findings import NOT_APPLICABLE, TOO_FEW_ROWS, UNTESTABLE, Check, Checkup
-from fitline.checkup.runner import ASSUMPTIONS, check_up
+from fitline.checkup.checklist import CHECKS
+from fitline.checkup.findings import Check, Checkup
+from fitline.checkup.runner import check_up
+from fitline.checkup.status import NOT_APPLICABLE, TOO_FEW_ROWS
+from fitline.estimators.estimate import Estimate
 from fitline.estimators.least_squares import least_squares
 from fitline.estimators.penalised.estimate import PenalisedEstimate
 from fitline.inference.covariances.choice import standard_errors
+from fitline.inference.covariances.covariance import Covariance
 from fitline.request import Request
 from fitline.wording import counted
 
-SOUGHT = ("influence", "curvature")
 WIDEST_CHECKED = 500  # columns
 
 
@@ -32,11 +35,13 @@ def check_penalised(estimate: PenalisedEstimate, request: Request) -> Checkup:
         return _unchecked(TOO_FEW_ROWS, "there are too few rows for so many terms")
     if width > WIDEST_CHECKED:
         return _unchecked(NOT_APPLICABLE, f"there are over {WIDEST_CHECKED} terms")
-    options = replace(request.options, cluster=(), time=None)
-    plain = least_squares(estimate.solved.stream, options)
-    whole = check_up(plain, standard_errors(plain, options).chosen, _OwnRemedies(**vars(request)))
-    findings = [finding for finding in whole.findings if finding.kind in SOUGHT]
-    checks = [c for c in whole.checks if c.kind in SOUGHT or c.status == UNTESTABLE]
+    plain, covariance = unpenalised(estimate, request)
+    # The other checks of the residuals run too, since what they find can explain an outlier.
+    needed = [check for check in CHECKS if check.survives_penalty or check.uses_residuals]
+    whole = check_up(plain, covariance, _OwnRemedies(**vars(request)), needed)
+    reported = {check.kind for check in CHECKS if check.survives_penalty}
+    findings = [finding for finding in whole.findings if finding.kind in reported]
+    checks = [check for check in whole.checks if check.kind in reported]
     verdict = f"{counted(len(findings), 'finding')} to look into." if findings else "Nothing found."
     verdict += " Stray rows and curves were sought in the same model without its penalty."
     if any(check.status == TOO_FEW_ROWS for check in checks):
@@ -44,8 +49,17 @@ def check_penalised(estimate: PenalisedEstimate, request: Request) -> Checkup:
     return Checkup(findings, checks, verdict)
 
 
+def unpenalised(estimate: PenalisedEstimate, request: Request) -> tuple[Estimate, Covariance]:
+    """Least squares on the same rows, with errors that treat them as independent."""
+    options = replace(request.options, cluster=(), time=None)
+    plain = least_squares(estimate.solved.stream, options)
+    return plain, standard_errors(plain, options).chosen
+
+
 def _unchecked(status: str, reason: str) -> Checkup:
     checks = [
-        Check(kind, ASSUMPTIONS[kind][0], status, reason, ASSUMPTIONS[kind][1]) for kind in SOUGHT
+        Check(check.kind, check.assumption, status, reason, list(check.protects))
+        for check in CHECKS
+        if check.survives_penalty and check.testable
     ]
     return Checkup([], checks, f"Stray rows and curves were not sought: {reason}.")

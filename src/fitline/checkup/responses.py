@@ -4,29 +4,31 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from fitline.checkup.auxiliary_fit import Trial
+from fitline.checkup.auxiliary_fit import AuxiliaryFit
 from fitline.estimators.contract import Feature
 
 LOGS = ("log", "log1p")
 CAUTION = "which then asks about ratios, not differences"
 
 
-def transformed(trial: Trial, functions: tuple[str, ...]) -> Iterator[tuple[str, Trial]]:
-    """A trial for each of log, log1p and sqrt that is asked for and defined in every row.
+def transformed(
+    fit: AuxiliaryFit, functions: tuple[str, ...]
+) -> Iterator[tuple[str, AuxiliaryFit]]:
+    """An auxiliary fit for each of log, log1p and sqrt that is asked for and defined in every row.
 
     Each is divided by the geometric mean of its slope, as Box and Cox do, so that a smaller
     residual sum of squares means a higher likelihood.
     """
-    case, y = trial.case, trial.rows.response
-    formula = case.formula
-    comparable = case.estimate.supports(Feature.PLAIN) and (trial.whole or not case.effects)
+    context, y = fit.context, fit.rows.response
+    formula = context.formula
+    comparable = context.estimate.supports(Feature.PLAIN) and (fit.whole or not context.effects)
     if not comparable or formula.offsets or formula.response.operator != "column":
         return
     if y.min() < 0 or not ((y > y.min()) & (y < y.max())).any():
         return
-    least = y.min() if trial.whole else case.least(formula.response)
+    least = y.min() if fit.whole else context.least(formula.response)
     allowed = {"log": least > 0, "log1p": least == 0, "sqrt": least >= 0}
     for function in filter(allowed.get, functions):
         slopes = {"log": 1 / y, "log1p": 1 / (1 + y), "sqrt": 0.5 / np.sqrt(y[y > 0])}[function]
-        unit = np.exp(np.log(slopes).mean()) * case.estimate.sigma
-        yield function, trial.explaining(getattr(np, function)(y) / unit)
+        unit = np.exp(np.log(slopes).mean()) * context.estimate.sigma
+        yield function, fit.explaining(getattr(np, function)(y) / unit)

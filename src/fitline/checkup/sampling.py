@@ -9,7 +9,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fitline.checkup.context import Case
+from fitline.checkup.context import CheckContext
+from fitline.design.levels import Grouping
 from fitline.design.reader import group_codes
 from fitline.design.screen import UsableRows
 from fitline.engine import Reducer
@@ -25,7 +26,7 @@ _GOLDEN = np.uint64(0x9E3779B97F4A7C15)  # 2⁶⁴/φ, whose multiples spread mo
 
 
 @dataclass(frozen=True)
-class Picked:
+class SampledRows:
     """Some fitted rows. The last axis of each array runs over them."""
 
     numbers: np.ndarray
@@ -36,46 +37,55 @@ class Picked:
     root: np.ndarray
     response: np.ndarray
     fitted: np.ndarray
-    values: np.ndarray  # of the case's numeric predictors
+    values: np.ndarray  # of the context's numeric predictors
     levels: np.ndarray  # of its factors
     groups: np.ndarray  # of its groupings
     shares: np.ndarray  # the row's share of the weight of its level, in each absorbed effect
 
-    def __getitem__(self, rows: np.ndarray) -> "Picked":
-        return Picked(*(array.take(rows, axis=-1) for array in vars(self).values()))
+    def __getitem__(self, rows: np.ndarray) -> "SampledRows":
+        return SampledRows(*(array.take(rows, axis=-1) for array in vars(self).values()))
 
     def __len__(self) -> int:
         return len(self.numbers)
 
     @staticmethod
-    def joined(parts: list["Picked"]) -> "Picked":
-        arrays = ([getattr(part, field.name) for part in parts] for field in fields(Picked))
-        return parts[0] if len(parts) == 1 else Picked(*(np.concatenate(a, -1) for a in arrays))
+    def joined(parts: list["SampledRows"]) -> "SampledRows":
+        arrays = ([getattr(part, field.name) for part in parts] for field in fields(SampledRows))
+        return (
+            parts[0] if len(parts) == 1 else SampledRows(*(np.concatenate(a, -1) for a in arrays))
+        )
 
 
-class Scan(NamedTuple):
-    sample: Picked
+class CheckSample(NamedTuple):
+    """What the pass keeps."""
+
+    rows: SampledRows
     whole: bool  # whether the sample holds every observation
     by_level: bool  # whether it holds whole levels of the first absorbed effect, not runs of rows
-    extremes: Picked
+    extremes: SampledRows
     cluster_sums: tuple[GroupSums, ...]  # the count and the sum of e, by each cluster variable
 
 
-def scan(case: Case) -> Scan:
-    estimate, pick = case.estimate, _picker(case)
+def sample_rows(context: CheckContext) -> CheckSample:
+    estimate, take = context.estimate, _row_taker(context)
     k = len(estimate.solution.coef)
-    rate = min((SAMPLE_ROWS if k <= WIDE else 3 * max(k, 1000)) / estimate.sample.n, 1.0)
+    wanted = SAMPLE_ROWS if k <= WIDE else 3 * max(k, 1000)
+    rate = min(wanted / estimate.sample.n, 1.0)
     by_level = rate < 1 and _has_small_levels(estimate, rate)
-    keys = case.effects[0] if by_level else None if case.tied else case.periods
-    run, clusters = 1 if by_level else RUN, case.clusters
+    keys: Grouping | None
+    if by_level:
+        keys, run = context.effects[0], 1
+    else:
+        keys, run = (None if context.tied else context.periods), RUN
+    clusters = context.clusters
 
-    def step(block: Residuals) -> tuple[list[Picked], Picked, tuple[GroupSums, ...]]:
+    def step(block: Residuals) -> tuple[list[SampledRows], SampledRows, tuple[GroupSums, ...]]:
         kept, leverage = block.rows.kept, block.leverage
         order = block.numbers if keys is None else group_codes(keys, kept)
         sampled = _sampled(order // run, block.counts, rate)
         if block.counts is None:
             extreme = _extreme(block.e, leverage)
-        else:  # a row that was seen several times is no stray
+        else:  # a row that was seen several times is no outlier
             single = np.flatnonzero(block.counts == 1)
             extreme = single[_extreme(block.e[single], leverage[single])]
         sums = tuple(
@@ -84,15 +94,15 @@ def scan(case: Case) -> Scan:
             )
             for by in clusters
         )
-        return [pick(block, sampled)] if len(sampled) else [], pick(block, extreme), sums
+        return [take(block, sampled)] if len(sampled) else [], take(block, extreme), sums
 
     def merge(left: Any, right: Any) -> Any:
-        both = Picked.joined([left[1], right[1]])
+        both = SampledRows.joined([left[1], right[1]])
         sums = tuple(a + b for a, b in zip(left[2], right[2], strict=True))
         return left[0] + right[0], both[_extreme(both.e, both.leverage)], sums
 
     parts, extremes, sums = estimate.fold(Reducer(step, merge))
-    return Scan(Picked.joined(parts or [extremes]), rate == 1, by_level, extremes, sums)
+    return CheckSample(SampledRows.joined(parts or [extremes]), rate == 1, by_level, extremes, sums)
 
 
 def _has_small_levels(estimate: Estimate, rate: float) -> bool:
@@ -120,23 +130,21 @@ def _extreme(e: np.ndarray, leverage: np.ndarray) -> np.ndarray:
     """The places, in order, of the rows of highest leverage and of largest residual."""
     if len(e) <= EXTREMES:
         return np.arange(len(e))
-    residual_combination = e * e / np.maximum(1 - leverage, 1 - FULL_LEVERAGE)
+    deletion_gain = e * e / np.maximum(1 - leverage, 1 - FULL_LEVERAGE)
     places = []
-    for key in (
-        leverage.astype(np.float32),
-        residual_combination.astype(np.float32),
-    ):  # rounding makes ties
+    # Single precision lets values that differ only by rounding error tie.
+    for key in (leverage.astype(np.float32), deletion_gain.astype(np.float32)):
         high = np.flatnonzero(key >= np.partition(key, -EXTREMES)[-EXTREMES])
         places += high[np.argsort(-key[high], kind="stable")[:EXTREMES]].tolist()
     return np.array(sorted(set(places)))
 
 
-def _picker(case: Case) -> Callable[[Residuals, np.ndarray], Picked]:
-    design, numeric, factors = case.estimate.design, case.numeric, case.factors
-    groupings, periods, absorbed = case.groupings, case.periods, case.estimate.absorbed
+def _row_taker(context: CheckContext) -> Callable[[Residuals, np.ndarray], SampledRows]:
+    design, numeric, factors = context.estimate.design, context.numeric, context.factors
+    groupings, periods, absorbed = context.groupings, context.periods, context.estimate.absorbed
     level_weights = [effect.weights for effect in absorbed.effects] if absorbed else []
 
-    def pick(block: Residuals, at: np.ndarray) -> Picked:
+    def take(block: Residuals, at: np.ndarray) -> SampledRows:
         kept = block.rows.kept
         columns = {name: column[at] for name, column in kept.columns.items()}
         few = UsableRows(
@@ -151,7 +159,7 @@ def _picker(case: Case) -> Callable[[Residuals, np.ndarray], Picked]:
         levels = [design.levels[v.text].encode(design.scope.values(v, few)) for v in factors]
         shares = [root**2 / w[codes] for w, codes in zip(level_weights, groups, strict=False)]
         response = np.asarray(block.rows.response[at], float)
-        return Picked(
+        return SampledRows(
             numbers=few.numbers,
             times=few.numbers if periods is None else periods.encode(columns),
             z=block.z.take(at, axis=1),
@@ -166,4 +174,4 @@ def _picker(case: Case) -> Callable[[Residuals, np.ndarray], Picked]:
             shares=table(shares),
         )
 
-    return pick
+    return take

@@ -7,8 +7,8 @@ from itertools import pairwise
 from typing import Any
 
 from fitline.output import tables
-from fitline.output.summary import Summary, plain_division, table_html
-from fitline.text import number, printable, table
+from fitline.output.summary import Summary, table_html
+from fitline.text import number, plain_division, printable, table
 
 _MEASURES = {
     "n": "rows",

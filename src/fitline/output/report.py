@@ -8,7 +8,9 @@ from importlib import metadata, resources
 from jinja2 import Environment, StrictUndefined, Template
 from markupsafe import Markup, escape
 
-from fitline.checkup import findings
+from fitline.checkup import status
+from fitline.checkup.checklist import heading_of
+from fitline.checkup.plots import ChartKey, View
 from fitline.checkup.verdict import UNTESTED
 from fitline.output import summary
 from fitline.output.plots.style import PANEL, Chart, data_uri
@@ -18,17 +20,17 @@ MOST_SENTENCES = 40
 LARGEST_PAGE = 2_000_000  # bytes
 
 _PROTECTED = {
-    findings.PREDICTIONS: "Predictions",
-    findings.COEFFICIENTS: "Coefficients",
-    findings.UNCERTAINTY: "Uncertainty",
+    status.PREDICTIONS: "Predictions",
+    status.COEFFICIENTS: "Coefficients",
+    status.UNCERTAINTY: "Uncertainty",
 }
 # A sign and a word, so that colour is never the only cue.
 _STATUSES = {
-    findings.FOUND: ("▲", "problem found"),
-    findings.PASSED: ("✓", "nothing found"),
-    findings.TOO_FEW_ROWS: ("?", "too few rows"),
-    findings.NOT_APPLICABLE: ("–", "not checked"),
-    findings.UNTESTABLE: ("?", "cannot be tested"),
+    status.FOUND: ("▲", "problem found"),
+    status.PASSED: ("✓", "nothing found"),
+    status.TOO_FEW_ROWS: ("?", "too few rows"),
+    status.NOT_APPLICABLE: ("–", "not checked"),
+    status.UNTESTABLE: ("?", "cannot be tested"),
 }
 
 
@@ -37,7 +39,7 @@ class Report:
     summary: summary.Summary  # the model's to_dict()
     sentences: dict[str, str]
     evidence: list[Chart | None]  # for each finding
-    charts: dict[str, Chart]  # the others
+    charts: dict[ChartKey, Chart]  # the others
     lacking: str  # why some plots are missing
     arithmetic: str | None  # as HTML
     command: str | None
@@ -59,7 +61,11 @@ def _page(report: Report, dpi: int) -> str:
         title: [check for check in found["checks"] if protected in check["protects"]]
         for protected, title in _PROTECTED.items()
     }
+    gallery = dict(report.charts)
+    coefficient_chart = gallery.pop(ChartKey(View.COEFFICIENTS), None)
     return _template().render(
+        coefficient_chart=coefficient_chart,
+        gallery=list(gallery.values()),
         report=report,
         summary=found,
         settings=summary.setting_lines(found),
@@ -92,6 +98,7 @@ def _template() -> Template:
     folder = resources.files("fitline.output")
     constants = {
         "stylesheet": Markup(folder.joinpath("report.css").read_text("utf-8")),
+        "heading_of": heading_of,
         "untested": UNTESTED,
         "statuses": _STATUSES,
         "panel_width": PANEL[0],

@@ -3,8 +3,17 @@
 from html import escape
 from typing import Any
 
-from fitline.checkup.verdict import caveat, checkup_text, entries
-from fitline.text import degrees, digits_to_resolve, number, p_value, paragraph, printable, table
+from fitline.checkup.verdict import checkup_html, checkup_text
+from fitline.text import (
+    degrees,
+    digits_to_resolve,
+    number,
+    p_value,
+    paragraph,
+    plain_division,
+    printable,
+    table,
+)
 
 Summary = dict[str, Any]
 MOST_ROWS = 200  # of coefficients; fit.table() has them all
@@ -145,24 +154,6 @@ def table_html(rows: list[list[str]]) -> str:
         body += f'<tr><th scope="row" style="text-align:left">{escape(name)}</th>'
         body += "".join(f"<td>{escape(cell)}</td>" for cell in cells) + "</tr>"
     return f"<table><thead><tr>{header}</tr></thead><tbody>{body}</tbody></table>"
-
-
-def plain_division(html: str) -> str:
-    """Wraps HTML so that a notebook does not read its $ signs as mathematics."""
-    return f'<div class="tex2jax_ignore mathjax_ignore">{html}</div>'
-
-
-def checkup_html(summary: Summary) -> str:
-    if not summary["verdict"]:
-        return ""
-    items = "".join(
-        f"<li>{escape(words)}{remedy and f'<pre><code>{escape(remedy)}</code></pre>'}</li>"
-        for words, remedy in entries(summary)
-    )
-    return (
-        f"<p><strong>Check-up:</strong> {escape(summary['verdict'])}</p>"
-        f"{items and f'<ul>{items}</ul>'}<p>{caveat(summary)}</p>"
-    )
 
 
 def summary_html(summary: Summary) -> str:

@@ -10,9 +10,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fitline.checkup.context import Case
+from fitline.checkup.checklist import check_of
 from fitline.checkup.findings import Finding
-from fitline.checkup.sampling import scan
+from fitline.checkup.plots import ChartKey, View
 from fitline.design.design import Design
 from fitline.design.levels import Grouping
 from fitline.design.reader import Reader
@@ -39,6 +39,7 @@ from fitline.panels.bins import (
 )
 from fitline.panels.rows import (
     Columns,
+    Measure,
     RowMeasures,
     extremes,
     joined,
@@ -50,9 +51,11 @@ from fitline.panels.rows import (
 MOST_POINTS = 2000  # beyond, rows are binned
 MOST_LABELS, USUAL_LABELS = 6, 3
 MOST_ADDED = 6
-MOST_GROUPS = 300
 _SMOOTHED = ("residual", "spread")
-_SHOWN_BY = {"curvature": "residual", "unequal_variance": "spread"}
+_AGAINST_A_TERM = {View.RESIDUAL_AGAINST: "residual", View.SPREAD_AGAINST: "spread"}
+
+Pairs = dict[ChartKey, tuple[Measure, Measure]]  # what each scatter has across and up
+Sums = dict[ChartKey, np.ndarray]
 
 
 @dataclass(frozen=True)
@@ -79,13 +82,13 @@ class Order(NamedTuple):
 
 @dataclass(frozen=True)
 class Panels:
-    """Scatters by name, such as "residuals", "spread against TERM" and "added TERM"."""
+    """The numbers behind each chart of a fit's rows."""
 
-    scatters: dict[str, Scatter]
+    scatters: dict[ChartKey, Scatter]
     flagged: tuple[int, ...]  # the rows that findings name
     labelled: tuple[int, ...]  # those, then the other most notable
     binned: bool
-    lone: tuple[int, ...]  # rows of leverage 1, which have no standardised residual
+    unit_leverage: tuple[int, ...]  # rows of leverage 1, which have no standardised residual
     predictor_column: Range | None  # of the raw column, where there is just one
     order: Order
 
@@ -146,7 +149,9 @@ def gather_panels(
     measures, pairs = _plan(estimate, findings, added, order)
     binned = estimate.sample.rows > MOST_POINTS
     points, earliest, seen = estimate.fold(_first_pass(measures, flagged, binned))
-    scales = dict.fromkeys(("fitted", "response"), estimate.sigma if estimate.sigma > 0 else 0.0)
+    scales: dict[Measure, float] = dict.fromkeys(
+        ("fitted", "response"), estimate.sigma if estimate.sigma > 0 else 0.0
+    )
     spans = {name: widened(found, scales.get(name, 0.0)) for name, found in seen.items()}
     spans["leverage"] = widened(Range(0.0, seen["leverage"].high))
 
@@ -164,13 +169,15 @@ def gather_panels(
         for key, (x, y) in pairs.items()
     }
     if np.isfinite(points["standardised"]).any():
-        scatters["quantiles"] = _quantiles(points, ordered, spans["standardised"], estimate)
+        scatters[ChartKey(View.QUANTILES)] = _quantiles(
+            points, ordered, spans["standardised"], estimate
+        )
     if len(earliest["row"]) < estimate.sample.rows:
         xs, ys = (widened(finite_range(earliest[name])) for name in ("order", "residual"))
-        scatters["opening"] = _scatter(earliest, "order", "residual", xs, ys)
-    lone = _numbers(points["row"][points["leverage"] >= FULL_LEVERAGE])
+        scatters[ChartKey(View.OPENING)] = _scatter(earliest, "order", "residual", xs, ys)
+    unit_leverage = _numbers(points["row"][points["leverage"] >= FULL_LEVERAGE])
     labelled = _labelled(points, flagged)
-    return Panels(scatters, flagged, labelled, binned, lone, seen.get("column"), order)
+    return Panels(scatters, flagged, labelled, binned, unit_leverage, seen.get("column"), order)
 
 
 def _order(reader: Reader, time: str | None) -> Order:
@@ -185,25 +192,29 @@ def _order(reader: Reader, time: str | None) -> Order:
 
 def _plan(
     estimate: Estimate, findings: Sequence[Finding], added: Sequence[str], order: Order
-) -> tuple[RowMeasures, dict[str, tuple[str, str]]]:
+) -> tuple[RowMeasures, Pairs]:
     """What to measure of each row, and the two measures of each scatter."""
     design, solution = estimate.design, estimate.solution
-    pairs = {
-        "residuals": ("fitted", "residual"),
-        "scale_location": ("fitted", "spread"),
-        "leverage": ("leverage", "pull"),
-        "order": ("order", "residual"),
+    pairs: Pairs = {
+        ChartKey(View.RESIDUALS): ("fitted", "residual"),
+        ChartKey(View.SCALE_LOCATION): ("fitted", "spread"),
+        ChartKey(View.LEVERAGE): ("leverage", "studentised"),
+        ChartKey(View.ORDER): ("order", "residual"),
     }
-    pairs |= {f"added {term}": (f"own {term}", f"rest {term}") for term in added}
-    variables, numeric = {}, _numeric_predictors(design)
+    for term in added:
+        pairs[ChartKey(View.ADDED_VARIABLE, term)] = (("own", term), ("rest", term))
+    variables: dict[Measure, Expression] = {}
+    numeric = _numeric_predictors(design)
     if predictor := sole_predictor(design):
         variables = {"predictor": predictor, "column": column(predictor.columns()[0])}
-        pairs["data"] = ("predictor", "response")
+        pairs[ChartKey(View.DATA)] = ("predictor", "response")
     for finding in findings:
-        if measure := _SHOWN_BY.get(finding.kind):
-            for term in [term for term in finding.terms if term in numeric][:1]:
-                variables[f"value {term}"] = numeric[term]
-                pairs[f"{measure} against {term}"] = (f"value {term}", measure)
+        check = check_of(finding.kind)
+        wanted = check.charts(finding) if check else []
+        possible = (key for key in wanted if key.view in _AGAINST_A_TERM and key.term in numeric)
+        if key := next(possible, None):
+            variables["value", key.term] = numeric[key.term]
+            pairs[key] = (("value", key.term), _AGAINST_A_TERM[key.view])
     places = {term: estimate.names.index(term) for term in added}
     measures = RowMeasures(
         design.scope,
@@ -234,13 +245,11 @@ def _first_pass(measures: RowMeasures, flagged: tuple[int, ...], binned: bool) -
     return Reducer(step, merge)
 
 
-def _second_pass(
-    measures: RowMeasures, pairs: dict[str, tuple[str, str]], spans: dict[str, Range]
-) -> Reducer:
+def _second_pass(measures: RowMeasures, pairs: Pairs, spans: dict[Measure, Range]) -> Reducer:
     # Strips even in asinh(r) stay narrow in the middle, however far out one residual lies.
     stretched = Range(*np.arcsinh([spans["standardised"].low, spans["standardised"].high]))
 
-    def step(block: Residuals) -> tuple[Columns, Columns, np.ndarray]:
+    def step(block: Residuals) -> tuple[Sums, Sums, np.ndarray]:
         columns = measures(block)
         mass, standardised = columns["mass"], columns["standardised"]
         cells = {
@@ -253,9 +262,7 @@ def _second_pass(
     return Reducer(step)
 
 
-def _strips(
-    columns: Columns, pairs: dict[str, tuple[str, str]], spans: dict[str, Range]
-) -> Columns:
+def _strips(columns: Columns, pairs: Pairs, spans: dict[Measure, Range]) -> Sums:
     return {
         key: strip_sums(columns[x], columns[y], columns["mass"], spans[x])
         for key, (x, y) in pairs.items()
@@ -263,7 +270,7 @@ def _strips(
     }
 
 
-def _scatter(points: Columns, x: str, y: str, xs: Range, ys: Range) -> Scatter:
+def _scatter(points: Columns, x: Measure, y: Measure, xs: Range, ys: Range) -> Scatter:
     points = taken(points, np.flatnonzero(np.isfinite(points[y])))
     return Scatter(points["row"].astype(int), points[x], points[y], points["weight"], xs, ys)
 
@@ -303,15 +310,3 @@ def _numbers(rows: np.ndarray) -> tuple[int, ...]:
 def cooks_contour(leverage: np.ndarray, distance: float, n_parameters: int) -> np.ndarray:
     """The standardised residual r at which Cook's D = r² h / (k (1 - h)) equals `distance`."""
     return np.sqrt(distance * n_parameters * (1 - leverage) / leverage)
-
-
-def group_scores(case: Case, cluster: str) -> np.ndarray:
-    """Each group's Σe/√n, in rising order: standard normal if rows are independent.
-
-    Of many groups, it gives evenly spaced ranks.
-    """
-    place = [grouping.name for grouping in case.clusters].index(cluster)
-    sizes, sums = scan(case).cluster_sums[place].dense().T
-    scores = np.sort(sums[sizes > 0] / np.sqrt(sizes[sizes > 0]))
-    ranks = np.linspace(0, len(scores) - 1, min(len(scores), MOST_GROUPS))
-    return scores[ranks.round().astype(int)]

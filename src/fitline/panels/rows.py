@@ -1,18 +1,21 @@
 """What the plots show of each row, and which rows stand out."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
 from fitline.design.levels import Grouping
 from fitline.design.reader import complete, group_codes
 from fitline.design.scope import Scope
-from fitline.estimators.estimate import FULL_LEVERAGE, Residuals
+from fitline.diagnostics.influence import cooks_distance
+from fitline.estimators.estimate import Residuals
 from fitline.formula.expressions import Expression
 from fitline.numerics.extended import rounded
 from fitline.numerics.triangular import lengths
 
-Columns = dict[str, np.ndarray]  # one value for each row, by what it measures
+Measure = str | tuple[str, str]  # its name, with the term if each term has its own
+Columns = dict[Measure, np.ndarray]  # one value for each row
 
 MOST_EXTREME = 25  # rows kept for each way of standing out
 OPENING_ROWS = 200  # few enough to follow from one to the next
@@ -23,8 +26,8 @@ class RowMeasures:
     """Turns a block into Columns. It holds no rows, so it can go to another machine."""
 
     scope: Scope
-    variables: dict[str, Expression]  # to evaluate, by the name of the resulting column
-    added: dict[str, tuple[np.ndarray, float]]  # each term's loadings and coefficient
+    variables: dict[Measure, Expression]  # to evaluate, by the name of the resulting column
+    added: dict[str, tuple[np.ndarray, float]]  # each term's row of the bread's factor, and b
     n_parameters: int
     sigma: float
     mean_sampling_weight: float | None
@@ -36,14 +39,17 @@ class RowMeasures:
         rows = block.rows
         # Weights are taken out of a row's position, unless the row draws on its neighbours.
         root = 1.0 if block.root is None or rows.mixed else block.root
-        one_minus_h = np.where(block.leverage < FULL_LEVERAGE, 1 - block.leverage, np.nan)
-        pull = block.e / np.sqrt(one_minus_h) if self.sigma > 0 else np.full(block.size, np.nan)
-        residual, standardised = block.e * block.unit, pull
+        e = block.e if self.sigma > 0 else np.full(block.size, np.nan)
+        studentised = e / np.sqrt(block.one_minus_h)
+        residual, standardised = block.e * block.unit, studentised
         if self.mean_sampling_weight:  # such a weight says nothing of its row's variance
-            residual, standardised = block.raw, pull * np.sqrt(self.mean_sampling_weight) / root
+            residual, standardised = (
+                block.raw,
+                studentised * np.sqrt(self.mean_sampling_weight) / root,
+            )
         ones = np.ones(block.size)
         counted = block.counts is not None or self.mean_sampling_weight
-        columns = {
+        columns: dict[Measure, Any] = {
             "row": block.numbers,
             "mass": rows.weights if counted else ones,  # how much of the population the row is
             "weight": ones if rows.weights is None else rows.weights,
@@ -53,8 +59,8 @@ class RowMeasures:
             "standardised": standardised,
             "spread": np.sqrt(np.abs(standardised)),
             "leverage": block.leverage,
-            "pull": pull,
-            "cooks_d": pull**2 * block.leverage / (one_minus_h * max(self.n_parameters, 1)),
+            "studentised": studentised,
+            "cooks_d": cooks_distance(e, block.leverage, max(self.n_parameters, 1)),
             "order": self._order(block),
         }
         if self.first_stage:  # the usual fitted values share the errors, and would show a slope
@@ -63,11 +69,11 @@ class RowMeasures:
         for name, variable in self.variables.items():
             columns[name] = rounded(self.scope.values(variable, rows.kept))
         for term, (bread_factor, coef) in self.added.items():
-            # With l the coefficient's loadings, Z l/|l|² is its column less what the rest explain.
+            # With l that row, Z l/|l|² is the term's column less what the others explain.
             length = lengths(bread_factor)
             own = (bread_factor / length) @ block.z / length / root
-            columns[f"own {term}"] = own
-            columns[f"rest {term}"] = coef * own + block.e * block.unit / root
+            columns["own", term] = own
+            columns["rest", term] = coef * own + block.e * block.unit / root
         return {name: np.asarray(values, float) for name, values in columns.items()}
 
     def _order(self, block: Residuals) -> np.ndarray:
@@ -85,7 +91,7 @@ def largest(scores: np.ndarray, count: int) -> np.ndarray:
 
 
 def extremes(columns: Columns, named: tuple[int, ...]) -> np.ndarray:
-    """The places of the `named` rows, and of those furthest out in residual, leverage or pull."""
+    """The places of the `named` rows, and of those furthest out in residual, leverage or Cook's."""
     standardised = columns["standardised"]
     scores = (standardised, -standardised, columns["leverage"], columns["cooks_d"])
     places = [largest(score, MOST_EXTREME) for score in scores]

@@ -5,11 +5,20 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fitline.checkup.auxiliary_fit import Trial
-from fitline.checkup.checks.curvature import bends
-from fitline.checkup.context import ALPHA
-from fitline.checkup.findings import KEEP_ERRORS, UNCERTAINTY, Finding
+from fitline.checkup.auxiliary_fit import AuxiliaryFit
+from fitline.checkup.checks.curvature import CurvatureCheck, nonlinearities
+from fitline.checkup.context import ALPHA, CheckContext
+from fitline.checkup.contract import (
+    CheckState,
+    Outcome,
+    PatternCheck,
+    Skipped,
+)
+from fitline.checkup.findings import Finding
+from fitline.checkup.plots import ChartKey, View
 from fitline.checkup.responses import CAUTION, LOGS, transformed
+from fitline.checkup.status import UNCERTAINTY
+from fitline.checkup.wording import Remedy, keep_errors
 from fitline.diagnostics.shapiro import normal_scores
 from fitline.formula.rewriting import with_response
 from fitline.numerics.tails import t_p
@@ -19,7 +28,7 @@ LARGE_RATIO = 1.5  # of the spread in the top and bottom quarters
 FEWEST_IN_LEVEL = 8
 
 
-class Driver(NamedTuple):
+class VarianceCovariate(NamedTuple):
     """Something that the spread may follow, with words for where it is high and where low."""
 
     values: np.ndarray
@@ -28,78 +37,114 @@ class Driver(NamedTuple):
     low: str
 
 
-class Fan(NamedTuple):
+class Heteroscedasticity(NamedTuple):
     p: float
-    ratio: float  # of the spread where the driver is high to that where it is low
-    driver: Driver
-    spread: np.ndarray  # relative, in every row of the trial
+    ratio: float  # of the spread where the covariate is high to that where it is low
+    covariate: VarianceCovariate
+    spread: np.ndarray  # relative, in every row of the fit
 
 
-def check_variance(trial: Trial, untreated: Trial) -> tuple[Finding | None, Trial]:
-    """The finding, and the trial weighted to cure it. `untreated` has the formula as fitted."""
-    fan = widest_fan(trial)
-    if fan is None:
-        return None, trial
-    case, ratio = trial.case, max(fan.ratio, 1 / fan.ratio)
-    wide, narrow = (fan.driver.high, fan.driver.low)[:: 1 if fan.ratio > 1 else -1]
-    allowed = case.covariance.kind != "classical"
-    times = "many" if ratio > 100 else figure(ratio)
-    message = f"The residuals spread {times} times as widely {wide} as {narrow}. "
-    message += (
-        f"The {case.covariance.kind} errors already allow for this."
-        if allowed
-        else "The coefficients are not biased by this, but classical errors may be too small or "
-        "too large."
-    )
-    advice, remedy = _remedy(untreated, allowed)
-    finding = Finding(
-        "unequal_variance",
-        [],
-        fan.driver.terms,
-        message,
-        remedy,
-        advice,
-        f"Glejser's test on ranks: {chance(fan.p)}",
-        ratio,
-        "ratio of spreads",
-        [UNCERTAINTY],
-        allowed,
-    )
-    return finding, trial.divided_by(fan.spread)
+class VarianceCheck(PatternCheck):
+    kind = "unequal_variance"
+    heading = "Unequal spread"
+    assumption = "Equal spread"
+    protects = (UNCERTAINTY,)
+
+    def why_not(self, state: CheckState) -> Skipped | None:
+        return super().why_not(state) or under_sampling_weights(state.context)
+
+    def test(self, state: CheckState) -> Outcome:
+        found = strongest_heteroscedasticity(state.cured)
+        if found is None:
+            return Outcome()
+        finding = self._finding(found, state.untreated)
+        cured = state.cured.divided_by(found.spread)
+        if CurvatureCheck.kind in state.findings:
+            # A few noisy rows can look like a curve, until they are given less weight.
+            weighted = state.untreated.divided_by(state.untreated.root / cured.root)
+            if not nonlinearities(weighted):
+                return Outcome(finding, cured=weighted, explains=(CurvatureCheck.kind,))
+        return Outcome(finding, cured=cured)
+
+    def charts(self, finding: Finding) -> list[ChartKey]:
+        against = [ChartKey(View.SPREAD_AGAINST, term) for term in finding.terms]
+        return [*against, ChartKey(View.SCALE_LOCATION)]
+
+    def _finding(self, found: Heteroscedasticity, untreated: AuxiliaryFit) -> Finding:
+        covariate, errors = found.covariate, untreated.context.covariance.kind
+        if found.ratio > 1:
+            ratio, wide, narrow = found.ratio, covariate.high, covariate.low
+        else:
+            ratio, wide, narrow = 1 / found.ratio, covariate.low, covariate.high
+        times = "many" if ratio > 100 else figure(ratio)
+        message = f"The residuals spread {times} times as widely {wide} as {narrow}. "
+        allowed = errors != "classical"
+        if allowed:
+            message += f"The {errors} errors already allow for this."
+        else:
+            message += (
+                "The coefficients are not biased by this, but classical errors may be too small "
+                "or too large."
+            )
+        remedy = _remedy(untreated, allowed)
+        return Finding(
+            kind=self.kind,
+            terms=covariate.terms,
+            message=message,
+            advice=remedy.advice,
+            remedy=remedy.call,
+            keep_fit=remedy.keeps_fit,
+            evidence=f"Glejser's test on ranks: {chance(found.p)}",
+            size=ratio,
+            measure="ratio of spreads",
+            harms=[UNCERTAINTY],
+            allowed_for=allowed,
+        )
 
 
-def _remedy(trial: Trial, allowed: bool) -> tuple[str, str]:
-    case = trial.case
+def under_sampling_weights(context: CheckContext) -> Skipped | None:
+    """Design-based errors assume nothing about the distribution of the errors."""
+    if context.estimate.sample.weight_type == "sampling":
+        return Skipped("errors under sampling weights do not assume it")
+    return None
+
+
+def _remedy(fit: AuxiliaryFit, allowed: bool) -> Remedy:
+    context = fit.context
     if not allowed:
-        return "Use errors that allow for it:", case.with_robust_errors()
-    for function, logged in transformed(trial, LOGS):
-        if logged.rss < trial.rss and not widest_fan(logged) and not bends(logged):
-            advice = f"The log of `{case.formula.response.text}`, {CAUTION}, evens the spread:"
-            return advice, case.request.remedy(with_response(case.formula, function))
-    if case.suits_gls:
-        remedy = case.request.remedy(method="gls", errors="heteroscedastic")
-        return "Weighting the rows by their spread may sharpen the estimates:", remedy
-    return KEEP_ERRORS, case.with_robust_errors()
+        return Remedy("Use errors that allow for it:", context.with_errors())
+    for function, logged in transformed(fit, LOGS):
+        if (
+            logged.rss < fit.rss
+            and not strongest_heteroscedasticity(logged)
+            and not nonlinearities(logged)
+        ):
+            advice = f"The log of `{context.formula.response.text}`, {CAUTION}, evens the spread:"
+            return Remedy(advice, context.request.remedy(with_response(context.formula, function)))
+    if context.suits_gls:
+        call = context.request.remedy(method="gls", errors="heteroscedastic")
+        return Remedy("Weighting the rows by their spread may sharpen the estimates:", call)
+    return keep_errors(context)
 
 
-def widest_fan(trial: Trial) -> Fan | None:
-    """Glejser's test: the correlation of |e| with each driver's ranks.
+def strongest_heteroscedasticity(fit: AuxiliaryFit) -> Heteroscedasticity | None:
+    """Glejser's test: the correlation of |e| with each covariate's ranks.
 
     Im's correction subtracts mean(sign e) · e, without which skewed errors fail the test.
     """
-    if trial.exact:
+    if fit.exact:
         return None
-    e, places = trial.standardised, trial.informative
+    e, places = fit.standardised, fit.informative
     sizes = np.abs(e) - np.sign(e.round(9)).mean() * e
     sizes -= sizes.mean()
     # Residuals that share few degrees of freedom say less than as many independent errors.
-    df, fans, tests = min(len(e) - 2, trial.df), [], 0
+    df, candidates, tests = min(len(e) - 2, fit.df), [], 0
     if sizes @ sizes < 1e-12 * len(e):
         return None
-    for driver in _drivers(trial):
-        if driver.values.min() == driver.values.max():
+    for covariate in _covariates(fit):
+        if covariate.values.min() == covariate.values.max():
             continue
-        ranks = _ranks(driver.values)
+        ranks = _ranks(covariate.values)
         centred = ranks[places] - ranks[places].mean()
         if not centred.any():
             continue
@@ -108,19 +153,21 @@ def widest_fan(trial: Trial) -> Fan | None:
         rest = sizes - slope * centred
         t = slope * np.sqrt((centred @ centred) * df / max(rest @ rest, 1e-300))
         if t_p(t, df) < ALPHA:
-            scores = np.zeros(trial.size)
+            scores = np.zeros(fit.size)
             scores[places] = centred * rest
-            p = float(t_p(t / np.sqrt(trial.dependence(scores)), df))
-            fans.append((abs(t), _measured(trial, driver, ranks, p)))
-    for _, fan in sorted(fans, key=lambda pair: -np.float32(pair[0])):
-        if fan.p * tests < ALPHA and max(fan.ratio, 1 / fan.ratio) >= LARGE_RATIO:
-            return fan._replace(p=fan.p * tests)
+            p = float(t_p(t / np.sqrt(fit.dependence(scores)), df))
+            candidates.append((abs(t), _measured(fit, covariate, ranks, p)))
+    for _, found in sorted(candidates, key=lambda pair: -np.float32(pair[0])):
+        if found.p * tests < ALPHA and max(found.ratio, 1 / found.ratio) >= LARGE_RATIO:
+            return found._replace(p=found.p * tests)
     return None
 
 
-def _measured(trial: Trial, driver: Driver, ranks: np.ndarray, p: float) -> Fan:
+def _measured(
+    fit: AuxiliaryFit, covariate: VarianceCovariate, ranks: np.ndarray, p: float
+) -> Heteroscedasticity:
     """Compares the top and bottom quarters, and runs a log-linear spread through the two."""
-    own, sizes = ranks[trial.informative], np.abs(trial.standardised)
+    own, sizes = ranks[fit.informative], np.abs(fit.standardised)
     lower, upper = np.quantile(own, [0.25, 0.75])
     low, high = own <= lower, own >= upper
     if lower == upper:  # most rows share one value
@@ -128,29 +175,34 @@ def _measured(trial: Trial, driver: Driver, ranks: np.ndarray, p: float) -> Fan:
         low = ~high
     ratio = max(sizes[high].mean(), 1e-6) / max(sizes[low].mean(), 1e-6)
     scores = normal_scores(ranks)
-    gap = scores[trial.informative][high].mean() - scores[trial.informative][low].mean()
-    return Fan(p, float(ratio), driver, ratio ** (scores / gap))
+    gap = scores[fit.informative][high].mean() - scores[fit.informative][low].mean()
+    return Heteroscedasticity(p, float(ratio), covariate, ratio ** (scores / gap))
 
 
-def _drivers(trial: Trial) -> Iterator[Driver]:
-    case, rows = trial.case, trial.rows
-    for variable, values in zip(case.numeric, rows.values, strict=True):
-        yield Driver(values, [variable.text], f"where `{variable.text}` is high", "where it is low")
-    for factor, codes in zip(case.factors, rows.levels, strict=True):
-        labels = case.estimate.design.levels[factor.text].labels
-        for code in range(len(labels) == 2, len(labels)):
+def _covariates(fit: AuxiliaryFit) -> Iterator[VarianceCovariate]:
+    context, rows = fit.context, fit.rows
+    for variable, values in zip(context.numeric, rows.values, strict=True):
+        yield VarianceCovariate(
+            values, [variable.text], f"where `{variable.text}` is high", "where it is low"
+        )
+    for factor, codes in zip(context.factors, rows.levels, strict=True):
+        labels = context.estimate.design.levels[factor.text].labels
+        first = 1 if len(labels) == 2 else 0  # of two levels, each mirrors the other
+        for code in range(first, len(labels)):
             if FEWEST_IN_LEVEL <= np.count_nonzero(codes == code) <= len(codes) - FEWEST_IN_LEVEL:
                 where = f"where `{factor.text}` is `{labels[code]}`"
-                yield Driver(codes == code, [factor.text], where, "in the other rows")
+                yield VarianceCovariate(codes == code, [factor.text], where, "in the other rows")
     # Rounded, so that values which are equal but for rounding error tie.
-    if case.plain and len(case.formula.predictors) > 1:
-        fitted = trial.scaled(rows.fitted).round(7)
-        yield Driver(fitted, [], "at high fitted values", "at low fitted values")
-    if case.request.options.weights:
-        yield Driver(rows.root, [], "in rows of high weight", "in rows of low weight")
-    if case.numeric:
+    if context.plain and len(context.formula.predictors) > 1:
+        fitted = fit.scaled(rows.fitted).round(7)
+        yield VarianceCovariate(fitted, [], "at high fitted values", "at low fitted values")
+    if context.request.options.weights:
+        yield VarianceCovariate(rows.root, [], "in rows of high weight", "in rows of low weight")
+    if context.numeric:
         distance = ((rows.z / rows.root) ** 2).sum(axis=0).astype(np.float32)
-        yield Driver(distance, [], "at unusual values of the predictors", "at typical values")
+        yield VarianceCovariate(
+            distance, [], "at unusual values of the predictors", "at typical values"
+        )
 
 
 def _ranks(values: np.ndarray) -> np.ndarray:

@@ -1,12 +1,12 @@
-"""The charts that show terms: coefficients with their intervals, and variance inflation."""
+"""The charts that show terms: coefficients with their intervals, and ratios such as VIF."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
 
-from fitline.checkup.checks.identification import LARGE_VIF
+from fitline.checkup.plots import TermPlot
 from fitline.output.plots.style import (
     BLUE,
     GUIDE,
@@ -63,27 +63,27 @@ def coefficients(terms: Sequence[dict[str, Any]], intercept: bool, kind: str | N
     return Chart(draw, f"{title}: {listed(readings) or 'none'}.", caption, _height(len(shown)))
 
 
-def inflation(factors: Mapping[str, float]) -> Chart:
-    known = [(term, factor) for term, factor in factors.items() if 0 < factor < np.inf]
+def ratios(plot: TermPlot) -> Chart:
+    known = [(term, factor) for term, factor in plot.ratios.items() if 0 < factor < np.inf]
     shown = [known[j] for j in _leading([factor for _, factor in known])]
-    title = "Variance inflation" + _share(len(shown), len(known))
+    title = plot.title + _share(len(shown), len(known))
 
     def draw(ax: Axes) -> None:
-        dress(ax, title, "variance inflation factor")
+        dress(ax, title, plot.measure)
         ax.set_xscale("log")
         ax.xaxis.set_major_formatter("{x:g}")
         ax.locator_params(axis="x", numticks=5)
         ax.tick_params(axis="x", which="minor", labelbottom=False, length=0)
         for place, (_, factor) in enumerate(shown):
-            colour, marker = (VERMILION, "D") if factor >= LARGE_VIF else (BLUE, "o")
+            colour, marker = (VERMILION, "D") if factor >= plot.limit else (BLUE, "o")
             ax.plot([1, factor], [place, place], color=colour, marker=marker, markevery=[1])
-        ax.axvline(LARGE_VIF, **GUIDE)
+        ax.axvline(plot.limit, **GUIDE)
         _name_rows(ax, [name for name, _ in shown], [number(f, 3) for _, f in shown])
 
     return Chart(
         draw,
         f"{title}: {listed(f'{name} {number(factor, 3)}' for name, factor in shown)}.",
-        f"Past the dashed line at {LARGE_VIF}, the other terms nearly reproduce this one.",
+        plot.caption,
         _height(len(shown)),
     )
 

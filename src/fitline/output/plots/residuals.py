@@ -7,6 +7,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
 
+from fitline.checkup.plots import ChartKey, View
 from fitline.engine.states import Range
 from fitline.output.plots.scatter import (
     draw_rows,
@@ -48,7 +49,7 @@ class RowCharts:
 
     def data(self, predictor: str, bands: dict[str, np.ndarray] | None, new_row: str) -> Chart:
         """`bands` holds `x` and the columns of `predict`."""
-        scatter = self.panels.scatters["data"]
+        scatter = self.panels.scatters[ChartKey(View.DATA)]
 
         def extras(ax: Axes) -> None:
             if bands is None:
@@ -61,10 +62,10 @@ class RowCharts:
                 for name, label in (("pi_low", f"95%, {new_row}"), ("pi_high", None)):
                     ax.plot(x, bands[name], color=GREY, linewidth=1, linestyle="--", label=label)
                 # The rows matter most, so the widest bands may run off the top and bottom.
-                one_minus_h = (reach.high - reach.low) / 2
+                margin = (reach.high - reach.low) / 2
                 edges = np.concatenate([bands["pi_low"], bands["pi_high"]])
                 reach += Range.of(
-                    edges[~np.isnan(edges)].clip(reach.low - one_minus_h, reach.high + one_minus_h)
+                    edges[~np.isnan(edges)].clip(reach.low - margin, reach.high + margin)
                 )
             set_limits(ax, scatter.xs, reach)
             key(ax)
@@ -74,42 +75,71 @@ class RowCharts:
             start, end = (number(value, 3) for value in bands["prediction"][[0, -1]])
             shows = f"The fitted line runs from {start} to {end}."
         caption = "The band is the interval of the mean; the dashes should hold 95% of new rows."
-        return self._chart("data", "Data and fit", predictor, self.response, caption, extras, shows)
+        return self._chart(
+            ChartKey(View.DATA), "Data and fit", predictor, self.response, caption, extras, shows
+        )
+
+    def of_residuals(self, n_parameters: int, with_leverage: bool) -> dict[ChartKey, Chart]:
+        """Every chart of the residuals that the panels allow, in reading order."""
+        found = {ChartKey(View.RESIDUALS): self.residuals()}
+        if ChartKey(View.QUANTILES) in self.panels.scatters:
+            found[ChartKey(View.QUANTILES)] = self.quantiles()
+        found[ChartKey(View.SCALE_LOCATION)] = self.scale_location()
+        if with_leverage:
+            found[ChartKey(View.LEVERAGE)] = self.leverage(n_parameters)
+        for name in self.panels.scatters:
+            match name.view:
+                case View.ORDER | View.OPENING:
+                    found[name] = self.order(name)
+                case View.RESIDUAL_AGAINST:
+                    found[name] = self.residual_against(name.term)
+                case View.SPREAD_AGAINST:
+                    found[name] = self.spread_against(name.term)
+        return found
 
     def residuals(self) -> Chart:
         caption = (
             "A sound fit leaves a level band. A bend is a missed curve; a funnel, unequal spread."
         )
         title = "Residuals against fitted values"
-        return self._chart("residuals", title, self.fitted, self.residual, caption, guide)
+        return self._chart(
+            ChartKey(View.RESIDUALS), title, self.fitted, self.residual, caption, guide
+        )
 
     def residual_against(self, term: str) -> Chart:
         caption = "The smoother would be level if the formula had the right shape."
         title = "Residuals against a predictor"
-        return self._chart(f"residual against {term}", title, term, self.residual, caption, guide)
+        return self._chart(
+            ChartKey(View.RESIDUAL_AGAINST, term), title, term, self.residual, caption, guide
+        )
 
     def spread_against(self, term: str) -> Chart:
         caption = "The smoother would be level if the spread were equal."
         title = "Spread against a predictor"
-        return self._chart(f"spread against {term}", title, term, _SPREAD, caption)
+        return self._chart(ChartKey(View.SPREAD_AGAINST, term), title, term, _SPREAD, caption)
 
     def scale_location(self) -> Chart:
         caption = "A level trend means that the spread is the same along the fit."
-        return self._chart("scale_location", "Scale and location", self.fitted, _SPREAD, caption)
+        return self._chart(
+            ChartKey(View.SCALE_LOCATION), "Scale and location", self.fitted, _SPREAD, caption
+        )
 
     def quantiles(self) -> Chart:
         def extras(ax: Axes) -> None:
             ax.axline((0, 0), slope=1, **GUIDE)
-            if curve := self.panels.scatters["quantiles"].curve:
+            if curve := self.panels.scatters[ChartKey(View.QUANTILES)].curve:
                 ax.plot(curve.x, curve.y, color=BLUE, linewidth=2.2)
 
         caption = "Normal errors follow the dashed line. A bow is skew; an S, heavy or light tails."
         x, y = "normal quantile", "standardised residual"
-        return self._chart("quantiles", "Normal quantiles", x, y, caption, extras)
+        return self._chart(ChartKey(View.QUANTILES), "Normal quantiles", x, y, caption, extras)
 
     def leverage(self, n_parameters: int) -> Chart:
-        scatter, lone = self.panels.scatters["leverage"], self.panels.lone
-        at_one = f"row {lone[0]}" if len(lone) == 1 else "rows of leverage 1"
+        scatter, unit_leverage = (
+            self.panels.scatters[ChartKey(View.LEVERAGE)],
+            self.panels.unit_leverage,
+        )
+        at_one = f"row {unit_leverage[0]}" if len(unit_leverage) == 1 else "rows of leverage 1"
 
         def extras(ax: Axes) -> None:
             guide(ax)
@@ -123,7 +153,7 @@ class RowCharts:
                 if r[-1] < max(-ys.low, ys.high):
                     both = np.r_[h, np.nan, h], np.r_[r, np.nan, -r]
                     ax.plot(*both, dashes, color=ORANGE, linewidth=1, label=f"Cook's {distance}")
-            if lone:
+            if unit_leverage:
                 ax.axvline(1, color=VERMILION, linewidth=1.6, linestyle=":", label=at_one)
             if ax.get_legend_handles_labels()[0]:
                 key(ax)
@@ -135,15 +165,16 @@ class RowCharts:
             "Rows to the right have unusual predictors. Past a contour of Cook's distance, "
             "one row moves the whole fit."
         )
-        shows = f"A line at leverage 1 marks {at_one}." if lone else ""
-        caption += " The fit passes through a row of leverage 1, whatever its value." * bool(lone)
+        shows = f"A line at leverage 1 marks {at_one}." if unit_leverage else ""
+        if unit_leverage:
+            caption += " The fit passes through a row of leverage 1, whatever its value."
         y = "standardised residual"
         return self._chart(
-            "leverage", "Leverage and residual", "leverage", y, caption, extras, shows
+            ChartKey(View.LEVERAGE), "Leverage and residual", "leverage", y, caption, extras, shows
         )
 
-    def order(self, name: str) -> Chart:
-        """`name` is "order", or "opening" for the first rows only."""
+    def order(self, name: ChartKey) -> Chart:
+        """Of all the rows, or of the opening ones."""
         scatter, (time, kind, periods) = self.panels.scatters[name], self.panels.order
         x = f"period of {time}" if periods else time or "row"
 
@@ -161,12 +192,14 @@ class RowCharts:
                 ax.xaxis.set_major_locator(locator := AutoDateLocator(minticks=3, maxticks=7))
                 ax.xaxis.set_major_formatter(ConciseDateFormatter(locator))
 
-        title = "Residuals in order" + f", first {len(scatter.x)}" * (name == "opening")
+        title = "Residuals in order"
+        if name.view is View.OPENING:
+            title += f", first {len(scatter.x)}"
         caption = "Long runs on one side of zero mean that neighbouring rows share their errors."
         return self._chart(name, title, x, self.residual, caption, extras)
 
     def added_variable(self, term: str, slope: float) -> Chart:
-        xs = self.panels.scatters[f"added {term}"].xs
+        xs = self.panels.scatters[ChartKey(View.ADDED_VARIABLE, term)].xs
 
         def extras(ax: Axes) -> None:
             ends, label = np.array([xs.low, xs.high]), f"slope {number(slope, 4)}"
@@ -174,7 +207,7 @@ class RowCharts:
             key(ax)
 
         return self._chart(
-            f"added {term}",
+            ChartKey(View.ADDED_VARIABLE, term),
             f"Added variable: {term}",
             f"{term} | others",
             f"{self.response} | others",
@@ -185,7 +218,7 @@ class RowCharts:
 
     def _chart(
         self,
-        name: str,
+        name: ChartKey,
         title: str,
         x: str,
         y: str,
@@ -193,7 +226,7 @@ class RowCharts:
         extras: Callable[[Axes], None] = lambda ax: None,
         shows: str = "",
     ) -> Chart:
-        scatter, smoothed = self.panels.scatters[name], name != "quantiles"
+        scatter, smoothed = self.panels.scatters[name], name.view is not View.QUANTILES
 
         def draw(ax: Axes) -> None:
             dress(ax, title, x, y)
@@ -203,7 +236,7 @@ class RowCharts:
 
         if scatter.density is not None:
             caption += " Darker cells hold more rows; dots are the most extreme."
-        rows = len(scatter.rows) if name == "opening" else self.n_rows
+        rows = len(scatter.rows) if name.view is View.OPENING else self.n_rows
         sentences = [
             f"{title}: {y}, from {number(scatter.ys.low, 3)} to {number(scatter.ys.high, 3)}, "
             f"against {x}, for {counted(rows, 'row')}.",
@@ -230,24 +263,4 @@ def _curve_in_words(scatter: Scatter, smoothed: bool) -> str:
     heights = scatter.curve.y[[0, len(scatter.curve.y) // 2, -1]]
     return "The smoother is {} at the left, {} midway and {} at the right.".format(
         *(number(height, 2) for height in heights)
-    )
-
-
-def groups(cluster: str, scores: np.ndarray) -> Chart:
-    """`scores` are the groups' mean residuals over their standard errors, in rising order."""
-
-    def draw(ax: Axes) -> None:
-        dress(
-            ax, "Residuals by group", f"groups of {cluster}, in rank order", "mean over its error"
-        )
-        ax.axhspan(-2, 2, color=ORANGE, alpha=0.25, linewidth=0, label="independent rows, 95%")
-        ax.scatter(np.arange(len(scores)), scores, s=14, color=BLUE, linewidths=0, zorder=3)
-        ax.set_xticks([])
-        key(ax)
-
-    return Chart(
-        draw,
-        f"The mean residual of each group of {cluster}, from {number(scores[0], 3)} to "
-        f"{number(scores[-1], 3)} standard errors, against a band from -2 to 2.",
-        "If rows were independent, 19 groups in 20 would lie inside the band.",
     )

@@ -1,0 +1,40 @@
+"""The checks, in order of cause. The verdict, the report and `--fail-on` follow from this list."""
+
+from fitline.checkup.checks.autocorrelation import AutocorrelationCheck
+from fitline.checkup.checks.clustering import ClusteringCheck
+from fitline.checkup.checks.collinearity import CollinearityCheck
+from fitline.checkup.checks.curvature import CurvatureCheck
+from fitline.checkup.checks.exogeneity import ExogeneityCheck
+from fitline.checkup.checks.few_clusters import FewClustersCheck
+from fitline.checkup.checks.influence import InfluenceCheck
+from fitline.checkup.checks.normality import NormalityCheck
+from fitline.checkup.checks.variance import VarianceCheck
+from fitline.checkup.checks.weak_instruments import WeakInstrumentsCheck
+from fitline.checkup.contract import AssumptionCheck
+
+CHECKS: list[AssumptionCheck] = [
+    InfluenceCheck(),
+    CurvatureCheck(),
+    VarianceCheck(),
+    AutocorrelationCheck(),
+    ClusteringCheck(),
+    NormalityCheck(),
+    CollinearityCheck(),
+    FewClustersCheck(),
+    WeakInstrumentsCheck(),
+    ExogeneityCheck(),
+]
+
+
+def finding_kinds() -> list[str]:
+    return [check.kind for check in CHECKS if check.testable]
+
+
+def check_of(kind: str) -> AssumptionCheck | None:
+    """None for a saved finding whose check is not in the list."""
+    return next((check for check in CHECKS if check.kind == kind), None)
+
+
+def heading_of(kind: str) -> str:
+    check = check_of(kind)
+    return check.heading if check else kind.replace("_", " ").capitalize()

@@ -1,0 +1,145 @@
+"""Looks for coefficients that overlapping predictors can barely pin down."""
+
+import numpy as np
+from scipy import special
+
+from fitline.checkup.context import ALPHA, CheckContext
+from fitline.checkup.contract import (
+    AssumptionCheck,
+    CheckState,
+    Outcome,
+    Skipped,
+)
+from fitline.checkup.findings import Finding
+from fitline.checkup.plots import TermPlot
+from fitline.checkup.status import COEFFICIENTS
+from fitline.checkup.wording import MOST_TERMS, Remedy
+from fitline.diagnostics.collinearity import Collinearity
+from fitline.engine import Reducer
+from fitline.formula.rewriting import spelled_term, with_terms
+from fitline.formula.terms import Term, term_name
+from fitline.wording import figure, listed, quoted
+
+LARGE_VIF = 10
+
+
+class CollinearityCheck(AssumptionCheck):
+    kind = "collinearity"
+    heading = "Overlapping predictors"
+    assumption = "Predictors can be told apart"
+    protects = (COEFFICIENTS,)
+
+    def test(self, state: CheckState) -> Outcome | Skipped:
+        vifs = inflations(state.context)
+        if len(vifs) < 2:
+            return Skipped("there are no two predictors to compare")
+        large = _beyond_chance(state.context, vifs)
+        if not large:
+            return Outcome()
+        # Of those that tie but for rounding error, the last in the formula is named.
+        worst = max(reversed(large), key=lambda term: np.float32(vifs[term]))
+        names, remedy = [term_name(term) for term in large], _remedy(state.context, worst)
+        sizes = listed(f"{figure(vifs[term])} for `{term_name(term)}`" for term in large)
+        finding = Finding(
+            kind=self.kind,
+            terms=names[:MOST_TERMS],
+            message=_message(names, vifs[worst]),
+            advice=remedy.advice,
+            remedy=remedy.call,
+            evidence=f"VIF {sizes}",
+            size=vifs[worst],
+            measure="VIF",
+            harms=[COEFFICIENTS],
+        )
+        return Outcome(finding)
+
+    def plot(self, finding: Finding, context: CheckContext) -> TermPlot:
+        return TermPlot(
+            title="Variance inflation",
+            measure="variance inflation factor",
+            ratios={term_name(term): vif for term, vif in inflations(context).items()},
+            limit=LARGE_VIF,
+            caption=f"Past the dashed line at {LARGE_VIF}, the other terms nearly reproduce "
+            "this one.",
+        )
+
+
+def inflations(context: CheckContext) -> dict[Term, float]:
+    """Each predictor's VIF per column, on the terms that do not share its variables.
+
+    So a variable's own powers and interactions never count against it, nor are they judged.
+    """
+    overlap = Collinearity(context.estimate)
+    places = [
+        (coded.term, own, {name for variable in coded.term for name in variable.columns()})
+        for coded, own in overlap.places
+    ]
+    holding: dict[str, list[int]] = {}
+    for _, own, names in places:
+        for name in names:
+            holding.setdefault(name, []).extend(own)
+    found, seen = {}, set[str]()
+    for term, own, names in sorted(places, key=lambda p: (len(p[0]), p[0][0].operator != "column")):
+        if not (names <= seen or (len(term) > 1 and names & seen)):
+            relatives = sorted({j for name in names for j in holding[name]})
+            log_vif, df = overlap.inflation(own, relatives)
+            found[term] = float(np.exp(log_vif / df))
+        seen |= names
+    return {term: vif for term, vif in found.items() if term not in context.formula.endogenous}
+
+
+def _beyond_chance(context: CheckContext, vifs: dict[Term, float]) -> list[Term]:
+    """The terms of large VIF, less those that chance explains with nearly as many columns as rows.
+
+    Among unrelated normal predictors, 1/VIF is beta distributed.
+    """
+    large = [term for term, vif in vifs.items() if vif >= LARGE_VIF]
+    if not large:
+        return []
+    estimate = context.estimate
+    others = max(len(estimate.solution.coef) - 1 - estimate.design.intercept, 1)
+    df = (estimate.df_resid + 1) * _evenness(context)
+    by_chance = special.betaincinv(df / 2, others / 2, ALPHA / 10 / len(vifs))
+    return [term for term in large if 1 / vifs[term] < by_chance]
+
+
+def _message(names: list[str], vif: float) -> str:
+    if len(names) > 1:
+        subject = (
+            f"{quoted(names)} carry nearly the same information as other terms, so their separate "
+            "coefficients are unstable: errors are up to"
+        )
+    else:
+        subject = (
+            f"`{names[0]}` carries nearly the same information as other terms, so its "
+            "coefficient is unstable: its error is"
+        )
+    return (
+        f"{subject} {figure(vif**0.5)} times as large as without the overlap. Predictions within "
+        "the data's range are unharmed."
+    )
+
+
+def _remedy(context: CheckContext, worst: Term) -> Remedy:
+    options = context.request.options
+    # The folds that choose a ridge penalty can follow only one grouping, or time.
+    if context.plain and len(options.cluster) + bool(options.time) < 2:
+        advice = (
+            "Test them jointly or combine them. Ridge steadies them, but cannot say which matters:"
+        )
+        return Remedy(advice, context.request.remedy(method="ridge"))
+    advice = f"Test them jointly, combine them, or leave out `{term_name(worst)}`:"
+    formula = with_terms(context.formula, [], [spelled_term(worst)])
+    return Remedy(advice, context.request.remedy(formula))
+
+
+def _evenness(context: CheckContext) -> float:
+    """Kish's (Σw)² / (n Σw²): uneven weights make the rows count for fewer."""
+    sample, reader = context.estimate.sample, context.estimate.stream.reader
+    if sample.weight_type in (None, "frequency"):
+        return 1.0
+    screen, total = reader.screen, sample.weight_total
+    squares = reader.fold(
+        Reducer(lambda kept: ((np.asarray(screen.weights_of(kept)) / total) ** 2).sum())
+    )
+    return float(1 / (sample.n * squares))

@@ -1,0 +1,128 @@
+"""Looks for residuals that are skewed or heavy-tailed."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from fitline.checkup.auxiliary_fit import AuxiliaryFit
+from fitline.checkup.checks.curvature import nonlinearities
+from fitline.checkup.checks.variance import VarianceCheck, under_sampling_weights
+from fitline.checkup.context import ALPHA
+from fitline.checkup.contract import (
+    CheckState,
+    Outcome,
+    PatternCheck,
+    Skipped,
+)
+from fitline.checkup.findings import Finding
+from fitline.checkup.plots import ChartKey, View
+from fitline.checkup.responses import CAUTION, LOGS, transformed
+from fitline.checkup.status import UNCERTAINTY
+from fitline.checkup.wording import check_rows, named_rows
+from fitline.diagnostics.shapiro import FEWEST_VALUES, MOST_VALUES, shapiro_wilk
+from fitline.formula.rewriting import with_response
+from fitline.numerics.tails import t_p
+from fitline.wording import chance, figure
+
+LARGE_SKEW, LARGE_KURTOSIS = 1.0, 2.0
+MOST_OUTLIERS = 3
+MANY_DF = 100  # from here a coefficient averages enough errors to be near normal itself
+
+
+class Shape(NamedTuple):
+    skew: float
+    kurtosis: float  # in excess of the normal's 3
+    evidence: str
+
+
+class NormalityCheck(PatternCheck):
+    kind = "non_normal"
+    heading = "Errors that are not normal"
+    assumption = "Roughly normal errors"
+    protects = (UNCERTAINTY,)
+
+    def why_not(self, state: CheckState) -> Skipped | None:
+        if skipped := super().why_not(state) or under_sampling_weights(state.context):
+            return skipped
+        if VarianceCheck.kind in state.findings:
+            return Skipped("unequal spread hides the shape of the errors")
+        return None
+
+    def test(self, state: CheckState) -> Outcome:
+        shape = non_normal_shape(state.cured)
+        if shape is None:
+            return Outcome()
+        if abs(shape.skew) >= LARGE_SKEW:
+            size, measure = shape.skew, "skew"
+            tails = "a long upper tail" if shape.skew > 0 else "a long lower tail"
+        else:
+            size, measure, tails = shape.kurtosis, "excess kurtosis", "heavy tails"
+        message = f"The residuals have {tails} ({measure} {figure(size)}). "
+        allowed = state.context.estimate.df_resid >= MANY_DF
+        if allowed:
+            message += "With this many rows that touches only the prediction intervals."
+        else:
+            message += (
+                "With so few rows, p-values and intervals are only rough, prediction intervals "
+                "most."
+            )
+        advice, remedy, rows = _remedy(state.cured, state.untreated)
+        finding = Finding(
+            kind=self.kind,
+            rows=rows,
+            message=message,
+            advice=advice,
+            remedy=remedy,
+            evidence=shape.evidence,
+            size=size,
+            measure=measure,
+            harms=[UNCERTAINTY],
+            allowed_for=allowed,
+        )
+        return Outcome(finding)
+
+    def charts(self, finding: Finding) -> list[ChartKey]:
+        return [ChartKey(View.QUANTILES)]
+
+
+def non_normal_shape(fit: AuxiliaryFit, ignored: Sequence[int] = ()) -> Shape | None:
+    """A large skew or kurtosis, confirmed by the Shapiro-Wilk test where the rows are not many.
+
+    `ignored` are places among the standardised residuals.
+    """
+    if fit.exact or len(fit.standardised) < FEWEST_VALUES + len(ignored):
+        return None
+    centred = np.delete(fit.standardised, ignored)
+    centred -= centred.mean()
+    squares = centred * centred
+    skew = float((squares * centred).mean() / squares.mean() ** 1.5)
+    kurtosis = float((squares * squares).mean() / squares.mean() ** 2 - 3)
+    if not (abs(skew) >= LARGE_SKEW or kurtosis >= LARGE_KURTOSIS):
+        return None
+    evidence = f"skew {figure(skew)}, excess kurtosis {figure(kurtosis)}"
+    if len(centred) > MOST_VALUES:
+        return Shape(skew, kurtosis, evidence)
+    _, p = shapiro_wilk(centred)
+    return Shape(skew, kurtosis, f"{evidence}; Shapiro-Wilk {chance(p)}") if p < ALPHA else None
+
+
+def _remedy(fit: AuxiliaryFit, untreated: AuxiliaryFit) -> tuple[str, str | None, list[int]]:
+    """The advice, what to run, and the rows that are to blame if they are few."""
+    context, response = fit.context, fit.context.formula.response.text
+    for function, other in transformed(untreated, (*LOGS, "sqrt")):
+        if other.rss < untreated.rss and not non_normal_shape(other) and not nonlinearities(other):
+            advice = f"Try the log of `{response}`, {CAUTION}:"
+            if function == "sqrt":
+                advice = f"Try the square root of `{response}`, which changes what a slope means:"
+            return advice, context.request.remedy(with_response(context.formula, function)), []
+    sizes = np.abs(fit.standardised)
+    outliers = np.flatnonzero(len(sizes) * t_p(sizes, fit.df) < ALPHA).tolist()
+    if fit.whole and 0 < len(outliers) <= MOST_OUTLIERS and not non_normal_shape(fit, outliers):
+        rows = sorted(set(fit.rows.numbers[fit.informative[outliers]].tolist()))
+        advice = f"It comes from {named_rows(rows)}. {check_rows(rows)}"
+        return advice, context.without_rows(rows), rows
+    if context.covariance.kind != "classical":
+        return "No simple transform of the response cures it.", None, []
+    advice = "No simple transform of the response cures it, so rely on robust errors:"
+    return advice, context.with_errors(), []
