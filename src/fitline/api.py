@@ -25,8 +25,7 @@ from fitline.results.base import Result
 from fitline.results.fit import Fit
 from fitline.results.fitting import fit_model
 from fitline.results.grouped import GroupedFit
-from fitline.results.one_group import PartialFit
-from fitline.saving import files as saving
+from fitline.results.loading import load_model
 from fitline.signatures import shows_options
 
 if TYPE_CHECKING:
@@ -197,8 +196,4 @@ def _nested_test(before: Result, after: Result) -> str:
 
 def load(path: str | PathLike[str]) -> Result:
     """A model written by `fit.save`."""
-    from fitline.results.penalised import PenalisedFit
-    from fitline.results.sparse import SparseFit
-
-    models: list[Any] = [Fit, GroupedFit, PartialFit, PenalisedFit, SparseFit]
-    return saving.load(path, {model.kind: model for model in models})
+    return load_model(path)

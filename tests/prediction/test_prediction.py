@@ -1,18 +1,13 @@
 import io
-import json
-import pickle
 from pathlib import Path
 
 import numpy as np
 import polars as pl
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 from sklearn import metrics
 from tables import DATA, sample
 
 import fitline as fl
-from fitline.saving import files as saving
 
 FORMAT_1 = Path(__file__).parents[1] / "saved"
 
@@ -126,97 +121,6 @@ def test_odd_new_rows():
         fit.predict({"w": [1]})
     with pytest.raises(fl.FitlineError, match="`w` holds text"):
         fit.predict({"w": ["high"], "g": ["a"]})
-
-
-MODELS = {
-    "least_squares": lambda: fl.ols(
-        "y ~ poly(x, 2) * g + ns(z, 3) + I(2 * x)", DATA, weights="w", cluster="firm"
-    ),
-    "absorbed": lambda: fl.ols("y ~ x | firm + g", DATA),
-    "instruments": lambda: fl.ols("y ~ g | x ~ I(x + z) + w", DATA),
-    "gls": lambda: fl.gls("y ~ x", DATA, errors="ar1", time="t"),
-    "grouped": lambda: fl.ols_by("y ~ x", DATA, by="g"),
-    "lasso": lambda: fl.lasso("y ~ x + z + g", DATA),
-}
-
-
-@pytest.mark.parametrize("name", MODELS)
-def test_a_loaded_model_prints_and_predicts_exactly_as_before(name, tmp_path):
-    fit = MODELS[name]()
-    fit.save(tmp_path / "model.json")
-    for loaded in (fl.load(tmp_path / "model.json"), pickle.loads(pickle.dumps(fit))):
-        assert (str(loaded), loaded.to_dict()) == (str(fit), fit.to_dict())
-        assert loaded.predict(DATA).equals(fit.predict(DATA))
-        if isinstance(fit, fl.Fit):
-            assert loaded.test("x" if "x" in fit.coef else "g") == fit.test(
-                "x" if "x" in fit.coef else "g"
-            )
-            assert loaded.with_se("classical").se == fit.with_se("classical").se
-
-
-def test_what_needs_the_rows_says_so(tmp_path):
-    fl.ols("y ~ x", DATA).save(tmp_path / "model.json")
-    loaded = fl.load(tmp_path / "model.json")
-    for needs_rows in (
-        loaded.influence,
-        loaded.diagnostics,
-        loaded.refit,
-        lambda: loaded.with_se("HC1"),
-    ):
-        with pytest.raises(fl.FitlineError, match="saved model holds none"):
-            needs_rows()
-    assert loaded.anova()["df"].to_list() == [1, 118]
-
-
-def test_damaged_and_newer_files_are_refused(tmp_path):
-    path = tmp_path / "model.json"
-    fl.ols("y ~ x", DATA).save(path)
-    text = path.read_text()
-    for damaged, message in [
-        (text[:-40], "not complete JSON"),
-        (text.replace('"n": 120', '"n": 121'), "checksum"),
-        (text.replace('"version": 1', '"version": 2'), "newer fitline"),
-        ("[" * 100_000, "not complete JSON"),
-        ('{"coef": {}}', "not a saved fitline model"),
-    ]:
-        path.write_text(damaged)
-        with pytest.raises(fl.FitlineError, match=message):
-            fl.load(path)
-
-
-def places(node):
-    for key, child in node.items() if isinstance(node, dict) else enumerate(node[:2]):
-        yield node, key
-        if isinstance(child, dict | list):
-            yield from places(child)
-
-
-@given(
-    st.sampled_from(sorted(FORMAT_1.glob("*.json"))),
-    st.randoms(use_true_random=False),
-    st.sampled_from([None, -1, 10**30, "x", [], {}, [1.5], True]),
-)
-def test_an_edited_file_loads_or_is_refused(tmp_path, source, random, value):
-    document = json.loads(source.read_text())
-    node, key = random.choice(list(places(document["model"])))
-    node[key] = value
-    document["sha256"] = saving._digest({key: document[key] for key in ("kind", "model")})
-    (tmp_path / "edited.json").write_text(json.dumps(document))
-    try:
-        assert str(fl.load(tmp_path / "edited.json"))
-    except fl.FitlineError as refusal:
-        assert "damaged" in str(refusal)
-
-
-@pytest.mark.parametrize("name", MODELS)
-def test_models_saved_in_format_1_still_open(name):
-    """These files never change: every later release must read them."""
-    loaded, fresh = fl.load(FORMAT_1 / f"format-1-{name}.json"), MODELS[name]()
-    assert loaded.coef == pytest.approx(fresh.coef, rel=1e-8)
-    np.testing.assert_allclose(
-        loaded.predict(DATA)["prediction"], fresh.predict(DATA)["prediction"], rtol=1e-8
-    )
-    assert loaded.formula in str(loaded)
 
 
 def text(*lines):

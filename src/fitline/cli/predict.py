@@ -11,7 +11,7 @@ from fitline import api
 from fitline.cli.options import given, reading_options
 from fitline.exceptions import FitlineError
 from fitline.output.files import require_distinct, write_frames, write_text
-from fitline.saving.codec import strict
+from fitline.output.plain import strict
 
 
 @click.command()

@@ -77,6 +77,10 @@ class Estimator(ABC):
     @abstractmethod
     def title(self, estimate: "Estimate") -> str: ...
 
+    def saved_shapes(self, width: int) -> Mapping[str, tuple[int, ...]]:
+        """The shape of each saved array, by its key, for a design of this many columns."""
+        return {}
+
     def why_not(self, feature: Feature) -> str:
         """The reason that a feature outside `features` is not valid, and any way out."""
         return "it holds only for least squares"

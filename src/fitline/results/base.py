@@ -19,18 +19,22 @@ from fitline.estimators.estimate import Sample
 from fitline.exceptions import FitlineError, from_rows
 from fitline.formula.logarithms import undoable_logarithm
 from fitline.inference.statistics import Stats
+from fitline.lazy import lazy
+from fitline.output.files import require_not_input
+from fitline.output.plain import strict
 from fitline.prediction import new_rows as prediction
 from fitline.prediction.new_rows import Predict, Score
 from fitline.request import READING, RUNNING, Request
 from fitline.saving import files as saving
-from fitline.saving.codec import strict
 from fitline.wording import did_you_mean
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
     from fitline.checkup.findings import Checkup
+    from fitline.results.charts import ModelCharts
     from fitline.results.explanation import Explanation
+    from fitline.saving.record import Record
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -39,7 +43,7 @@ class Result(ABC):
 
     kind: ClassVar[str]  # names the class in a saved file
     request: Request
-    source: Source | None = field(default=None, kw_only=True, metadata={"saved": False})
+    source: Source | None = field(default=None, kw_only=True)
 
     @property
     @abstractmethod
@@ -82,8 +86,16 @@ class Result(ABC):
         """The same for the prediction alone."""
 
     @abstractmethod
+    def _record(self) -> "Record":
+        """All that a saved model keeps."""
+
+    @classmethod
+    @abstractmethod
+    def _from_record(cls, record: Any) -> Self: ...
+
     def detached(self) -> Self:
         """This model without its rows, once all that a saved model keeps has been computed."""
+        return self._from_record(self._record())
 
     @property
     def formula(self) -> str:
@@ -201,9 +213,13 @@ class Result(ABC):
 
     def plot(self) -> "Figure":
         """The diagnostic panels as one Matplotlib figure. `fitline.plots` draws them one by one."""
-        from fitline.results.charts import overview
+        return self._charts.overview()
 
-        return overview(self)
+    @lazy
+    def _charts(self) -> "ModelCharts":
+        from fitline.results.charts import ModelCharts
+
+        return ModelCharts(self.to_dict(check=False), self.design.intercept)
 
     def report(self, path: str | PathLike[str]) -> None:
         """Write the verdict, results and plots as one HTML file that needs no network."""
@@ -219,18 +235,25 @@ class Result(ABC):
 
     def save(self, path: str | PathLike[str]) -> None:
         """Write the model as JSON, for `fitline.load`. The file holds no data rows."""
-        saving.save(path, self.kind, self.detached())
+        if self.source:
+            require_not_input(path, self.source.inputs())
+        saving.save(path, self._content(), self.from_content)
 
-    def verify(self) -> None:
-        """Exercises a model just loaded, so that a file whose parts disagree is refused at once."""
-        self.summary()
-        self._predictor(0.95, False)
+    def _content(self) -> saving.Content:
+        from fitline.saving.content import content_of
+
+        return content_of(self.kind, self._record())
+
+    @classmethod
+    def from_content(cls, content: saving.Content) -> Self:
+        """The model that a file or a pickle holds."""
+        from fitline.saving.content import record_in
+
+        return cls._from_record(record_in(content))
 
     def __reduce__(self) -> tuple[Any, ...]:
         """A pickled model is its saved form: the rows stay behind."""
-        from fitline.saving.codec import decode, encode
-
-        return decode, (type(self), encode(self.detached()))
+        return saving.unpickled, (saving.VERSION, self._content(), self.from_content)
 
     def __copy__(self) -> Self:
         return replace(self)

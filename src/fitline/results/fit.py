@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 import polars as pl
@@ -30,12 +30,19 @@ from fitline.inference.tests.instruments import (
 from fitline.inference.tests.nested import nested_test
 from fitline.inference.tests.wald import FTest, wald_test
 from fitline.lazy import lazy
+from fitline.numerics.matrix import OptionalArray
 from fitline.numerics.tails import checked_level
+from fitline.prediction.estimability import confounded_note
 from fitline.prediction.intervals import Predictor, TrainingRange, expected, learn_training_range
 from fitline.prediction.new_rows import Predict
 from fitline.prediction.variance_function import VarianceFunction, learn_variance_function
 from fitline.request import Request
 from fitline.results.base import Result
+from fitline.results.estimable import Estimable
+
+if TYPE_CHECKING:
+    from fitline.results.charts import FitCharts
+    from fitline.saving.fit import SavedFit
 
 
 @dataclass
@@ -57,6 +64,7 @@ class Fit(Result):
     estimate: Estimate
     errors: StandardErrors
     computed: Computed = field(default_factory=Computed)
+    _estimable: Estimable = field(default=Estimable(), kw_only=True)
 
     @property
     def design(self) -> Design:
@@ -68,23 +76,27 @@ class Fit(Result):
 
     @property
     def coef(self) -> dict[str, float]:
-        return dict(zip(self.estimate.names, self.estimate.solution.coef.tolist(), strict=True))
+        return self._by_term(self.estimate.solution.coef)
 
     @property
     def se(self) -> dict[str, float]:
         """The standard error of each estimable term; NaN where undefined."""
-        errors = self.errors.chosen.std_errors(self.estimate)
-        return dict(zip(self.estimate.names, errors.tolist(), strict=True))
+        return self._by_term(self.errors.chosen.std_errors(self.estimate))
+
+    def _by_term(self, values: np.ndarray) -> dict[str, float]:
+        return self._estimable.terms(dict(zip(self.estimate.names, values.tolist(), strict=True)))
 
     @property
     def vcov(self) -> np.ndarray:
         """The covariance of the coefficients, in the order of `coef`."""
-        return self.errors.chosen.matrix(self.estimate)
+        whole = self.errors.chosen.matrix(self.estimate)
+        return self._estimable.covariance(self.estimate.names, whole)
 
     @property
     def notes(self) -> list[str]:
         found = [*self.estimate.notes, *degenerate_notes(self.estimate), *self.errors.chosen.notes]
-        return list(dict.fromkeys(note.text for note in found))
+        texts = dict.fromkeys(note.text for note in found)
+        return [*texts, *confounded_note(self._estimable.confounded)]
 
     @property
     def stats(self) -> Stats:
@@ -103,14 +115,14 @@ class Fit(Result):
 
     def table(self, level: float = 0.95) -> pl.DataFrame:
         """term, estimate, std_error, t, p, ci_low, ci_high, df. A term left out is all nulls."""
-        return coefficient_frame(self.estimate, self.errors.chosen, level)
+        return self._estimable.table(coefficient_frame(self.estimate, self.errors.chosen, level))
 
     def standardized(self, level: float = 0.95) -> pl.DataFrame:
         """`table` in standard deviations of the response per standard deviation of each column."""
         table = coefficient_frame(
             self.estimate, self.errors.chosen, level, standardising_factors(self.estimate)
         )
-        return table.slice(int(self.design.intercept))
+        return self._estimable.table(table.slice(int(self.design.intercept)))
 
     def with_se(self, se: str | None = None, **options: Any) -> "Fit":
         """The same coefficients with other errors. It takes cluster=, time=, lags= and so on."""
@@ -125,6 +137,7 @@ class Fit(Result):
 
     def test(self, *hypotheses: str, level: float = 0.95) -> FTest:
         """A joint Wald test of equations such as "a = b", under the fit's own errors."""
+        self._estimable.require(self.estimate, hypotheses)
         return wald_test(self.estimate, self.errors.chosen, hypotheses, level)
 
     def test_nested(self, other: "Fit") -> FTest:
@@ -144,11 +157,13 @@ class Fit(Result):
     ) -> pl.DataFrame:
         """Wild cluster bootstrap p-values and intervals, for each coefficient or hypothesis."""
         cluster = self.errors.chosen.cluster or self.request.options.cluster
-        return wild_bootstrap(self.estimate, cluster, hypotheses, reps, seed, level)
+        self._estimable.require(self.estimate, hypotheses)
+        table = wild_bootstrap(self.estimate, cluster, hypotheses, reps, seed, level)
+        return self._estimable.table(table)
 
     def loo_rmse(self) -> float:
         """The RMSE of predicting each row from all the others, found from e/(1 - h)."""
-        return self._once("training_range", learn_training_range).loo_rmse
+        return self._training_range.loo_rmse
 
     def effects(self) -> pl.DataFrame:
         """effect, level, estimate for absorbed effects. After the first, each starts from zero."""
@@ -168,10 +183,12 @@ class Fit(Result):
 
     def instrument_tests(self) -> pl.DataFrame:
         """test, statistic, df, df_resid, p: weak instruments, Wu-Hausman and Sargan."""
-        tests = self._once(
-            "instrument_tests", partial(instrument_tests, options=self.request.options)
-        )
-        return pl.DataFrame(tests)
+        return pl.DataFrame(self._instrument_tests)
+
+    @property
+    def _instrument_tests(self) -> list[InstrumentTest]:
+        compute = partial(instrument_tests, options=self.request.options)
+        return self._once("instrument_tests", compute)
 
     def anderson_rubin(self, level: float = 0.95) -> list[tuple[float, float]]:
         """The endogenous coefficient's confidence set, as intervals: valid for weak instruments."""
@@ -209,13 +226,27 @@ class Fit(Result):
         """Each coefficient read out as a sentence, with its interval."""
         from fitline.output.sentences import sentences
 
-        return sentences(self.estimate, self.errors.chosen, level)
+        return self._estimable.terms(sentences(self.estimate, self.errors.chosen, level))
 
     def hat_matrix(self) -> np.ndarray:
         """H, for which fitted = H y. Only for small data, since it has n² entries."""
         from fitline.lessons.explain.geometry import hat_matrix
 
         return hat_matrix(self.estimate)
+
+    @lazy
+    def _charts(self) -> "FitCharts":
+        from fitline.results.charts import FitCharts
+
+        return FitCharts(
+            summary=self.to_dict(check=False),
+            intercept=self.design.intercept,
+            estimate=self.estimate,
+            covariance=self.errors.chosen,
+            request=self.request,
+            check=self.check,
+            predict=self.predict,
+        )
 
     def check(self) -> Checkup:
         """What is wrong with the fit, how much it matters, and what to run next."""
@@ -232,11 +263,15 @@ class Fit(Result):
             beside = coefficient_columns(estimate, conventional, 0.95)
             columns["conventional_error"] = beside["std_error"]
         rows = zip(*columns.values(), strict=True)
+        terms = [dict(zip(columns, row, strict=True)) for row in rows]
+        for term in terms:
+            if term["term"] in self._estimable.confounded:
+                term |= dict.fromkeys(term.keys() - {"term"})
         tests = self.instrument_tests().to_dicts() if self.design.formula.instruments else []
         return {
             "title": estimate.title,
             "se": self.se,
-            "terms": [dict(zip(columns, row, strict=True)) for row in rows],
+            "terms": terms,
             "errors": {
                 "kind": chosen.kind,
                 "df": chosen.df,
@@ -251,31 +286,73 @@ class Fit(Result):
         }
 
     def _predictor(self, level: float, original_units: bool) -> Predict:
-        estimate, chosen = self.estimate, self.errors.chosen
         checked_level(level)
-        varying = chosen.kind != "classical" and not estimate.estimator.models_variance
-        training_range = self._once("training_range", learn_training_range)
-        spread = self._once("spread", partial(learn_variance_function, varying=varying))
-        return Predictor(
-            self._rowless, self._for_predictions, training_range, spread, level, original_units
-        )
+        estimate, estimable = self._rowless, self._estimable
+        learned = self._training_range, self._variance_function
+        predictor = Predictor(estimate, self._for_predictions, *learned, level, original_units)
+
+        def predict(kept: UsableRows, weights: OptionalArray) -> dict[str, np.ndarray]:
+            return estimable.predictions(estimate, kept, predictor(kept, weights))
+
+        return predict
+
+    @property
+    def _training_range(self) -> TrainingRange:
+        return self._once("training_range", learn_training_range)
+
+    @property
+    def _variance_function(self) -> VarianceFunction:
+        modelled = self.estimate.estimator.models_variance
+        varying = self.errors.chosen.kind != "classical" and not modelled
+        return self._once("spread", partial(learn_variance_function, varying=varying))
 
     @lazy
     def _for_predictions(self) -> Covariance:
         return self.errors.chosen.detached().borrowing()
 
     def _mean(self) -> Callable[[UsableRows], np.ndarray]:
-        estimate = self._rowless
-        link = estimate.estimator.link
-        return lambda kept: link.mean(expected(estimate, kept, estimate.design.predictors(kept))[0])
+        estimate, estimable = self._rowless, self._estimable
+
+        def mean(kept: UsableRows) -> np.ndarray:
+            linear = expected(estimate, kept, estimate.design.predictors(kept))[0]
+            columns = {"prediction": estimate.estimator.link.mean(linear)}
+            return estimable.predictions(estimate, kept, columns)["prediction"]
+
+        return mean
 
     @lazy
     def _rowless(self) -> Estimate:
         return replace(self.estimate, source=None)
 
-    def detached(self) -> Self:
-        self.verify()
-        return replace(self, source=None, estimate=self._rowless, errors=self.errors.detached())
+    def _record(self) -> "SavedFit":
+        from fitline.saving import fit as saved
+
+        tests = self._instrument_tests if self.design.formula.instruments else None
+        return saved.SavedFit(
+            request=saved.SavedRequest.of(self.request),
+            estimate=saved.SavedEstimate.of(self.estimate),
+            errors=saved.SavedErrors.of(self.errors),
+            measures=saved.SavedMeasures(**self._once("row_statistics", row_statistics)),
+            training_range=saved.SavedTrainingRange.of(self._training_range),
+            variance_function=saved.SavedVarianceFunction.of(self._variance_function),
+            checkup=saved.SavedCheckup.of(self.check()),
+            instrument_tests=tuple(map(saved.SavedInstrumentTest.of, tests)) if tests else None,
+            confounded=self._estimable.confounded if self._estimable.is_partial else None,
+        )
+
+    @classmethod
+    def _from_record(cls, record: "SavedFit") -> Self:
+        estimate, tests = record.estimate.restored(), record.instrument_tests
+        computed = Computed(
+            record.measures.restored(),
+            record.training_range.restored(estimate),
+            record.variance_function.restored(estimate),
+            record.checkup.restored(),
+            None if tests is None else [test.restored() for test in tests],
+        )
+        parts = record.request.restored(), estimate, record.errors.restored(estimate), computed
+        estimable = Estimable(record.confounded or (), is_partial=record.confounded is not None)
+        return cls(*parts, _estimable=estimable)
 
 
 def fit_of(request: Request, estimate: Estimate, source: Source | None) -> Fit:

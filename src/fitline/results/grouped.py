@@ -1,8 +1,8 @@
 """The result of one fit per group."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field, replace
-from typing import Any, Self
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 import polars as pl
@@ -33,6 +33,9 @@ from fitline.results.fit import Fit
 from fitline.results.one_group import fit_of_group
 from fitline.wording import counted
 
+if TYPE_CHECKING:
+    from fitline.saving.grouped import SavedGroupedFit
+
 MOST_NOTES = 20
 
 
@@ -57,7 +60,7 @@ class GroupedFit(Result):
     whole_sample: Sample
     shared_notes: tuple[Note, ...]
     overall: Overall | None = None
-    stream: Stream | None = field(default=None, metadata={"saved": False})
+    stream: Stream | None = None
     references: GroupReferences | None = None
 
     @property
@@ -256,9 +259,37 @@ class GroupedFit(Result):
         results, design = self.results, self.design
         return lambda kept: _predicted(design, results, kept, *_new_rows(design, results, kept))[0]
 
-    def detached(self) -> Self:
-        return replace(
-            self, overall=self._overall, references=self._references, source=None, stream=None
+    def _record(self) -> "SavedGroupedFit":
+        from fitline.saving import grouped as saved
+        from fitline.saving.common import saved_notes
+
+        references = self._references
+        return saved.SavedGroupedFit(
+            request=saved.SavedRequest.of(self.request),
+            design=saved.SavedDesign.of(self.design),
+            groups=saved.SavedGroups.of(self.results),
+            sample=saved.SavedSample.of(self.sample),
+            measures=saved.SavedMeasures(**self._overall.means),
+            ranges=saved.SavedRange.of(self._overall.ranges),
+            notes=saved_notes(self.shared_notes),
+            references=saved.SavedGroupReferences.of(references) if references else None,
+        )
+
+    @classmethod
+    def _from_record(cls, record: "SavedGroupedFit") -> Self:
+        from fitline.saving.common import restored_notes
+
+        design = record.design.restored()
+        results = record.groups.restored(design)
+        groups, width = results.coef.shape
+        return cls(
+            record.request.restored(),
+            design,
+            results,
+            record.sample.restored(),
+            restored_notes(record.notes),
+            Overall(record.measures.restored(), record.ranges.restored(width, groups)),
+            references=record.references.restored(groups, width) if record.references else None,
         )
 
 

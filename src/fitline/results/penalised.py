@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 import polars as pl
@@ -26,12 +26,17 @@ from fitline.exceptions import FitlineError
 from fitline.formula.terms import parse_formula
 from fitline.inference.coefficients import NUMBERS
 from fitline.inference.statistics import Stats
+from fitline.lazy import lazy
 from fitline.numerics.matrix import OptionalArray
 from fitline.prediction.intervals import outside
 from fitline.prediction.new_rows import Predict
 from fitline.prediction.penalised import Measures, measure, penalised_statistics
 from fitline.request import Request
 from fitline.results.base import Result
+
+if TYPE_CHECKING:
+    from fitline.results.charts import PenaltyCharts
+    from fitline.saving.penalised import SavedPenalisedFit
 
 WIDEST = 1_000_000  # columns
 WIDEST_SAVED_PATH = 200  # terms
@@ -205,6 +210,20 @@ class PenalisedFit(WithoutInference, Result):
         columns = found.alphas, found.errors * square, found.std_errors * square
         return pl.DataFrame(dict(zip(("alpha", "mse", "std_error"), columns, strict=True)))
 
+    @lazy
+    def _charts(self) -> "PenaltyCharts":
+        from fitline.results.charts import PenaltyCharts
+
+        plain = partial(self.refit, method="ols", cluster=None, time=None)
+        return PenaltyCharts(
+            summary=self.to_dict(check=False),
+            intercept=self.design.intercept,
+            alpha=self.alpha,
+            path_table=self.path,
+            validation_table=self.validation,
+            without_penalty=None if self.source is None else lambda: plain()._charts,
+        )
+
     def check(self) -> Checkup:
         if self.computed.checkup is None:
             from fitline.checkup.penalised import check_penalised
@@ -232,14 +251,32 @@ class PenalisedFit(WithoutInference, Result):
         estimate = replace(self.estimate, source=None)
         return lambda kept: _predict(estimate, None, kept, None)["prediction"]
 
-    def detached(self) -> Self:
-        self.verify()
+    def _record(self) -> "SavedPenalisedFit":
+        from fitline.saving import penalised as saved
+
         narrow = self.design.model_width <= WIDEST_SAVED_PATH
         if narrow and self.estimate.source is not None:
             self.path()
-        computed = replace(self.computed, path=self.computed.path if narrow else None)
-        estimate = replace(self.estimate, source=None)
-        return replace(self, source=None, estimate=estimate, computed=computed)
+        return saved.SavedPenalisedFit(
+            request=saved.SavedRequest.of(self.request),
+            estimate=saved.SavedPenalisedEstimate.of(self.estimate),
+            measures=saved.SavedMeasures(**self._measures.errors),
+            ranges=saved.SavedRange.of(self._measures.columns),
+            effective_df=self._measures.effective_df,
+            loo_rmse=self._measures.loo_rmse,
+            checkup=saved.SavedCheckup.of(self.check()),
+            path=self.computed.path if narrow else None,
+        )
+
+    @classmethod
+    def _from_record(cls, record: "SavedPenalisedFit") -> Self:
+        if record.request.method not in TITLES:
+            raise ValueError(f"`{record.request.method}` is not a method with a penalty")
+        estimate = record.estimate.restored()
+        measures = record.restored_measures(estimate.design)
+        path = record.restored_path(estimate.design)
+        computed = Computed(measures, path, record.checkup.restored())
+        return cls(record.request.restored(), estimate, computed)
 
 
 def _predict(

@@ -1,8 +1,7 @@
 """Fits to a SciPy sparse matrix: in full if it is narrow, and by iteration if it is wide."""
 
 from dataclasses import dataclass, replace
-from os import PathLike
-from typing import Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
 import polars as pl
@@ -16,14 +15,17 @@ from fitline.estimators.penalised.direct import canonical, coefficients_of, requ
 from fitline.estimators.penalised.penalty import Penalty
 from fitline.exceptions import DataError, FitlineError
 from fitline.inference.statistics import NAN, ErrorSums, Stats
+from fitline.output.plain import strict
 from fitline.output.summary import summary_html, summary_text
 from fitline.prediction.new_rows import COLUMNS, Score
 from fitline.request import ERRORS, Options, Request
+from fitline.results.base import Result
 from fitline.results.fitting import fit_model
 from fitline.results.penalised import NO_INFERENCE, WithoutInference
-from fitline.saving import files as saving
-from fitline.saving.codec import strict
 from fitline.wording import counted, quoted
+
+if TYPE_CHECKING:
+    from fitline.saving.penalised import SavedSparseFit
 
 ALWAYS_FACTORED = 1_000  # columns
 MOST_WORK = 1e11  # rows × columns², up to which a wider matrix is factored too
@@ -160,7 +162,7 @@ class SparseFit(WithoutInference):
     def summary(self) -> str:
         return summary_text(self.to_dict())
 
-    __str__ = verify = summary
+    __str__ = summary
 
     def __repr__(self) -> str:
         return f"<fitline sparse fit: {len(self.values) - 1:,} columns>"
@@ -171,6 +173,19 @@ class SparseFit(WithoutInference):
     def detached(self) -> "SparseFit":
         return self
 
-    def save(self, path: str | PathLike[str]) -> None:
-        """Write the model as JSON, for `fitline.load`."""
-        saving.save(path, self.kind, self)
+    def _record(self) -> "SavedSparseFit":
+        from fitline.saving.common import SavedMeasures
+        from fitline.saving.penalised import SavedSparseFit
+
+        score = self.training
+        measures = SavedMeasures(mae=score.mae, mse=score.mse, rmse=score.rmse, mape=score.mape)
+        return SavedSparseFit(self.values, self.intercept, self.alpha, score.n, score.r2, measures)
+
+    @classmethod
+    def _from_record(cls, record: "SavedSparseFit") -> Self:
+        training = Score(n=record.n, r2=record.r2, **record.measures.errors())
+        return cls(record.restored_coef(), record.intercept, record.alpha, training)
+
+    source = None
+    save, _content = Result.save, Result._content
+    from_content = Result.__dict__["from_content"]

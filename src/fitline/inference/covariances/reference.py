@@ -227,8 +227,6 @@ def _entry_covariance(batches: tuple[Units, ...], directions: np.ndarray) -> np.
     by_pair = linked.reshape(width, k, width, k).transpose(1, 3, 0, 2).reshape(k, k, -1)
     symmetric = (by_pair[s, t] + by_pair[t, s]) / 2
     by_entry, down_s, down_t = diagonal.reshape(k, k, k, k), s[:, None], t[:, None]
-    return (
-        by_entry[down_s, s, down_t, t]
-        + by_entry[down_s, t, down_t, s]
-        + 2 * symmetric @ symmetric.T
-    )
+    whole = by_entry[down_s, s, down_t, t] + by_entry[down_s, t, down_t, s]
+    whole += 2 * symmetric @ symmetric.T
+    return (whole + whole.T) / 2  # symmetric to the last bit, so that half of it can be saved

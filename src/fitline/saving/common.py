@@ -1,0 +1,245 @@
+"""The saved parts that every model with a formula has: its request, design, sample and notes."""
+
+from collections.abc import Iterable
+from contextlib import suppress
+from typing import Annotated, Any, Literal
+
+import msgspec
+import numpy as np
+
+from fitline.design.coding import FEWEST_INDICATORS
+from fitline.design.design import Design
+from fitline.design.levels import Grouping, Levels
+from fitline.design.scope import Scope
+from fitline.design.screen import UsableRows
+from fitline.engine.states import Range
+from fitline.estimators.estimate import Sample
+from fitline.exceptions import FitlineError
+from fitline.notes import Note, Topic
+from fitline.options import MODELLING, READING, Options
+from fitline.request import Request
+from fitline.request.validation import checked, require_known
+from fitline.saving.record import ANY_LENGTH, Count, Number, Record, require, shaped
+from fitline.sources import Block, ReadOptions
+
+Setting = bool | int | float | str
+ColumnKind = Literal["number", "boolean", "date", "text"]
+
+
+class SavedRequest(Record):
+    """Options go by the keywords that users type. One that is None is left out."""
+
+    method: str
+    formula: str
+    options: dict[str, Setting | tuple[str, ...]]
+    reading: dict[str, Setting | list[Setting]] = {}
+    path: str | None = None
+    from_command_line: bool = False
+
+    @classmethod
+    def of(cls, request: Request) -> "SavedRequest":
+        options = {key: value for key, value in vars(request.options).items() if value is not None}
+        tidy = ReadOptions(**request.reading)
+        reading: dict[str, Any] = {
+            key: value if isinstance(value, Setting) else getattr(tidy, key)
+            for key, value in request.reading.items()
+        }
+        return cls(
+            method=request.method,
+            formula=request.formula,
+            options=options,
+            reading=reading,
+            path=request.path,
+            from_command_line=request.from_command_line,
+        )
+
+    def restored(self) -> Request:
+        require_known(self.options, MODELLING, "a saved model")
+        require_known(self.reading, READING, "a saved model")
+        return Request(
+            method=self.method,
+            formula=self.formula,
+            options=Options(**{key: checked(key, value) for key, value in self.options.items()}),
+            reading=self.reading,
+            path=self.path,
+            from_command_line=self.from_command_line,
+        )
+
+
+class SavedLevels(Record):
+    kind: ColumnKind
+    texts: tuple[str, ...] = ()
+    numbers: np.ndarray | None = None
+
+    @classmethod
+    def of(cls, levels: Levels) -> "SavedLevels":
+        return cls(levels.kind, levels.texts, levels.numbers if len(levels.numbers) else None)  # type: ignore[arg-type]
+
+    def restored(self) -> Levels:
+        if self.numbers is None:
+            require(self.kind == "text", "a factor has no levels")
+            return Levels(self.kind, texts=self.texts)
+        require(self.kind != "text" and not self.texts, "a factor has both text and numbers")
+        return Levels(self.kind, numbers=self.array("numbers", ANY_LENGTH, kinds="fiub"))
+
+
+class SavedGrouping(Record):
+    columns: tuple[str, ...]
+    levels: tuple[SavedLevels, ...]
+    combinations: tuple[SavedLevels, ...] = ()
+
+    @classmethod
+    def of(cls, grouping: Grouping) -> "SavedGrouping":
+        return cls(
+            columns=grouping.names,
+            levels=tuple(map(SavedLevels.of, grouping.levels)),
+            combinations=tuple(map(SavedLevels.of, grouping.pairs)),
+        )
+
+    def restored(self, design: Design) -> Grouping:
+        agree = len(self.columns) == len(self.levels) == len(self.combinations) + 1
+        require(agree, "a grouping's columns and levels disagree")
+        require(design.scope.kinds.keys() >= set(self.columns), "a grouping has an unknown column")
+        return Grouping(
+            names=self.columns,
+            levels=tuple(levels.restored() for levels in self.levels),
+            pairs=tuple(levels.restored() for levels in self.combinations),
+        )
+
+
+class SavedDesign(Record):
+    formula: str
+    kinds: dict[str, ColumnKind]  # of each column
+    dot: tuple[str, ...] = ()  # the columns that `.` stands for
+    learned: dict[str, np.ndarray] = {}  # by the text of each transform
+    levels: dict[str, SavedLevels] = {}  # by the text of each factor
+    signs: dict[str, str] = {}
+    conventions: dict[str, bool] = {}
+    lenient: bool = False  # the formula is read by the looser rules of release 0.1.0
+
+    @classmethod
+    def of(cls, design: Design) -> "SavedDesign":
+        return cls(
+            formula=design.text,
+            kinds=design.scope.kinds,  # type: ignore[arg-type]
+            dot=design.dot,
+            learned=design.scope.learned,
+            levels={text: SavedLevels.of(levels) for text, levels in design.levels.items()},
+            signs=design.signs,
+            conventions=design.conventions,
+            lenient=not design.strict,
+        )
+
+    def restored(self) -> Design:
+        design = Design(
+            text=self.formula,
+            dot=self.dot,
+            scope=Scope(kinds=dict(self.kinds), learned=self.learned),
+            levels={text: levels.restored() for text, levels in self.levels.items()},
+            signs=self.signs,
+            conventions=self.conventions,
+            strict=not self.lenient,
+        )
+        _check_transforms(design)
+        return design
+
+
+def _check_transforms(design: Design) -> None:
+    """What a transform learned must give as many columns as its term has."""
+    learned, kinds = design.scope.learned, design.scope.kinds
+    if not learned:
+        return
+    row = Block({name: np.ones(1) for name, kind in kinds.items() if kind != "text"}, 0, 1)
+    for coding in (coding for term in design.terms for coding in term.codings):
+        variable = coding.variable
+        if variable.text in learned and row.columns.keys() >= set(variable.columns()):
+            with np.errstate(all="ignore"), suppress(FitlineError):  # 1 may be out of its range
+                columns = coding.columns(design.scope.values(variable, UsableRows.all_of(row)))
+                require(len(columns) == coding.width, f"`{variable.text}` has the wrong width")
+
+
+class SavedSample(Record):
+    n: Annotated[int, msgspec.Meta(ge=1)]
+    rows: Count
+    n_dropped: Count
+    row_checksum: int
+    weight_type: Literal["precision", "frequency", "sampling"] | None
+    weight_total: Number
+
+    @classmethod
+    def of(cls, sample: Sample) -> "SavedSample":
+        return cls(
+            n=sample.n,
+            rows=sample.rows,
+            n_dropped=sample.n_dropped,
+            row_checksum=sample.row_checksum,
+            weight_type=sample.weight_type,  # type: ignore[arg-type]
+            weight_total=sample.weight_total,
+        )
+
+    def restored(self) -> Sample:
+        require(self.weight_total > 0, "its rows have no weight")
+        return Sample(
+            n=self.n,
+            rows=self.rows,
+            n_dropped=self.n_dropped,
+            row_checksum=self.row_checksum,
+            weight_type=self.weight_type,
+            weight_total=self.weight_total,
+        )
+
+
+class SavedNote(Record):
+    topic: str
+    text: str
+
+
+def saved_notes(notes: Iterable[Note]) -> tuple[SavedNote, ...]:
+    return tuple(SavedNote(note.topic.value, note.text) for note in notes)
+
+
+def restored_notes(notes: Iterable[SavedNote]) -> tuple[Note, ...]:
+    return tuple(Note(Topic(note.topic), note.text) for note in notes)
+
+
+class SavedRange(Record):
+    low: np.ndarray
+    high: np.ndarray
+
+    @classmethod
+    def of(cls, found: Range) -> "SavedRange":
+        return cls(found.low, found.high)
+
+    def restored(self, *shape: int) -> Range:
+        low = self.array("low", *shape)
+        return Range(low, shaped("high", self.high, *low.shape))
+
+    def of_predictors(self, design: Design) -> Range:
+        """One entry for each column, but for a wide factor's, which are kept as indicators."""
+        found = self.restored(ANY_LENGTH)
+        absent = design.model_width - len(found.low)
+        agree = absent == 0 or (design.levels and absent >= FEWEST_INDICATORS)
+        require(agree, "its ranges are not those of its columns")
+        return found
+
+
+class SavedMeasures(Record):
+    """The measures of fit that take a pass over the rows. None marks one that the fit lacks."""
+
+    mae: float | None = None
+    mse: float | None = None
+    rmse: float | None = None
+    mape: float | None = None
+    loglik: float | None = None
+    aic: float | None = None
+    bic: float | None = None
+
+    def restored(self) -> dict[str, float]:
+        measures = msgspec.structs.asdict(self)
+        return {name: value for name, value in measures.items() if value is not None}
+
+    def errors(self) -> dict[str, float]:
+        """The four measures of the errors, for a fit that has those and no likelihood."""
+        measures = self.restored()
+        require(measures.keys() == {"mae", "mse", "rmse", "mape"}, "its measures are wrong")
+        return measures

@@ -1,0 +1,116 @@
+"""The saved form of a fit with standard errors."""
+
+import numpy as np
+
+from fitline.estimators.estimate import Estimate
+from fitline.inference.covariances.choice import StandardErrors
+from fitline.inference.tests.instruments import InstrumentTest
+from fitline.prediction.intervals import TrainingRange
+from fitline.prediction.variance_function import Index, VarianceFunction
+from fitline.saving.checkup import SavedCheckup
+from fitline.saving.common import SavedMeasures, SavedRange, SavedRequest
+from fitline.saving.covariance import SavedCovariance
+from fitline.saving.estimate import SavedEstimate
+from fitline.saving.record import ANY_LENGTH, Count, Number, Record, require, shaped
+
+
+class SavedErrors(Record):
+    chosen: SavedCovariance
+    conventional: SavedCovariance | None = None
+
+    @classmethod
+    def of(cls, errors: StandardErrors) -> "SavedErrors":
+        conventional = SavedCovariance.of(errors.conventional) if errors.conventional else None
+        return cls(SavedCovariance.of(errors.chosen), conventional)
+
+    def restored(self, estimate: Estimate) -> StandardErrors:
+        k = len(estimate.solution.coef)
+        conventional = self.conventional.restored(k) if self.conventional else None
+        return StandardErrors(chosen=self.chosen.restored(k), conventional=conventional)
+
+
+class SavedTrainingRange(Record):
+    columns: SavedRange
+    leverage: float
+    loo_rmse: float
+    components: tuple[np.ndarray, ...] = ()
+
+    @classmethod
+    def of(cls, found: TrainingRange) -> "SavedTrainingRange":
+        return cls(SavedRange.of(found.columns), found.leverage, found.loo_rmse, found.components)
+
+    def restored(self, estimate: Estimate) -> TrainingRange:
+        groupings = estimate.effect_groupings if self.components else []
+        components = tuple(
+            shaped("components", numbers, len(grouping), kinds="i")
+            for numbers, grouping in zip(self.components, groupings, strict=True)
+        )
+        return TrainingRange(
+            columns=self.columns.of_predictors(estimate.design),
+            leverage=self.leverage,
+            loo_rmse=self.loo_rmse,
+            components=components,
+        )
+
+
+class SavedVarianceFunction(Record):
+    direction: np.ndarray
+    slope: float
+    centre: float
+    length: float
+    knots: np.ndarray
+    deviations: np.ndarray
+    smearing: float
+
+    @classmethod
+    def of(cls, found: VarianceFunction) -> "SavedVarianceFunction":
+        return cls(
+            direction=found.index.direction,
+            slope=found.index.slope,
+            centre=found.index.centre,
+            length=found.index.length,
+            knots=found.knots,
+            deviations=found.deviations,
+            smearing=found.smearing,
+        )
+
+    def restored(self, estimate: Estimate) -> VarianceFunction:
+        knots = self.array("knots", ANY_LENGTH)
+        require(len(knots), "its variance function has no knots")
+        direction = self.array("direction", len(estimate.solution.coef))
+        return VarianceFunction(
+            index=Index(direction, slope=self.slope, centre=self.centre, length=self.length),
+            knots=knots,
+            deviations=self.array("deviations", len(knots)),
+            smearing=self.smearing,
+        )
+
+
+class SavedInstrumentTest(Record):
+    test: str
+    statistic: float
+    df: Count
+    df_resid: Number | None
+    p: float
+
+    @classmethod
+    def of(cls, found: InstrumentTest) -> "SavedInstrumentTest":
+        return cls(found.test, found.statistic, found.df, found.df_resid, found.p)
+
+    def restored(self) -> InstrumentTest:
+        return InstrumentTest(
+            test=self.test, statistic=self.statistic, df=self.df, df_resid=self.df_resid, p=self.p
+        )
+
+
+class SavedFit(Record):
+    request: SavedRequest
+    estimate: SavedEstimate
+    errors: SavedErrors
+    measures: SavedMeasures
+    training_range: SavedTrainingRange
+    variance_function: SavedVarianceFunction
+    checkup: SavedCheckup
+    instrument_tests: tuple[SavedInstrumentTest, ...] | None = None
+    # Only for a group whose own rows do not determine every coefficient.
+    confounded: tuple[str, ...] | None = None
