@@ -1,7 +1,6 @@
 """The `fitline` command. Results go to standard output; progress and refusals to standard error."""
 
 import gc
-import io
 import signal
 import sys
 from typing import Any
@@ -16,6 +15,7 @@ from fitline.cli.fit import fit
 from fitline.cli.predict import predict
 from fitline.cli.progress import progress_bar
 from fitline.cli.simulate import simulate
+from fitline.cli.stdout import guard_stdout
 from fitline.exceptions import FitlineError
 from fitline.text import printable
 
@@ -56,10 +56,15 @@ def commands() -> None:
 
 def main() -> None:
     gc.freeze()  # what is imported stays until the end, so never search it for garbage
+    gc.enable()
     # Leave by an exception, so that drafts and temporary files are removed on the way out.
     for stop in (signal.SIGTERM, getattr(signal, "SIGHUP", signal.SIGTERM)):
         if signal.getsignal(stop) is not signal.SIG_IGN:  # as under nohup
             signal.signal(stop, lambda number, _: sys.exit(128 + number))
-    if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(errors="backslashreplace")
-    commands(prog_name="fitline")
+    guard_stdout()
+    try:
+        # The readers expand globs themselves, and a formula such as y~a*b is not one.
+        commands(prog_name="fitline", windows_expand_args=False)
+    except OSError as problem:  # from --help and --version, which run before any command
+        click.echo(f"Error: {problem.strerror or problem}.", err=True)
+        sys.exit(REFUSED)

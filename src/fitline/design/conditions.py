@@ -64,6 +64,7 @@ def days(text: Any) -> float:
 def compare(symbol: str, left: Any, right: Any) -> Any:
     if isinstance(right, Coded) and not isinstance(left, Coded):
         left, right = right, left  # only == and != apply to text, so the order does not matter
+    left, right = (side.compacted() if isinstance(side, Coded) else side for side in (left, right))
     if not isinstance(left, Coded):
         holds = _COMPARE[symbol](left, right)
     elif isinstance(right, Coded):
@@ -75,7 +76,7 @@ def compare(symbol: str, left: Any, right: Any) -> Any:
 
 def among(values: Any, members: Sequence[Any]) -> Any:
     if isinstance(values, Coded):
-        wanted = set(members)
+        values, wanted = values.compacted(), set(members)
         found = np.array([label in wanted for label in _texts(values)])[values.codes]
     else:
         found = np.isin(values, members)

@@ -52,6 +52,8 @@ class Levels:
     def encode(self, column: Column) -> np.ndarray:
         """The position of each value, or -1 if it is not a level."""
         if isinstance(column, Coded):
+            if len(column.labels) > 4 * len(self):  # as when one group's rows meet its own levels
+                column = column.compacted()
             return self._lookup(column.labels).take(column.codes)
         if self.kind == "text":
             values, codes = np.unique(column, return_inverse=True)
@@ -115,6 +117,7 @@ class Seen:
     def __init__(self, column: Column) -> None:
         self.labels = column.labels if isinstance(column, Coded) else None
         self.pieces = [_distinct(column.codes if isinstance(column, Coded) else column)]
+        self.count = len(self.pieces[0])  # of the values in all the pieces
         self.other_texts: set[str] = set()  # met under other lists of labels
 
     def __add__(self, other: "Seen") -> "Seen":
@@ -123,8 +126,10 @@ class Seen:
             return self
         self.other_texts |= other.other_texts
         self.pieces += other.pieces
-        if sum(map(len, self.pieces)) > 4 * len(self.pieces[0]):
+        self.count += other.count
+        if self.count > 4 * len(self.pieces[0]):
             self.pieces = [self._values()]
+            self.count = len(self.pieces[0])
         return self
 
     def _values(self) -> np.ndarray:

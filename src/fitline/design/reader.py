@@ -12,7 +12,7 @@ from fitline.design.screen import ROW_NUMBERS, Dropped, Screen, UsableRows, miss
 from fitline.engine import Engine, Reducer, add
 from fitline.exceptions import DataError, FormulaError
 from fitline.formula.tokens import Tokens, pointing, quote
-from fitline.sources.table import Block, Coded, Column, Table
+from fitline.sources.table import Block, Column, Table, joined
 from fitline.wording import did_you_mean, quoted
 
 
@@ -98,11 +98,12 @@ class Reader:
         step = Reducer(lambda kept: [{**kept.columns, ROW_NUMBERS: kept.numbers}])
         blocks, dropped = self.fold_with_dropped(step)
         blocks = self.require_rows(blocks, dropped)
-        columns = {key: _joined([block[key] for block in blocks]) for key in blocks[0]}
+        columns = {key: joined([block[key] for block in blocks]) for key in blocks[0]}
         if order is not None:
             rows = np.argsort(order.encode(columns), kind="stable")
             columns = {key: column[rows] for key, column in columns.items()}
-        table = replace(self.table, parts=[Block(columns, 0, len(columns[ROW_NUMBERS]))])
+        whole = Block(columns, 0, len(columns[ROW_NUMBERS]))
+        table = replace(self.table, parts=[whole], read_here=None)
 
         def reopen(names: Sequence[str]) -> Table:
             return self.having(names).gathered(order).table
@@ -154,15 +155,6 @@ def group_codes(grouping: Grouping, kept: UsableRows) -> np.ndarray:
         if codes.min() < 0:
             raise DataError(f"`{grouping.name}` has changed since it was first read. Fit again.")
     return kept.codes[grouping]
-
-
-def _joined(pieces: list[Any]) -> Column:
-    if not isinstance(pieces[0], Coded):
-        return np.concatenate(pieces)
-    levels = Levels(
-        "text", tuple(dict.fromkeys(label for piece in pieces for label in piece.labels))
-    )
-    return Coded(np.concatenate([levels.encode(piece) for piece in pieces]), levels.texts)
 
 
 def changed_error(table: Table) -> DataError:

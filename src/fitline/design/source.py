@@ -3,9 +3,11 @@
 import os
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from functools import cache, partial
 from typing import Any, Self
 
 from fitline.engine import Engine
+from fitline.exceptions import DataError
 from fitline.numerics import tuning
 from fitline.sources import ReadOptions, Table, open_table
 from fitline.sources.inputs import Inputs
@@ -41,9 +43,22 @@ class Source:
         """`roles` are open_table's `everything`, `labels`, `texts` and `conventions`."""
         options = ReadOptions(**reading) if reading else _DEFAULT_READING
         data = seen_from(self.folder, self.data)
-        table = open_table(data, wanted, options=options, client=self.engine.client, **roles)
+        table = open_table(data, wanted, options=options, client=self.engine.live_client, **roles)
+        if not hasattr(table.parts[0], "load"):  # futures, which end with their client
+            table = replace(
+                table, read_here=cache(partial(self._read_here, wanted, options, roles))
+            )
         tuning.expect(table.n_rows * len(table.fields))
         return table
+
+    def _read_here(self, wanted: Sequence[str], options: ReadOptions, roles: Any) -> Table:
+        try:
+            return open_table(seen_from(self.folder, self.data), wanted, options=options, **roles)
+        except DataError as problem:
+            raise DataError(
+                "The Dask client that held the rows has closed, and they cannot be read here. "
+                f"Ask for this result before closing the client. {problem}"
+            ) from None
 
 
 _DEFAULT_READING = ReadOptions()

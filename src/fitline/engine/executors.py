@@ -1,10 +1,11 @@
 """Runs a reducer over a table. States merge in row order, wherever they were computed."""
 
+import os
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing
 from contextvars import ContextVar
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial, reduce
 from typing import Any
 
@@ -31,6 +32,7 @@ class Engine:
     threads: int | None = None
     block_rows: int | None = None
     client: Any = None  # a Dask client
+    process: int = field(default_factory=os.getpid, compare=False, repr=False)
 
     def __post_init__(self) -> None:
         for name in ("threads", "block_rows"):
@@ -39,6 +41,12 @@ class Engine:
                 raise FitlineError(f"{name} must be a whole number of at least 1, not {value!r}.")
         if self.client is not None and not hasattr(self.client, "submit"):
             raise FitlineError(f"client must be a Dask client, not {self.client!r}.")
+
+    @property
+    def live_client(self) -> Any:
+        """The client, unless it has closed or belongs to the process that this was forked from."""
+        is_running = getattr(self.client, "status", "running") == "running"
+        return self.client if is_running and self.process == os.getpid() else None
 
     def fold(self, reducer: Reducer, table: Table, width: int) -> Any:
         """The state of the whole table. `width`, the columns worked on, sets the block size."""
@@ -70,10 +78,13 @@ class Engine:
         rows = self.rows_per_block(width)
         count = self.threads or threads.default_count()
         table.confirm()
-        if self.client is not None:
+        client = self.live_client
+        if table.read_here and (client is None or _is_cancelled(table.parts[0])):
+            table, client = table.read_here(), None
+        if client is not None:
             job = partial(_fold_on_worker, reducer, rows, table.n_rows * width)
-            ahead = 4 * max(sum(self.client.nthreads().values()), 1)
-            yield from _in_order(partial(self.client.submit, job, pure=False), table.parts, ahead)
+            ahead = 4 * max(sum(client.nthreads().values()), 1)
+            yield from _in_order(partial(client.submit, job, pure=False), table.parts, ahead)
         else:
             job = partial(_fold_part, reducer, rows)
             # Rows already in memory are shared out, a block or two at a time.
@@ -90,6 +101,11 @@ class Engine:
                     yield from _in_order(partial(threads.pool(count).submit, job), tasks, 2 * count)
         if len(table.parts) > 1:
             table.confirm()
+
+
+def _is_cancelled(future: Any) -> bool:
+    """Whether the cluster has forgotten these rows, as it does when it restarts."""
+    return future.cancelled()
 
 
 def _blocks(block: Block, rows: int) -> list[Block]:

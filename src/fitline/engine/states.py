@@ -54,6 +54,7 @@ class GroupSums:
     groups: int
     sums: OptionalArray
     waiting: list[tuple[np.ndarray, np.ndarray]]  # codes, and their rows' columns
+    waiting_rows: int = 0
 
     @staticmethod
     def of(
@@ -65,11 +66,13 @@ class GroupSums:
     ) -> "GroupSums":
         if groups <= len(codes):
             return GroupSums(groups, matrix.group_sums(codes, groups, shift, root), [])
-        return GroupSums(groups, None, [(codes, matrix.stack(shift, root))])
+        return GroupSums(groups, None, [(codes, matrix.stack(shift, root))], len(codes))
 
     def __add__(self, other: "GroupSums") -> "GroupSums":
-        self.sums, self.waiting = add(self.sums, other.sums), self.waiting + other.waiting
-        if self.sums is not None or sum(len(codes) for codes, _ in self.waiting) >= self.groups:
+        self.sums = add(self.sums, other.sums)
+        self.waiting += other.waiting
+        self.waiting_rows += other.waiting_rows
+        if self.sums is not None or self.waiting_rows >= self.groups:
             self.dense()
         return self
 
@@ -77,7 +80,7 @@ class GroupSums:
         """One row of sums for every group."""
         for codes, columns in self.waiting:
             self.sums = Matrix(columns).group_sums(codes, self.groups, into=self.sums)
-        self.waiting = []
+        self.waiting, self.waiting_rows = [], 0
         assert self.sums is not None
         return self.sums
 

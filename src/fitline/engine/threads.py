@@ -44,6 +44,9 @@ class _BlasLimit:
         with self.lock:
             if not self.passes:
                 self.limit = _controller().limit(limits=1, user_api="blas")
+                # Other threads may not set limits until this one has left a `with` block.
+                with _controller().limit():
+                    pass
             self.passes += 1
         try:
             yield
@@ -51,7 +54,8 @@ class _BlasLimit:
             with self.lock:
                 self.passes -= 1
                 if not self.passes:
-                    self.limit.restore_original_limits()
+                    with self.limit:  # restores the count, and again lets other threads set it
+                        pass
 
 
 single_blas = _BlasLimit()

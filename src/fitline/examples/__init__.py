@@ -5,6 +5,7 @@
 7.6
 """
 
+from contextlib import suppress
 from os import PathLike
 from pathlib import Path
 
@@ -34,5 +35,8 @@ def copy(name: str, folder: str | PathLike[str] = ".") -> Path:
     except FileExistsError:
         raise FitlineError(f"{target} already exists, and differs. Move it first.") from None
     except OSError as problem:
+        with suppress(OSError):
+            if content.startswith(target.read_bytes()):  # the part that was written
+                target.unlink()
         raise FitlineError(f"Cannot write {target}: {problem.strerror or problem}.") from None
     return target

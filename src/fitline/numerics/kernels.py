@@ -12,6 +12,9 @@ import numba
 import numpy as np
 from numba.extending import intrinsic
 
+if numba.config.DISABLE_JIT:  # type: ignore[attr-defined]
+    raise ImportError("The kernels read memory by address, so they run only when compiled.")
+
 TILE = 512
 PADDED = TILE + 8  # rows a power of two apart would compete for the same cache sets
 SOURCE = "int64[:, ::1], float64[::1], float64[::1], int64"  # places, shift, root, row count
@@ -25,7 +28,7 @@ def kernel(signature: str | None = None, reorder: bool = False) -> Callable[[Any
     def compile_function(function: Any) -> Any:
         try:
             return numba.njit(signature, cache=True, **options)(function)
-        except RuntimeError:  # nowhere to write the cache, as in a read-only install
+        except Exception:  # the cache is damaged, or cannot be written
             return numba.njit(signature, **options)(function)
 
     return compile_function

@@ -4,6 +4,7 @@ Loading takes about half a second, more than they save on one fit of ten million
 process loads them at its second large job, or at once for a huge one.
 """
 
+from functools import cache
 from importlib import import_module
 from typing import Any
 
@@ -29,15 +30,21 @@ def expect(values: int) -> None:
 
 def load() -> None:
     global _loaded
-    import_module("fitline.numerics.kernels")
-    _loaded = True
+    _loaded = _compiled("kernels") is not None
+
+
+@cache
+def _compiled(module: str) -> Any:
+    """None if Numba fails in any way, since NumPy can do all that the kernels do."""
+    try:
+        return import_module(f"fitline.numerics.{module}")
+    except Exception:
+        return None
 
 
 def kernels_for(rows: int, module: str = "kernels") -> Any:
     """A module of kernels, if Numba is loaded and they pay on a block this long; else None."""
-    return (
-        import_module(f"fitline.numerics.{module}") if _loaded and rows >= SHORTEST_BLOCK else None
-    )
+    return _compiled(module) if _loaded and rows >= SHORTEST_BLOCK else None
 
 
 def run(kernel: Any, columns: list[Any], shift: Any, root: Any, *rest: np.ndarray) -> None:

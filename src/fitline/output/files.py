@@ -11,6 +11,7 @@ from typing import BinaryIO
 import polars as pl
 
 from fitline.exceptions import FitlineError
+from fitline.sources.forks import require_polars
 from fitline.sources.inputs import Inputs
 
 Destination = str | os.PathLike[str]
@@ -75,6 +76,7 @@ def write_text(path: Destination, text: str) -> None:
 
 def as_csv(frame: pl.DataFrame, header: bool = True) -> str:
     """CSV in which text that a spreadsheet would take for a formula starts with an apostrophe."""
+    require_polars("write CSV")
     columns = [_inert(column) if column.dtype == pl.String else column for column in frame]
     names = _inert(pl.Series(frame.columns, dtype=pl.String))
     return pl.DataFrame(dict(zip(names, columns, strict=True))).write_csv(include_header=header)
@@ -104,6 +106,7 @@ def write_frames(frames: Iterable[pl.DataFrame], path: Destination | None) -> No
 
 
 def _write_parquet(frames: Iterable[pl.DataFrame], file: BinaryIO) -> None:
+    require_polars("write Parquet")
     # Polars cannot append to a Parquet file, so the blocks wait on disk and are streamed into one.
     with tempfile.TemporaryDirectory() as folder:
         blocks = []

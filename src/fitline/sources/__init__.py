@@ -5,15 +5,14 @@ surveys together decide one reading for each column, so a type never rests on th
 """
 
 from collections.abc import Collection, Mapping
-from os import PathLike
 from typing import Any
 
-from fitline.exceptions import FitlineError
-from fitline.sources.forks import polars_is_stuck
+from fitline.sources.forks import require_polars
 from fitline.sources.frames import frame_library
 from fitline.sources.memory import memory_table
 from fitline.sources.options import ReadOptions
-from fitline.sources.request import Request
+from fitline.sources.paths import is_open_file, names_paths
+from fitline.sources.request import ColumnRequest
 from fitline.sources.table import Block, Coded, Column, Field, Kind, Part, Table
 from fitline.sources.values.columns import library
 
@@ -50,33 +49,25 @@ def open_table(
     `conventions` are those of earlier data, for columns that leave their own in doubt.
     With a Dask `client`, each part can be sent to a worker, or is a future that gives a part.
     """
-    request = Request(wanted, everything, labels, options, texts, conventions)
+    request = ColumnRequest(wanted, everything, labels, options, texts, conventions)
     if isinstance(data, dict) or frame_library(data):
         return memory_table(data, request, in_parts=client is not None)
     if library(data) in ("dask", "dask_expr") and hasattr(data, "columns"):
+        require_polars("read a Dask DataFrame")
         from fitline.sources.cluster import dask_table
 
         return dask_table(data, request, client)
-    if (_names_files(data) or _is_stream(data)) and polars_is_stuck():
-        raise FitlineError(
-            "This process was forked after Polars had started, so it cannot read files. Start it "
-            'with multiprocessing.get_context("spawn").'
-        )
-    if _names_files(data):
+    if names_paths(data) or is_open_file(data):
+        require_polars("read files")
         from fitline.sources.files import file_table
 
         return file_table(data, request, client)
     if _is_stream(data):
+        require_polars("read a query or stream")
         from fitline.sources.readers.arrow import stream_table
 
         return stream_table(data, request)
     return memory_table(data, request, in_parts=client is not None)
-
-
-def _names_files(data: Any) -> bool:
-    if isinstance(data, list | tuple):
-        return bool(data) and all(isinstance(item, str | PathLike) for item in data)
-    return isinstance(data, str | PathLike) or hasattr(data, "readline")
 
 
 def _is_stream(data: Any) -> bool:

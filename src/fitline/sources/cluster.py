@@ -11,24 +11,24 @@ from itertools import pairwise
 from typing import Any
 
 from fitline.exceptions import DataError
-from fitline.sources.files import DAMAGED, file_pieces, with_partition
 from fitline.sources.memory import NAME, read_piece
 from fitline.sources.paths import File
 from fitline.sources.pieces import Origin, Piece, Summary, finish, make_plan
-from fitline.sources.readers.arrow import refusing
 from fitline.sources.readers.delimited import Parser, has_open_quote
+from fitline.sources.readers.formats import DAMAGED, file_pieces, with_partition
 from fitline.sources.readers.layout import Layout, find_layout
 from fitline.sources.readers.text import utf8_blocks, whole_lines
-from fitline.sources.request import Request
+from fitline.sources.refusing import refusing
+from fitline.sources.request import ColumnRequest
 from fitline.sources.store import stored_table
 from fitline.sources.table import Block, Table
-from fitline.sources.values.readings import Reading
+from fitline.sources.values.readings import ColumnReading
 
 RANGE_BYTES = 64 << 20  # of a CSV file, for one task
 TOP_BYTES = 1 << 20  # in which the header is looked for
 
 
-def dask_table(frame: Any, request: Request, client: Any) -> Table:
+def dask_table(frame: Any, request: ColumnRequest, client: Any) -> Table:
     from dask import delayed
 
     origin = Origin(NAME, [str(name) for name in frame.columns])
@@ -42,7 +42,7 @@ def dask_table(frame: Any, request: Request, client: Any) -> Table:
         return _table(NAME, client.compute(tasks), request, client, lambda: None)
 
 
-def _partition_pieces(origin: Origin, request: Request, partition: Any) -> list[Piece]:
+def _partition_pieces(origin: Origin, request: ColumnRequest, partition: Any) -> list[Piece]:
     piece = read_piece(partition, Origin(NAME), request)
     piece.summary.origin = origin
     return [piece]
@@ -52,7 +52,7 @@ def files_on_workers(
     name: str,
     files: Sequence[File],
     kinds: Sequence[str],
-    request: Request,
+    request: ColumnRequest,
     client: Any,
     confirm: Callable[[], None],
 ) -> Table:
@@ -73,7 +73,7 @@ def files_on_workers(
 
 
 def _table(
-    name: str, futures: list[Any], request: Request, client: Any, confirm: Callable[[], None]
+    name: str, futures: list[Any], request: ColumnRequest, client: Any, confirm: Callable[[], None]
 ) -> Table:
     """`futures` each give a list of pieces."""
     summaries = client.gather(client.map(_summaries, futures))
@@ -94,15 +94,17 @@ def _summaries(pieces: list[Piece]) -> list[Summary]:
     return [piece.summary for piece in pieces]
 
 
-def _finish(pieces: list[Piece], index: int, readings: Mapping[str, Reading], start: int) -> Block:
+def _finish(
+    pieces: list[Piece], index: int, readings: Mapping[str, ColumnReading], start: int
+) -> Block:
     return finish(pieces[index], readings, start)
 
 
-def _whole_file(file: File, kind: str, request: Request) -> list[Piece]:
+def _whole_file(file: File, kind: str, request: ColumnRequest) -> list[Piece]:
     return list(file_pieces(file, kind, request))
 
 
-def _in_ranges(file: File, request: Request, client: Any) -> list[Any]:
+def _in_ranges(file: File, request: ColumnRequest, client: Any) -> list[Any]:
     """A task for each range of lines, if the file is large and can be entered in the middle."""
     assert file.path is not None
     size = file.path.stat().st_size
@@ -132,7 +134,7 @@ def _range(
     file: File,
     layout: Layout,
     origin: Origin,
-    request: Request,
+    request: ColumnRequest,
     start: int,
     end: int,
     is_last: bool,
@@ -147,7 +149,7 @@ def _range(
     return [with_partition(parser.read(chunk, is_last), file, request)]
 
 
-def _as_text(block: bytes, origin: Origin, request: Request) -> bytes:
+def _as_text(block: bytes, origin: Origin, request: ColumnRequest) -> bytes:
     return b"".join(
         whole_lines(utf8_blocks([block], origin, request.options.encoding), origin.name)
     )

@@ -1,29 +1,25 @@
 """Tables over files: choose each file's reader, and whether to keep its rows or read them again."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from contextlib import ExitStack
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 from typing import Any
-
-import numpy as np
 
 from fitline.exceptions import DataError
 from fitline.sources import store
 from fitline.sources.memory import LazyPart
 from fitline.sources.paths import File, find_files
 from fitline.sources.pieces import Piece, Summary, make_plan
-from fitline.sources.readers.arrow import refusing
-from fitline.sources.readers.columnar import Columnar, Slice, columnar_pieces, is_arrow_stream
-from fitline.sources.request import Request
-from fitline.sources.table import Coded, Table
-from fitline.sources.values import survey
+from fitline.sources.readers.columnar import Columnar, Slice, is_arrow_stream
+from fitline.sources.readers.formats import DAMAGED, file_pieces, with_partition
+from fitline.sources.refusing import refusing
+from fitline.sources.request import ColumnRequest
+from fitline.sources.table import Table
 from fitline.sources.values.series import needs_survey
 
-DAMAGED = "is damaged, cut short or of another format"
 
-
-def file_table(data: Any, request: Request, client: Any) -> Table:
+def file_table(data: Any, request: ColumnRequest, client: Any) -> Table:
     with ExitStack() as stack:
         name, files = find_files(data, stack)
         confirm = _watch(files)
@@ -43,58 +39,13 @@ def file_table(data: Any, request: Request, client: Any) -> Table:
         return table
 
 
-def file_pieces(file: File, kind: str, request: Request) -> Iterator[Piece]:
-    with refusing(file.name, DAMAGED):
-        for piece in _reader(kind)(file, request=request):
-            yield with_partition(piece, file, request)
-
-
-def _reader(kind: str) -> Callable[..., Iterable[Piece]]:
-    """Imported here, so that a CSV file does not wait for the libraries of other formats."""
-    if kind == "csv":
-        from fitline.sources.readers.delimited import delimited_pieces
-
-        return delimited_pieces
-    if kind == "json":
-        from fitline.sources.readers.json_rows import json_pieces
-
-        return json_pieces
-    if kind == "excel":
-        from fitline.sources.readers.sheets import sheet_pieces
-
-        return sheet_pieces
-    if kind in ("parquet", "arrow"):
-        return partial(columnar_pieces, kind=kind)
-    from fitline.sources.readers.statistical import statistical_pieces
-
-    return partial(statistical_pieces, kind=kind)
-
-
-def with_partition(piece: Piece, file: File, request: Request) -> Piece:
-    """Add the columns that the file's folders name, as in year=2024/part.parquet."""
-    summary = piece.summary
-    keys = [key for key in file.partition if key not in summary.origin.header]
-    if not keys:
-        return piece
-    for name, position in request.choose(keys, file.name, []).items():
-        if name not in summary.surveys:
-            value = file.partition[keys[position]]
-            labels = [] if value is None or not summary.size else [value]
-            codes = np.full(summary.size, len(labels) - 1, np.int32)
-            piece.columns[name], summary.surveys[name] = survey.text(
-                Coded(codes, labels), request.options
-            )
-    summary.origin = replace(summary.origin, header=[*summary.origin.header, *keys])
-    return piece
-
-
-def _format(file: File, request: Request) -> str:
+def _format(file: File, request: ColumnRequest) -> str:
     with refusing(file.name, DAMAGED):
         return request.options.format or file.format()
 
 
 def _rereadable(
-    files: Sequence[File], kinds: Sequence[str], request: Request, client: Any
+    files: Sequence[File], kinds: Sequence[str], request: ColumnRequest, client: Any
 ) -> list[Columnar]:
     """The files, if they are columnar and better read part by part on every pass than kept."""
     sources = []
@@ -128,7 +79,11 @@ class FileRows:
 
 
 def _streamed_table(
-    name: str, sources: list[Columnar], request: Request, client: Any, confirm: Callable[[], None]
+    name: str,
+    sources: list[Columnar],
+    request: ColumnRequest,
+    client: Any,
+    confirm: Callable[[], None],
 ) -> Table:
     first = sources[0].dtypes
     surveyed = {

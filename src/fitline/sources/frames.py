@@ -7,14 +7,15 @@ import numpy as np
 
 from fitline.exceptions import DataError
 from fitline.sources.pieces import Origin
-from fitline.sources.request import Request
+from fitline.sources.request import ColumnRequest
+from fitline.sources.values.arrow import series_from_arrow
 from fitline.sources.values.columns import library
 
 _POLARS_READY = {f"{kind}{bits}" for kind in ("Int", "UInt") for bits in (8, 16, 32, 64)}
 _POLARS_READY |= {"Float32", "Float64"}
 
 
-def pick_columns(data: Any, origin: Origin, request: Request) -> tuple[dict[str, Any], int]:
+def pick_columns(data: Any, origin: Origin, request: ColumnRequest) -> tuple[dict[str, Any], int]:
     """The wanted columns and their length. `origin` is given the header."""
     keys, column_at, size = _layout(data)
     origin.header = [key if type(key) is str else str(key) for key in keys]
@@ -71,8 +72,6 @@ def _as_column(values: Any, name: str) -> Any:
         return values
     owner = library(values)
     if owner == "pyarrow":
-        from fitline.sources.readers.arrow import series_from_arrow
-
         values, owner = series_from_arrow(values), "polars"
     if owner == "polars" and hasattr(values, "n_chunks") and hasattr(values, "dtype"):
         in_place = values.n_chunks() == 1 and not values.null_count()

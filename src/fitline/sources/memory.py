@@ -10,10 +10,11 @@ import numpy as np
 from fitline.exceptions import DataError
 from fitline.sources.frames import pick_columns
 from fitline.sources.pieces import Origin, Piece, finish, make_plan, part_rows
-from fitline.sources.request import Request
+from fitline.sources.request import ColumnRequest
 from fitline.sources.table import Block, Coded, Column, Field, Table
-from fitline.sources.values.columns import exceeds_floats, library, read_column
-from fitline.sources.values.readings import Reading
+from fitline.sources.values.columns import library, read_column
+from fitline.sources.values.raw import exceeds_floats
+from fitline.sources.values.readings import ColumnReading
 
 NAME = "the data"
 SNAPSHOT_CELLS = 1 << 20  # up to here the columns are copied, so that later edits do not matter
@@ -25,7 +26,7 @@ _NUMBER = Field("number")
 _READY = {np.dtype(code): _NUMBER for code in "bBhHiIlLqQfd"} | {np.dtype(bool): Field("boolean")}
 
 
-def memory_table(data: Any, request: Request, in_parts: bool = False) -> Table:
+def memory_table(data: Any, request: ColumnRequest, in_parts: bool = False) -> Table:
     origin = Origin(NAME)
     columns, size = pick_columns(data, origin, request)
     is_small = size * len(columns) <= SNAPSHOT_CELLS
@@ -41,25 +42,25 @@ def memory_table(data: Any, request: Request, in_parts: bool = False) -> Table:
     numeric = {} if is_small else _unready_numbers(columns, fields, request)
     cuts = _cuts(columns, size)
     if not is_small and size * (len(columns) - len(fields) - len(numeric)) > CONVERTED_CELLS:
-        slices = [Rows(columns, size, origin, request).cut(*cut) for cut in cuts]
+        slices = [NativeRows(columns, size, origin, request).cut(*cut) for cut in cuts]
         plan = make_plan((rows.read().summary for rows in slices), request)
         pairs = zip(slices, plan.starts, strict=False)
         return plan.table(NAME, [LazyPart(rows, plan.readings, at) for rows, at in pairs], confirm)
 
     emptied = {name: column[:0] for name, column in numeric.items()}
-    piece = Rows(columns | emptied, size, origin, request).read()
+    piece = NativeRows(columns | emptied, size, origin, request).read()
     plan = make_plan([piece.summary], request)
     block = finish(piece, plan.readings, 0)
     if not (numeric or in_parts):
         return plan.table(NAME, [block], confirm)
-    rest = Rows(numeric, size, origin, request)
+    rest = NativeRows(numeric, size, origin, request)
     readings = {name: plan.readings[name] for name in numeric}
     parts = [LazyPart(rest.cut(*cut), readings, cut[0], block.cut(*cut).columns) for cut in cuts]
     return plan.table(NAME, parts, confirm)
 
 
 def _unready_numbers(
-    columns: Mapping[str, Any], ready: Collection[str], request: Request
+    columns: Mapping[str, Any], ready: Collection[str], request: ColumnRequest
 ) -> dict[str, Any]:
     def is_numeric(column: Any) -> bool:
         if library(column) == "polars":
@@ -83,17 +84,17 @@ def _cuts(columns: Mapping[str, Any], size: int) -> list[tuple[int, int]]:
 
 
 @dataclass(frozen=True)
-class Rows:
+class NativeRows:
     """Columns in their owner's types."""
 
     columns: Mapping[str, Any]
     size: int
     origin: Origin
-    request: Request
+    request: ColumnRequest
 
-    def cut(self, first: int, last: int) -> "Rows":
+    def cut(self, first: int, last: int) -> "NativeRows":
         columns = {name: column[first:last] for name, column in self.columns.items()}
-        return Rows(columns, min(last, self.size) - first, self.origin, self.request)
+        return NativeRows(columns, min(last, self.size) - first, self.origin, self.request)
 
     def read(self) -> Piece:
         raw = {
@@ -107,7 +108,7 @@ class LazyPart:
     """Rows that are read and converted each time they are loaded, so that no copy is kept."""
 
     rows: Any  # has read() -> Piece
-    readings: Mapping[str, Reading]
+    readings: Mapping[str, ColumnReading]
     start: int
     finished: Mapping[str, Column] = field(default_factory=dict)  # the other columns
 
@@ -116,12 +117,12 @@ class LazyPart:
         return Block({**self.finished, **block.columns}, block.start, block.size)
 
 
-def read_piece(data: Any, origin: Origin, request: Request) -> Piece:
+def read_piece(data: Any, origin: Origin, request: ColumnRequest) -> Piece:
     """A frame, a dict of columns or a list of rows, as one piece of a longer table."""
-    return Rows(*pick_columns(data, origin, request), origin, request).read()
+    return NativeRows(*pick_columns(data, origin, request), origin, request).read()
 
 
-def _ready_fields(columns: Mapping[str, Any], request: Request) -> dict[str, Field]:
+def _ready_fields(columns: Mapping[str, Any], request: ColumnRequest) -> dict[str, Field]:
     """The columns that a model can use just as they are."""
     if request.options.missing:
         return {}
@@ -142,7 +143,7 @@ def _unchanged() -> None:
     """A copy cannot change."""
 
 
-def _watch(columns: Mapping[str, Any], size: int, request: Request) -> Callable[[], None]:
+def _watch(columns: Mapping[str, Any], size: int, request: ColumnRequest) -> Callable[[], None]:
     """A check that evenly spaced rows of each column still hold what they hold now."""
     step = max(size // PROBES, 1)
 

@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 
 from fitline.exceptions import DataError
-from fitline.sources.request import Request
+from fitline.sources.request import ColumnRequest
 from fitline.sources.table import Block, Column, Table
 from fitline.sources.values.cells import Form
 from fitline.sources.values.decide import Decision
-from fitline.sources.values.readings import Reading
+from fitline.sources.values.readings import ColumnReading
 from fitline.sources.values.survey import Raw, Survey
 
 PART_BYTES = 32 << 20  # the size of a part, as float64
@@ -49,8 +49,8 @@ class Piece:
 
 
 @dataclass(frozen=True)
-class Plan:
-    readings: dict[str, Reading]
+class TablePlan:
+    readings: dict[str, ColumnReading]
     header: list[str]
     notes: list[str]
     starts: list[int]  # the rows before each piece, and last the rows in all
@@ -64,7 +64,7 @@ def part_rows(n_columns: int) -> int:
     return max(PART_BYTES // (8 * max(n_columns, 4)), 1)
 
 
-def finish(piece: Piece, readings: Mapping[str, Reading], start: int) -> Block:
+def finish(piece: Piece, readings: Mapping[str, ColumnReading], start: int) -> Block:
     size = piece.summary.size
     columns = {
         name: reading.apply(piece.columns[name] if name in piece.columns else all_missing(size))
@@ -77,7 +77,7 @@ def all_missing(size: int) -> np.ndarray:
     return np.full(size, np.nan)
 
 
-def make_plan(summaries: Iterable[Summary], request: Request) -> Plan:
+def make_plan(summaries: Iterable[Summary], request: ColumnRequest) -> TablePlan:
     """Each summary is merged as it comes, so that memory does not grow with their number."""
     surveys: dict[str, Survey] = {}
     rows: dict[str, int] = {}  # so far, in each source
@@ -112,7 +112,7 @@ def make_plan(summaries: Iterable[Summary], request: Request) -> Plan:
         else:
             readings[name] = decision.reading()
         notes.update(dict.fromkeys(decision.notes))
-    return Plan(readings, list(header), list(notes), starts)
+    return TablePlan(readings, list(header), list(notes), starts)
 
 
 def _require_same_columns(columns: Mapping[str, set[str]]) -> None:

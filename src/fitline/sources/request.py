@@ -14,7 +14,7 @@ _SEPARATORS = str.maketrans(',;:|"~^', " " * 7)
 
 
 @dataclass(slots=True)
-class Request:
+class ColumnRequest:
     wanted: Collection[str]
     everything: bool
     labels: Collection[str]

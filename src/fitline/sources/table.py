@@ -22,10 +22,35 @@ class Coded:
     def __len__(self) -> int:
         return len(self.codes)
 
+    def compacted(self) -> "Coded":
+        """The same text with no more labels than rows, so that work on each label is linear."""
+        if len(self.labels) <= len(self.codes):
+            return self
+        used = np.unique(self.codes[self.codes >= 0])
+        codes = np.where(self.codes < 0, -1, used.searchsorted(self.codes)).astype(np.int32)
+        return Coded(codes, [self.labels[code] for code in used.tolist()])
+
 
 # Text is Coded. The rest is a one-dimensional array of any real or boolean type, with NaN for
 # missing: booleans are 0 and 1, and dates are days since 1970-01-01.
 Column = np.ndarray | Coded
+
+
+def joined(pieces: Sequence[Any]) -> Column:
+    """The rows of several columns of one kind, in turn."""
+    first = pieces[0]
+    if len(pieces) == 1:
+        return first
+    if not isinstance(first, Coded):
+        return np.concatenate(pieces)
+    if all(piece.labels is first.labels for piece in pieces):
+        return Coded(np.concatenate([piece.codes for piece in pieces]), first.labels)
+    positions: dict[str, int] = {}
+    codes = []
+    for piece in map(Coded.compacted, pieces):
+        found = [positions.setdefault(label, len(positions)) for label in piece.labels]
+        codes.append(np.array([*found, -1], np.int32).take(piece.codes))
+    return Coded(np.concatenate(codes), tuple(positions))
 
 
 @dataclass(frozen=True, slots=True)
@@ -69,3 +94,4 @@ class Table:
     n_rows: int
     notes: Sequence[str] = ()  # what was inferred while reading
     confirm: Callable[[], None] = lambda: None  # refuses if the rows changed since opening
+    read_here: Callable[[], "Table"] | None = None  # the same rows, if Dask workers hold these

@@ -11,9 +11,10 @@ from fitline.exceptions import DataError
 from fitline.sources.memory import read_piece
 from fitline.sources.paths import File
 from fitline.sources.pieces import Origin, Piece, Summary, part_rows
-from fitline.sources.readers.arrow import ordered_levels, refusing
-from fitline.sources.request import Request
+from fitline.sources.refusing import refusing
+from fitline.sources.request import ColumnRequest
 from fitline.sources.store import append, temporary_file
+from fitline.sources.values.arrow import ordered_levels
 from fitline.sources.values.series import read_series
 
 LARGEST_GROUP = 128 << 20  # bytes of a row group's used columns, all of which Polars reads at once
@@ -25,14 +26,14 @@ class Columnar:
 
     file: File
     kind: str
-    request: Request
+    request: ColumnRequest
     origin: Origin
     names: dict[str, str]  # the model's name for a column, and the file's
     dtypes: dict[str, pl.DataType]
     size: int
 
     @staticmethod
-    def open(file: File, kind: str, request: Request) -> "Columnar":
+    def open(file: File, kind: str, request: ColumnRequest) -> "Columnar":
         query = _scan(file, kind)
         schema = query.collect_schema()
         header = schema.names()
@@ -107,7 +108,7 @@ class Slice:
         return Summary(source.origin, self.size, {name: surveys[name] for name in source.names})
 
 
-def columnar_pieces(file: File, kind: str, request: Request) -> Iterator[Piece]:
+def columnar_pieces(file: File, kind: str, request: ColumnRequest) -> Iterator[Piece]:
     if file.is_compressed():
         with file.open() as stream, temporary_file() as spool:
             while block := stream.read(1 << 20):

@@ -21,9 +21,9 @@ from fitline.sources.paths import File
 from fitline.sources.pieces import Origin, Piece
 from fitline.sources.readers import text
 from fitline.sources.readers.layout import Layout, find_layout, records
-from fitline.sources.request import Request
+from fitline.sources.request import ColumnRequest
 from fitline.sources.values.cells import ROUNDED, Form
-from fitline.sources.values.columns import exceeds_floats, read_texts
+from fitline.sources.values.raw import exceeds_floats, read_texts
 from fitline.sources.values.series import read_series
 from fitline.sources.values.survey import Raw, Survey
 from fitline.sources.values.totals import without_totals
@@ -33,7 +33,7 @@ AHEAD = 4  # chunks being parsed while the next is read
 LONGEST_QUOTE = 1 << 20  # bytes; a quote still open after this many is taken as a stray one
 
 
-def delimited_pieces(file: File, request: Request) -> Iterator[Piece]:
+def delimited_pieces(file: File, request: ColumnRequest) -> Iterator[Piece]:
     origin = Origin(file.name)
     reuse_scratch_memory()
     with file.open() as stream, ThreadPoolExecutor(AHEAD) as pool:
@@ -43,7 +43,7 @@ def delimited_pieces(file: File, request: Request) -> Iterator[Piece]:
         layout = find_layout(chunk, origin, request)
         parser = Parser(layout, origin, request)
         chunk = chunk[layout.offset :]
-        started: deque[Future[Attempt]] = deque()
+        started: deque[Future[ParsedChunk]] = deque()
         for following in chunks:
             if parser.is_blank(following):  # so that the last chunk holds the last row
                 chunk += following
@@ -100,7 +100,7 @@ class Guess:
     survey: Survey
 
 
-class Attempt(NamedTuple):
+class ParsedChunk(NamedTuple):
     chunk: bytes
     guesses: dict[str, Guess]
     frame: pl.DataFrame | None  # None if the chunk is irregular
@@ -109,7 +109,7 @@ class Attempt(NamedTuple):
 class Parser:
     """Reads consecutive chunks. Columns that have held plain numbers are parsed as numbers."""
 
-    def __init__(self, layout: Layout, origin: Origin, request: Request) -> None:
+    def __init__(self, layout: Layout, origin: Origin, request: ColumnRequest) -> None:
         self.layout, self.origin, self.request = layout, origin, request
         self.line = layout.lines  # lines before the next chunk
         self.guesses: dict[str, Guess] = {}
@@ -131,11 +131,11 @@ class Parser:
             chunk = b"" if self.is_blank(chunk) else chunk[:end]
         return self.piece(self.attempt(chunk, dict(self.guesses)), is_last)
 
-    def attempt(self, chunk: bytes, guesses: dict[str, Guess]) -> Attempt:
+    def attempt(self, chunk: bytes, guesses: dict[str, Guess]) -> ParsedChunk:
         """The part of the work that needs no earlier chunk to be finished."""
-        return Attempt(chunk, guesses, self._parse_regular(chunk, guesses))
+        return ParsedChunk(chunk, guesses, self._parse_regular(chunk, guesses))
 
-    def piece(self, attempt: Attempt, is_last: bool = False) -> Piece:
+    def piece(self, attempt: ParsedChunk, is_last: bool = False) -> Piece:
         chunk, guesses, frame = attempt
         lines = chunk.count(b"\n") if frame is None or b'"' in chunk else frame.height
         if frame is None:

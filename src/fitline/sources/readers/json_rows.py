@@ -10,10 +10,10 @@ from fitline.sources.memory import read_piece
 from fitline.sources.paths import File
 from fitline.sources.pieces import Origin, Piece
 from fitline.sources.readers.text import text_chunks
-from fitline.sources.request import Request
+from fitline.sources.request import ColumnRequest
 
 
-def json_pieces(file: File, request: Request) -> Iterator[Piece]:
+def json_pieces(file: File, request: ColumnRequest) -> Iterator[Piece]:
     origin = Origin(file.name)
     with file.open() as stream:
         chunks = text_chunks(stream, origin, file.encoding or request.options.encoding)

@@ -12,7 +12,7 @@ from fitline.exceptions import DataError
 from fitline.sources.options import override
 from fitline.sources.pieces import Origin
 from fitline.sources.readers.text import LONGEST_LINE
-from fitline.sources.request import TITLE_ROWS, Request
+from fitline.sources.request import TITLE_ROWS, ColumnRequest
 from fitline.sources.values.cells import Form, read_cell
 
 SEPARATORS = {"\t": "tabs", ";": "semicolons", "|": "bars", ",": "commas"}
@@ -38,7 +38,7 @@ def records(lines: Iterable[str], separator: str) -> Any:
     return csv.reader(lines, delimiter=separator, skipinitialspace=True)
 
 
-def find_layout(chunk: bytes, origin: Origin, request: Request) -> Layout:
+def find_layout(chunk: bytes, origin: Origin, request: ColumnRequest) -> Layout:
     """Read the top of a file. `origin` is told what was found."""
     options = request.options
     top = max(TITLE_ROWS, options.header_row or 0) + SAMPLE_ROWS

@@ -11,7 +11,7 @@ from fitline.exceptions import DataError
 from fitline.sources.options import override
 from fitline.sources.paths import File
 from fitline.sources.pieces import Origin, Piece
-from fitline.sources.request import TITLE_ROWS, Request
+from fitline.sources.request import TITLE_ROWS, ColumnRequest
 from fitline.sources.values.cells import spell_unmistakably
 from fitline.sources.values.series import read_series
 from fitline.sources.values.totals import without_totals
@@ -22,7 +22,7 @@ ENCRYPTED = ("EncryptedPackage".encode("utf-16-le"), b"encrypted-package")
 _MAYBE_THOUSANDS = r"^-?[1-9]\d{0,2}\.\d{3}$"
 
 
-def sheet_pieces(file: File, request: Request) -> Iterator[Piece]:
+def sheet_pieces(file: File, request: ColumnRequest) -> Iterator[Piece]:
     with file.open() as stream:
         content = stream.read()
     try:
@@ -43,7 +43,7 @@ class Sheet:
     So a sheet is loaded both ways, and each cell is taken from the way that keeps it.
     """
 
-    def __init__(self, book: Any, name: str, request: Request) -> None:
+    def __init__(self, book: Any, name: str, request: ColumnRequest) -> None:
         self.book, self.name, self.request = book, name, request
         self.texts = self._load("string")
         given = request.options.header_row
@@ -113,7 +113,7 @@ class Sheet:
         return pl.Series(spelled, dtype=pl.String)
 
 
-def _choose_sheet(book: Any, origin: Origin, request: Request) -> Sheet:
+def _choose_sheet(book: Any, origin: Origin, request: ColumnRequest) -> Sheet:
     """The sheet asked for, or else the first with the most of the wanted columns."""
     names, given = book.sheet_names, request.options.sheet
     if given is not None:

@@ -9,7 +9,7 @@ from fitline.exceptions import DataError
 from fitline.sources.options import override
 from fitline.sources.paths import File
 from fitline.sources.pieces import Origin, Piece
-from fitline.sources.request import Request
+from fitline.sources.request import ColumnRequest
 from fitline.sources.table import Coded
 from fitline.sources.values.cells import Form, spell
 from fitline.sources.values.columns import read_column
@@ -19,12 +19,12 @@ READERS = {"stata": "read_dta", "spss": "read_sav", "sas": "read_sas7bdat"}
 READERS_BY_SUFFIX = {".por": "read_por", ".xpt": "read_xport"}
 
 
-def statistical_pieces(file: File, kind: str, request: Request) -> Iterator[Piece]:
+def statistical_pieces(file: File, kind: str, request: ColumnRequest) -> Iterator[Piece]:
     try:
         import pyreadstat
     except ImportError:
         raise DataError(
-            f'Reading {file.name} needs pyreadstat: run pip install ".[stata]" '
+            f'ColumnReading {file.name} needs pyreadstat: run pip install ".[stata]" '
             "in the fitline folder."
         ) from None
     reader = getattr(pyreadstat, READERS_BY_SUFFIX.get(file.suffix, READERS[kind]))
@@ -62,7 +62,7 @@ def _catalog(file: File) -> str | None:
 
 
 def _labelled(
-    raw: Raw, labels: Mapping[Any, str], name: str, origin: Origin, request: Request
+    raw: Raw, labels: Mapping[Any, str], name: str, origin: Origin, request: ColumnRequest
 ) -> Raw:
     """Levels in the order of their codes if every value has a label; otherwise numbers."""
     values = raw.values

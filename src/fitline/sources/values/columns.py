@@ -8,12 +8,12 @@ from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
+import polars as pl
 
 from fitline.exceptions import DataError
-from fitline.sources.forks import polars_is_stuck
-from fitline.sources.request import Request
+from fitline.sources.request import ColumnRequest
 from fitline.sources.table import Coded
-from fitline.sources.values import survey
+from fitline.sources.values.arrow import series_from_arrow
 from fitline.sources.values.cells import (
     LARGEST_EXACT,
     ROUNDED,
@@ -22,11 +22,11 @@ from fitline.sources.values.cells import (
     spell,
     spell_unmistakably,
 )
-from fitline.sources.values.readings import as_labels
+from fitline.sources.values.raw import IN_DAYS, coded, read_texts, unusable, whole_numbers
+from fitline.sources.values.series import read_series
 from fitline.sources.values.survey import Raw, categorical, typed
 
 LONG_TEXT = 5_000  # rows from which Polars codes Python strings faster than a dict does
-IN_DAYS = "durations are counted in days"
 _NULL_TYPES = ("NoneType", "NAType", "NaTType", "MaskedConstant")
 
 
@@ -35,41 +35,20 @@ def library(value: object) -> str:
     return type(value).__module__.partition(".")[0]
 
 
-def read_column(values: Any, name: str, request: Request) -> Raw:
+def read_column(values: Any, name: str, request: ColumnRequest) -> Raw:
     """A list, a NumPy or pandas array, or a Polars series."""
     if isinstance(values, np.ndarray):
         return _from_numpy(values, name, request)
     if isinstance(values, list):
         return _from_objects(values, name, request)
     if library(values) == "polars":
-        from fitline.sources.values.series import read_series
-
+        if values.dtype == pl.Object:
+            return _from_objects(values.to_list(), name, request)
         return read_series(values, name, request)
     return _from_pandas(values, name, request)
 
 
-def whole_numbers(values: np.ndarray, absent: np.ndarray | None, is_label: bool) -> Raw:
-    """Integers, of which `absent` are missing. Ids too large for a float become levels."""
-    if is_label and exceeds_floats(values):
-        coded = as_labels(values)
-        codes = coded.codes if absent is None else np.where(absent, -1, coded.codes)
-        return categorical(Coded(codes, coded.labels))
-    if absent is None:
-        return typed(values, Form.NUMBER)
-    return typed(np.where(absent, nan, values), Form.NUMBER, int(np.count_nonzero(~absent)))
-
-
-def exceeds_floats(integers: np.ndarray) -> bool:
-    if integers.itemsize < 8 or not len(integers):
-        return False
-    return max(int(integers.max()), -int(integers.min())) > LARGEST_EXACT
-
-
-def unusable(name: str, what: object) -> DataError:
-    return DataError(f"`{name}` holds {what} values, which are not numbers, dates or text.")
-
-
-def _from_numpy(values: np.ndarray, name: str, request: Request) -> Raw:
+def _from_numpy(values: np.ndarray, name: str, request: ColumnRequest) -> Raw:
     kind = values.dtype.kind
     absent = None
     if type(values) is not np.ndarray:
@@ -99,7 +78,7 @@ def _from_numpy(values: np.ndarray, name: str, request: Request) -> Raw:
     return _from_objects(values.tolist(), name, request)
 
 
-def _from_pandas(array: Any, name: str, request: Request) -> Raw:
+def _from_pandas(array: Any, name: str, request: ColumnRequest) -> Raw:
     dtype = array.dtype
     if dtype.name == "category":
         labels = [_as_text(level, is_label=True) for level in dtype.categories.tolist()]
@@ -109,8 +88,6 @@ def _from_pandas(array: Any, name: str, request: Request) -> Raw:
         numeric = dtype.categories.dtype.kind in "iuf" and dtype.categories.is_monotonic_increasing
         return categorical(column, bool(dtype.ordered or numeric))  # so that 2 comes before 10
     if getattr(dtype, "storage", None) == "pyarrow":
-        from fitline.sources.readers.arrow import series_from_arrow
-
         return read_column(series_from_arrow(array.__arrow_array__()), name, request)
     if dtype.name.startswith("period"):
         return _from_pandas(array.to_timestamp(), name, request)
@@ -122,7 +99,7 @@ def _from_pandas(array: Any, name: str, request: Request) -> Raw:
     return _from_numpy(np.asarray(array), name, request)
 
 
-def _from_objects(values: list[Any], name: str, request: Request) -> Raw:
+def _from_objects(values: list[Any], name: str, request: ColumnRequest) -> Raw:
     types = set(map(type, values))
     if types == {float}:
         numbers = np.array(values)
@@ -170,23 +147,10 @@ def _from_numbers(values: list[Any], present: int, name: str, is_label: bool) ->
     return typed(numbers, Form.NUMBER, present, ROUNDED if rounded else "")
 
 
-def _from_strings(values: list[Any], name: str, request: Request) -> Raw:
-    if len(values) < LONG_TEXT or polars_is_stuck():
+def _from_strings(values: list[Any], name: str, request: ColumnRequest) -> Raw:
+    if len(values) < LONG_TEXT:
         return read_texts(values, request)
-    import polars as pl
-
-    return read_column(pl.Series(values, dtype=pl.String), name, request)
-
-
-def read_texts(values: list[Any], request: Request) -> Raw:
-    """A short list of strings and None."""
-    return survey.text(coded(values), request.options)
-
-
-def coded(values: list[Any]) -> Coded:
-    labels = sorted(set(values) - {None})
-    position = {None: -1} | {label: code for code, label in enumerate(labels)}
-    return Coded(np.fromiter(map(position.__getitem__, values), np.int32, len(values)), labels)
+    return read_series(pl.Series(values, dtype=pl.String), name, request)
 
 
 def _as_text(value: Any, is_label: bool) -> str:

@@ -10,8 +10,8 @@ from fitline.exceptions import DataError
 from fitline.sources.options import ReadOptions, override
 from fitline.sources.table import Field, Kind
 from fitline.sources.values.cells import Form, tidy
-from fitline.sources.values.readings import Reading
-from fitline.sources.values.survey import MOST_LEVELS, Seen, Survey
+from fitline.sources.values.readings import ColumnReading
+from fitline.sources.values.survey import MOST_LEVELS, FormCount, Survey
 from fitline.wording import quoted
 
 MARKED = (Form.POINT, Form.COMMA, Form.POINT_OR_THOUSANDS, Form.COMMA_OR_THOUSANDS)
@@ -43,7 +43,7 @@ class Decision:
     earlier: bool | None = None  # the convention of the data that the model was fitted on
     notes: list[str] = field(default_factory=list)
 
-    def reading(self) -> Reading:
+    def reading(self) -> ColumnReading:
         if Form.LEVEL in self.survey.forms:
             return self._categorical()
         kinds = [kind for kind in FORMS if self._seen(FORMS[kind])]
@@ -61,9 +61,9 @@ class Decision:
             self._note_blanks({none.text})
         convention = other if other or self._seen(CONVENTIONAL) else None
         sign = max(self.survey.units, default=None)
-        return Reading(Field(kinds[0], sign=sign, convention=convention), self.options)
+        return ColumnReading(Field(kinds[0], sign=sign, convention=convention), self.options)
 
-    def reading_as_labels(self, keep_spelling: bool) -> Reading:
+    def reading_as_labels(self, keep_spelling: bool) -> ColumnReading:
         """For a column of labels, whatever is not plainly of one type is text."""
         forms = self.survey.forms
         if Form.LEVEL in forms:
@@ -80,7 +80,7 @@ class Decision:
                 self.notes.clear()
         return self._text()
 
-    def _seen(self, forms: Iterable[Form]) -> list[Seen]:
+    def _seen(self, forms: Iterable[Form]) -> list[FormCount]:
         return [self.survey.forms[form] for form in forms if form in self.survey.forms]
 
     def _check_mixture(self, kinds: list[Kind]) -> None:
@@ -152,7 +152,7 @@ class Decision:
             self.survey.styles.add("thousands separators are ignored")
         return comma
 
-    def _mark_of_other_columns(self, doubtful: Seen) -> bool:
+    def _mark_of_other_columns(self, doubtful: FormCount) -> bool:
         """Whether the decimal mark is a comma, in a column of values like 1,234 or 1.234."""
         marks = set(self.marks)
         only_points = Form.COMMA_OR_THOUSANDS not in self.survey.forms
@@ -209,8 +209,8 @@ class Decision:
         if len(both := self._seen((one, other))) == 2:
             raise DataError(f"`{self.name}` mixes {what}: {_place(both[0])}; {_place(both[1])}.")
 
-    def _text(self) -> Reading:
-        reading = self._with_levels(Reading(Field("text"), self.options))
+    def _text(self) -> ColumnReading:
+        reading = self._with_levels(ColumnReading(Field("text"), self.options))
         if blanks := self.survey.blanks.difference(self.options.missing):
             self._note_blanks(blanks)
             self.notes[-1] += f" For a level, pass {override('not_missing', min(blanks))}."
@@ -226,8 +226,8 @@ class Decision:
             )
         return reading
 
-    def _categorical(self) -> Reading:
-        reading = Reading(Field("text"), self.options, categorical=True)
+    def _categorical(self) -> ColumnReading:
+        reading = ColumnReading(Field("text"), self.options, categorical=True)
         orders = self.survey.orders
         if not orders:
             return self._with_levels(reading)
@@ -239,7 +239,7 @@ class Decision:
         levels = tuple(name for name in reading.level_names(longest) if name is not None)
         return replace(reading, field=Field("text", levels, levels))
 
-    def _with_levels(self, reading: Reading) -> Reading:
+    def _with_levels(self, reading: ColumnReading) -> ColumnReading:
         """Give all parts the same labels, where the survey has listed every one."""
         if self.survey.converted or len(self.survey.levels) > MOST_LEVELS:
             return reading
@@ -255,7 +255,7 @@ class Decision:
         return f"C({self.name})" if self.name.isidentifier() else f"C(`{self.name}`)"
 
 
-def _place(seen: Seen) -> str:
+def _place(seen: FormCount) -> str:
     return f"row {seen.row + 1} of {seen.source} has `{seen.text[:60]}`"
 
 

@@ -12,7 +12,7 @@ from fitline.sources.values.cells import missing_spellings, read_cell, spell, ti
 
 
 @dataclass(frozen=True)
-class Reading:
+class ColumnReading:
     field: Field
     options: ReadOptions
     categorical: bool = False  # the labels are levels exactly as they stand
@@ -41,9 +41,9 @@ class Reading:
 
     def _levels(self, column: Coded) -> Coded:
         names = self.level_names(column.labels)
-        levels = self.field.levels or tuple(
-            dict.fromkeys(name for name in names if name is not None)
-        )
+        levels = self.field.levels
+        if not levels or len(levels) > max(len(column), len(names)):  # too many for a short piece
+            levels = tuple(dict.fromkeys(name for name in names if name is not None))
         if tuple(names) == levels:
             return Coded(column.codes, levels)
         position: dict[str | None, int] = {name: code for code, name in enumerate(levels)}

@@ -3,21 +3,20 @@
 import numpy as np
 import polars as pl
 
-from fitline.sources.forks import polars_is_stuck
-from fitline.sources.request import Request
+from fitline.sources.forks import polars_is_stuck, require_polars
+from fitline.sources.request import ColumnRequest
 from fitline.sources.table import Coded
 from fitline.sources.values import survey
 from fitline.sources.values.cells import LARGEST_EXACT, ROUNDED, Form, missing_spellings, read_cell
-from fitline.sources.values.columns import (
+from fitline.sources.values.raw import (
     IN_DAYS,
     coded,
     exceeds_floats,
-    read_column,
     read_texts,
     unusable,
     whole_numbers,
 )
-from fitline.sources.values.survey import Raw, Seen, Survey, categorical, typed
+from fitline.sources.values.survey import FormCount, Raw, Survey, categorical, typed
 
 SHORT_TEXT = 200  # rows below which Python is quicker than starting a query
 SAMPLE = 4096  # rows that suggest the levels of a long column
@@ -27,10 +26,12 @@ _ISO_DATE = r"^\d{4}-\d\d-\d\d"
 _MAYBE_THOUSANDS = r"^[-+]?([1-9]\d{0,2}[.,]\d{3}|\d+)$"
 
 
-def read_series(series: pl.Series, name: str, request: Request) -> Raw:
+def read_series(series: pl.Series, name: str, request: ColumnRequest) -> Raw:
     dtype = series.dtype
     present = len(series) - series.null_count()
     is_label = name in request.labels
+    if polars_is_stuck() and (raw := _without_threads(series, is_label, request)):
+        return raw
     if dtype == pl.String:
         return _from_strings(series, is_label, request)
     if dtype in (pl.Float64, pl.Float32):
@@ -45,7 +46,9 @@ def read_series(series: pl.Series, name: str, request: Request) -> Raw:
     if dtype == pl.Boolean:
         return typed(series.cast(pl.UInt8).to_numpy(), Form.BOOLEAN, present)
     if isinstance(dtype, pl.Enum):
-        codes = series.to_physical().cast(pl.Int32).fill_null(-1).to_numpy()
+        codes = series.to_physical().cast(pl.Int32).to_numpy()
+        if series.null_count():
+            codes = np.nan_to_num(codes, nan=-1).astype(np.int32)
         return categorical(Coded(codes, dtype.categories.to_list()), ordered=True)
     if dtype == pl.Categorical:
         return categorical(encode(series.cast(pl.String)))
@@ -55,9 +58,24 @@ def read_series(series: pl.Series, name: str, request: Request) -> Raw:
         return typed(
             series.dt.total_days(fractional=True).to_numpy(), Form.NUMBER, present, IN_DAYS
         )
-    if dtype in (pl.Object, pl.Time):
-        return read_column(series.to_list(), name, request)
+    if dtype == pl.Time:
+        return read_texts([None if time is None else str(time) for time in series], request)
     raise unusable(name, dtype)
+
+
+def _without_threads(series: pl.Series, is_label: bool, request: ColumnRequest) -> Raw | None:
+    """The column read by Python, if it is of a kind for which Polars would need its threads."""
+    dtype = series.dtype
+    if dtype == pl.String:
+        return read_texts(series.to_list(), request)
+    if dtype == pl.Categorical:
+        return categorical(coded(series.to_list()))
+    if dtype.is_integer() and dtype not in WIDE_INTEGERS and series.null_count():
+        filled = pl.Series([value or 0 for value in series], dtype=dtype)
+        return whole_numbers(filled.to_numpy(), series.is_null().to_numpy(), is_label)
+    if dtype.is_numeric() and is_label and (dtype in WIDE_INTEGERS or dtype.is_decimal()):
+        require_polars("group by decimals or 128-bit integers")
+    return None
 
 
 def needs_survey(dtype: pl.DataType, is_label: bool) -> bool:
@@ -69,8 +87,6 @@ def needs_survey(dtype: pl.DataType, is_label: bool) -> bool:
 
 def encode(strings: pl.Series) -> Coded:
     """Hash each string once if a sample finds every level, as it does for most factors."""
-    if polars_is_stuck():
-        return coded(strings.to_list())
     sample = strings.gather_every(len(strings) // SAMPLE + 1).drop_nulls()
     levels = sample.unique().sort()
     if 4 * len(levels) < len(sample):
@@ -97,8 +113,8 @@ def _from_integers(series: pl.Series, is_label: bool) -> Raw:
     return whole_numbers(series.fill_null(0).to_numpy(), series.is_null().to_numpy(), is_label)
 
 
-def _from_strings(strings: pl.Series, is_label: bool, request: Request) -> Raw:
-    if len(strings) < SHORT_TEXT or polars_is_stuck():
+def _from_strings(strings: pl.Series, is_label: bool, request: ColumnRequest) -> Raw:
+    if len(strings) < SHORT_TEXT:
         return read_texts(strings.to_list(), request)
     missing = missing_spellings(request.options)
     start = {read_cell(text, missing).form for text in strings.head(10).drop_nulls()}
@@ -162,5 +178,5 @@ def _parse_dates(strings: pl.Series) -> Raw | None:
 def _parsed(values: np.ndarray, form: Form, strings: pl.Series, examples: pl.Series) -> Raw:
     row = examples.arg_true()[0]
     present = len(strings) - strings.null_count()
-    seen = Seen(present, present, strings[row], row)
+    seen = FormCount(present, present, strings[row], row)
     return Raw(values, Survey({form: seen}, units={"": seen.text}, converted=True))

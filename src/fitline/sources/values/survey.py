@@ -14,7 +14,7 @@ MOST_LEVELS = 10_000  # beyond this a survey stops listing them, so that it stay
 
 
 @dataclass(frozen=True, slots=True)
-class Seen:
+class FormCount:
     """How many cells have some form, and the first of them."""
 
     rows: int
@@ -26,7 +26,7 @@ class Seen:
 
 @dataclass(slots=True)
 class Survey:
-    forms: dict[Form, Seen] = field(default_factory=dict)
+    forms: dict[Form, FormCount] = field(default_factory=dict)
     levels: set[str] = field(default_factory=set)
     units: dict[str, str] = field(default_factory=dict)  # an example of each; "" is a bare number
     blanks: set[str] = field(default_factory=set)  # the spellings of missing
@@ -63,12 +63,12 @@ def typed(values: np.ndarray, form: Form, present: int | None = None, style: str
     present = len(values) if present is None else present
     if not present:
         return Raw(values, Survey())
-    return Raw(values, Survey({form: Seen(present)}, styles={style} - {""}, converted=True))
+    return Raw(values, Survey({form: FormCount(present)}, styles={style} - {""}, converted=True))
 
 
 def categorical(column: Coded, ordered: bool = False) -> Raw:
     """A column whose labels are levels, whatever they look like."""
-    survey = Survey({Form.LEVEL: Seen(len(column))}, set(column.labels[: MOST_LEVELS + 1]))
+    survey = Survey({Form.LEVEL: FormCount(len(column))}, set(column.labels[: MOST_LEVELS + 1]))
     if ordered:
         survey.orders.add(tuple(column.labels))
     return Raw(column, survey)
@@ -80,7 +80,7 @@ def text(column: Coded, options: ReadOptions, is_label: bool = False) -> Raw:
     missing = missing_spellings(options)
     if is_label and len(column.labels) and read_cell(column.labels[-1], missing).form is Form.WORD:
         # One word makes every label text, so thousands of ids need no closer look.
-        survey.forms[Form.WORD] = Seen(len(column), len(column.labels), column.labels[-1])
+        survey.forms[Form.WORD] = FormCount(len(column), len(column.labels), column.labels[-1])
         survey.blanks = missing.intersection(map(str.strip, column.labels)) - {""}
         return Raw(column, survey)
     forms = []
@@ -103,5 +103,5 @@ def text(column: Coded, options: ReadOptions, is_label: bool = False) -> Raw:
             first = int(matches.argmax())
             example = column.labels[column.codes[first]].strip()
             rows = int(np.count_nonzero(matches))
-            survey.forms[form] = Seen(rows, distinct, example, first)
+            survey.forms[form] = FormCount(rows, distinct, example, first)
     return Raw(column, survey)
