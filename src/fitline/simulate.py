@@ -15,9 +15,12 @@ import polars as pl
 
 from fitline.api import ols
 from fitline.exceptions import FitlineError
-from fitline.lessons.page import Lesson
-from fitline.lessons.simulations import built_in, estimators, noise, words
-from fitline.lessons.simulations.coverage import coverage as measure_coverage
+from fitline.lessons.lesson import Lesson
+from fitline.lessons.simulations import built_in, noise
+from fitline.lessons.simulations import collinearity as _collinearity
+from fitline.lessons.simulations import coverage as _coverage
+from fitline.lessons.simulations import gauss_markov as _gauss_markov
+from fitline.lessons.simulations import omitted_variable as _omitted_variable
 from fitline.lessons.simulations.process import DataGeneratingProcess, MonteCarlo
 from fitline.results.fit import Fit
 
@@ -46,12 +49,12 @@ def gauss_markov(
     fit: Fit | None = None, *, term: str | None = None, reps: int | None = None, seed: int = 0
 ) -> Simulation:
     """Least squares against other linear unbiased estimators, under equal and unequal variance."""
-    world = DataGeneratingProcess.of(_fitted(fit, built_in.even_line(20)).estimate)
-    found = estimators.gauss_markov(
-        world, world.position(term), MonteCarlo.of(reps, seed, world.z.size)
+    process = DataGeneratingProcess.of(_fitted(fit, built_in.even_line(20)).estimate)
+    found = _gauss_markov.simulate(
+        process, process.position(term), MonteCarlo.of(reps, seed, process.z.size)
     )
     title = "Gauss-Markov: least squares against its rivals"
-    return Simulation(title, words.gauss_markov(world, found), (), found.table)
+    return Simulation(title, _gauss_markov.describe(process, found), (), found.table)
 
 
 def coverage(
@@ -65,13 +68,16 @@ def coverage(
 ) -> Simulation:
     """How often classical, HC3 and Newey-West intervals hold the true slope.
 
+    HC3 is shown as the textbook has it, and with the adjustment that a fit makes by default.
     `rho` is the correlation of successive errors under autocorrelation, with row order as time.
     """
-    world = DataGeneratingProcess.of(_fitted(fit, built_in.even_line(100)).estimate)
-    run = MonteCarlo.of(reps, seed, 4 * world.z.size)  # each sample serves four kinds of error
-    found = measure_coverage(world, world.position(term), level, rho, run)
+    process = DataGeneratingProcess.of(_fitted(fit, built_in.even_line(100)).estimate)
+    monte_carlo = MonteCarlo.of(
+        reps, seed, 4 * process.z.size
+    )  # each sample serves four kinds of error
+    found = _coverage.simulate(process, process.position(term), level, rho, monte_carlo)
     title = "Coverage: how often an interval holds the truth"
-    return Simulation(title, words.coverage(world, found), (), found.table)
+    return Simulation(title, _coverage.describe(process, found), (), found.table)
 
 
 def omitted_variable(
@@ -83,16 +89,17 @@ def omitted_variable(
     seed: int = 0,
 ) -> Simulation:
     """The bias in one slope when `omit` is left out: by default, the predictor that biases most."""
-    world = DataGeneratingProcess.of(_fitted(fit, built_in.wages()).estimate)
-    world.require_slopes(2, "Omitting a variable")
-    omitted = None if omit is None else world.position(omit)
-    followed = world.position(term)
-    followed += term is None and followed == omitted
-    found = estimators.omitted_variable(
-        world, followed, omitted, MonteCarlo.of(reps, seed, world.z.size)
+    process = DataGeneratingProcess.of(_fitted(fit, built_in.wages()).estimate)
+    process.require_slopes(2, "Omitting a variable")
+    omitted = None if omit is None else process.position(omit)
+    followed = process.position(term)
+    if term is None and followed == omitted:
+        followed += 1
+    found = _omitted_variable.simulate(
+        process, followed, omitted, MonteCarlo.of(reps, seed, process.z.size)
     )
     title = "An omitted variable: the bias that residuals cannot show"
-    return Simulation(title, words.omitted_variable(world, found), (), found.table)
+    return Simulation(title, _omitted_variable.describe(process, found), (), found.table)
 
 
 def collinearity(
@@ -108,12 +115,14 @@ def collinearity(
     `term` defaults to the predictor whose variance is most inflated. `alpha` is ridge's penalty on
     standardised columns, by default kσ²/|β|² for their k true slopes β, and at most n.
     """
-    world = DataGeneratingProcess.of(_fitted(fit, built_in.twins()).estimate)
-    world.require_slopes(2, "Collinearity")
-    followed = None if term is None else world.position(term)
-    found = estimators.collinearity(world, followed, alpha, MonteCarlo.of(reps, seed, world.z.size))
+    process = DataGeneratingProcess.of(_fitted(fit, built_in.twins()).estimate)
+    process.require_slopes(2, "Collinearity")
+    followed = None if term is None else process.position(term)
+    found = _collinearity.simulate(
+        process, followed, alpha, MonteCarlo.of(reps, seed, process.z.size)
+    )
     title = "Collinearity: unsteady weights, steady predictions"
-    return Simulation(title, words.collinearity(world, found), (), found.table)
+    return Simulation(title, _collinearity.describe(process, found), (), found.table)
 
 
 def noise_columns(
@@ -121,12 +130,12 @@ def noise_columns(
 ) -> Simulation:
     """R² and adjusted R² as columns of noise join the model: by default 10, and at most 50."""
     fit = _fitted(fit, built_in.even_line(20))
-    world = DataGeneratingProcess.of(fit.estimate)
-    columns = noise.columns_to_add(world, columns)
-    run = MonteCarlo.of(reps, seed, world.z.size + world.rows * columns)
-    found = noise.noise_columns(world, fit.stats.r2, fit.stats.adj_r2, columns, run)
+    process = DataGeneratingProcess.of(fit.estimate)
+    columns = noise.columns_to_add(process, columns)
+    monte_carlo = MonteCarlo.of(reps, seed, process.z.size + process.rows * columns)
+    found = noise.simulate(process, fit.stats.r2, fit.stats.adj_r2, columns, monte_carlo)
     title = "Noise columns: R² only rises"
-    return Simulation(title, words.noise_columns(world, found), (), found.table)
+    return Simulation(title, noise.describe(process, found), (), found.table)
 
 
 def _fitted(fit: object, otherwise: built_in.Setting) -> Fit:

@@ -11,7 +11,7 @@ from typing import Any, Self
 import numpy as np
 import polars as pl
 
-from fitline.api import fit
+from fitline.api import fit_data
 from fitline.design.arrays import as_table
 from fitline.estimators.penalised.direct import coefficients_of, require_finite
 from fitline.estimators.penalised.penalty import Penalty
@@ -150,19 +150,21 @@ class _Inputs:
     values: np.ndarray
 
     def full_fit(self, target: int) -> Any:
+        """Fits again, and compares: a fingerprint of the rows would cost `fit` a second pass."""
         X, y = self.X, self.Y[:, target]
         options = self.options[target] | {"weights": self.weights}
         if isinstance(X, np.ndarray):
             table = X if self.names is None else pl.DataFrame(X, self.names.tolist(), orient="row")
-            model = fit(self.method, *as_table(table, y, self.intercept, options))
+            model = fit_data(self.method, *as_table(table, y, self.intercept, options))
         else:
             model = fit_sparse(X, y, self.intercept, options, self.method)
         # Dependent columns may be shared out differently, so compare the fitted values.
         found, values = model.table()["estimate"].fill_null(0).to_numpy(), self.values[target]
         found = found if self.intercept else np.append(0, found)
         gap = found[0] - values[0] + X @ (found[1:] - values[1:])
-        counted = True if self.weights is None else self.weights > 0
-        if not np.abs(gap * counted).max() <= 1e-6 * np.abs(y).max():
+        if self.weights is not None:
+            gap = gap[self.weights > 0]
+        if not np.abs(gap).max() <= 1e-6 * np.abs(y).max():
             raise DataError("X or y has changed since the fit. Fit again.")
         return model
 

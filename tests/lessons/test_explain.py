@@ -263,7 +263,7 @@ def test_penalised_slopes_meet_their_conditions(method, intercept, standardize):
     np.testing.assert_allclose(found.sxe, X.T @ (data["w"] * e), rtol=1e-7)
     np.testing.assert_allclose(found.sxy - found.sxx @ found.slopes, found.sxe, rtol=1e-7)
     used = found.slopes != 0
-    np.testing.assert_allclose(found.sxe[used], found.resistance[used], rtol=1e-7)
+    np.testing.assert_allclose(found.sxe[used], found.penalty_gradient[used], rtol=1e-7)
     assert (abs(found.sxe) <= found.thresholds)[~used].all()
     assert "pull of the penalty" in str(fit.explain())
 

@@ -4,8 +4,8 @@ from scipy.signal import lfilter
 
 import fitline as fl
 from fitline import simulate
-from fitline.lessons.simulations import coverage, estimators, noise
-from fitline.lessons.simulations import process as worlds
+from fitline.lessons.simulations import collinearity, coverage, gauss_markov, noise
+from fitline.lessons.simulations import process as processes
 from fitline.lessons.simulations.process import DataGeneratingProcess
 
 pytestmark = pytest.mark.filterwarnings("error")
@@ -63,9 +63,11 @@ def test_gauss_markov_theory_is_the_textbook_s():
 
 @pytest.mark.parametrize("term", [1, 2, 3])
 def test_every_rival_is_unbiased_and_none_is_better(fit, term):
-    world = DataGeneratingProcess.of(fit.estimate)
-    rivals = estimators.rivals(world, term)
-    weighted = estimators.weighted_pull(world, term, world.spread(world.place(term)))
+    process = DataGeneratingProcess.of(fit.estimate)
+    rivals = gauss_markov.rivals(process, term)
+    weighted = gauss_markov.weights_if_variances_known(
+        process, term, process.deviations(process.place(term))
+    )
     for weights in [*rivals.values(), weighted]:
         np.testing.assert_allclose(weights @ matrix(sample()), np.eye(4)[term], atol=1e-9)
         assert np.linalg.norm(weights) >= np.linalg.norm(rivals["least squares"]) * (1 - 1e-12)
@@ -78,7 +80,7 @@ def test_the_omitted_variable_bias_is_the_gap_between_the_two_fits(fit):
 
 
 def test_batched_ridge_is_the_product_s(fit):
-    slopes = estimators.ridge_pulls(DataGeneratingProcess.of(fit.estimate), 7.0) @ sample()["y"]
+    slopes = collinearity.ridge_weights(DataGeneratingProcess.of(fit.estimate), 7.0) @ sample()["y"]
     np.testing.assert_allclose(slopes, [*fl.ridge(FORMULA, sample(), alpha=7).coef.values()][1:])
 
 
@@ -91,18 +93,26 @@ def test_weights_jump_while_predictions_hold():
 
 
 @pytest.mark.parametrize(("n", "rho"), [(20, 0.5), (60, 0.5), (60, 1.1), (1200, 0.5), (1200, 1.01)])
-def test_batched_errors_are_the_product_s(n, rho):
+def test_batched_errors_and_intervals_are_the_product_s(n, rho):
     data = sample(n)
-    world = DataGeneratingProcess.of(fl.ols(FORMULA, data).estimate)
+    process = DataGeneratingProcess.of(fl.ols(FORMULA, data).estimate)
     samples = lfilter([1], [1, -rho], np.random.default_rng(5).normal(size=(3, n)))
-    kinds = [{"se": "classical"}, {"se": "HC3"}, {"lags": coverage.usual_lags(n)}, {"se": "HAC"}]
-    expected = [
-        [fl.ols(FORMULA, data | {"y": y}, **kind).se["z"] for y in samples] for kind in kinds
+    kinds = [
+        {"se": "classical"},
+        {"se": "HC3"},
+        {},
+        {"lags": coverage.usual_lags(n)},
+        {"se": "HAC"},
     ]
-    default = fl.ols(FORMULA, data, se="HAC")
-    bias, df = coverage.reference(world, 2, default.errors.chosen)
-    np.testing.assert_allclose(coverage.std_errors(world, 2, samples, bias), expected, rtol=1e-8)
-    assert df == pytest.approx(default.table()["df"][2])
+    references = coverage.references_of(process, 2)
+    errors = coverage.std_errors(process, 2, samples, references)
+    for kind, reference, found in zip(kinds, references, errors, strict=True):
+        rows = [
+            fl.ols(FORMULA, data | {"y": y}, **kind).table().row(2, named=True) for y in samples
+        ]
+        margins = [row["ci_high"] - row["estimate"] for row in rows]
+        np.testing.assert_allclose(found, [row["std_error"] for row in rows], rtol=1e-8)
+        np.testing.assert_allclose(reference.critical(0.95) * found, margins, rtol=1e-8)
 
 
 @pytest.mark.parametrize("rho", [0, 0.7, -0.99])
@@ -114,10 +124,11 @@ def test_autocorrelated_errors_follow_their_recursion(rho):
 def test_coverage_shows_what_each_error_allows_for():
     table = simulate.coverage().table()
     np.testing.assert_allclose(table["sd"], table["sd_theory"], rtol=4 / 20_000**0.5)
-    equal, unequal, middle, persistent = table["coverage"].to_numpy().reshape(4, 4)
+    equal, unequal, middle, persistent = table["coverage"].to_numpy().reshape(4, 5)
     assert equal[0] == pytest.approx(0.95, abs=4 * table["coverage_mc_error"][0])
     assert unequal[0] < 0.91 and unequal[1] > 0.935 and middle[0] > 0.99
-    assert persistent[1] < 0.65 < persistent[2] < persistent[3]
+    assert persistent[1] < 0.65 < persistent[3] < persistent[4]
+    assert equal[2] == pytest.approx(0.95, abs=4 * table["coverage_mc_error"][2])
 
 
 @pytest.mark.parametrize("own", [False, True])
@@ -137,14 +148,14 @@ def test_noise_columns_give_the_product_s_r2(fit):
 
 def test_data_made_from_the_same_seed_does_not_come_back_as_noise():
     data = {"x": np.arange(30), "y": np.random.default_rng(0).standard_normal(30)}
-    world = DataGeneratingProcess.of(fl.ols("y ~ x", data).estimate)
-    assert noise.noise_columns(world, 0, 0, 1, worlds.MonteCarlo.of(10, 0, 90)).r2.max() < 0.9
+    process = DataGeneratingProcess.of(fl.ols("y ~ x", data).estimate)
+    assert noise.simulate(process, 0, 0, 1, processes.MonteCarlo.of(10, 0, 90)).r2.max() < 0.9
 
 
 @pytest.mark.parametrize("run", ALL)
 def test_only_the_seed_decides_the_result(run, monkeypatch):
     first, other = run(reps=50, seed=1), run(reps=50, seed=2)
-    monkeypatch.setattr(worlds, "BATCH_CELLS", 700)
+    monkeypatch.setattr(processes, "BATCH_CELLS", 700)
     assert str(run(reps=50, seed=1)) == str(first)
     assert not first.table().equals(other.table())
     assert first.to_html().count("<img") == 1

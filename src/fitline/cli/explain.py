@@ -11,7 +11,7 @@ from fitline.exceptions import FitlineError
 from fitline.output.files import replacing, require_distinct
 
 if TYPE_CHECKING:
-    from fitline.lessons.page import Lesson
+    from fitline.lessons.lesson import Lesson
 
 _PAGE = (
     '<!doctype html>\n<html lang="en"><meta charset="utf-8"><title>fitline</title>\n'

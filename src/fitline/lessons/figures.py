@@ -12,18 +12,12 @@ from fitline.lessons.explain.geometry import Bowl, Projection
 from fitline.lessons.explain.penalty import Balance
 from fitline.lessons.explain.solvers import Solvers
 from fitline.lessons.page import shown
+from fitline.lessons.simulations.collinearity import RIDGE, CollinearityDraws
 from fitline.lessons.simulations.coverage import KINDS, Coverage
-from fitline.lessons.simulations.estimators import (
-    EQUAL,
-    LEAST_SQUARES,
-    RIDGE,
-    UNEQUAL,
-    WEIGHTED,
-    Collinearity,
-    GaussMarkov,
-    Omission,
-)
+from fitline.lessons.simulations.gauss_markov import WEIGHTED, GaussMarkov
 from fitline.lessons.simulations.noise import Noise
+from fitline.lessons.simulations.omitted_variable import Omission
+from fitline.lessons.simulations.sampling import EQUAL, LEAST_SQUARES, UNEQUAL
 from fitline.output.plots.style import (
     BLUE,
     FAINT,
@@ -103,7 +97,7 @@ def _projection(ax: Axes, sides: Projection) -> None:
     ax.plot(
         [across - corner, across - corner, across], [0, corner, corner], color=GREY, linewidth=0.8
     )
-    less = " - ȳ" * sides.centred
+    less = " - ȳ" if sides.centred else ""
     _label(
         ax, f"y{less}\nlength √{shown(sides.total**2)}", (across / 2, up / 2), (-4, 8), ha="right"
     )
@@ -155,7 +149,7 @@ def _descent(ax: Axes, solvers: Solvers) -> None:
     for descent, colour in zip(solvers.descents, (VERMILION, BLUE), strict=True):
         steps = np.unique(np.geomspace(1, descent.steps + 1, 200).round().astype(int)) - 1
         floor = 1e-30 * (descent.excess[0] or 1)
-        label = descent.attempt.method.removeprefix("descent, ")
+        label = descent.result.method.removeprefix("descent, ")
         ax.plot(steps, np.maximum(descent.excess[steps], floor), color=colour, label=label)
     ax.set_xscale("symlog", linthresh=1, linscale=0.3)
     ax.set(yscale="log", xlim=(0, None))
@@ -206,7 +200,7 @@ def _omission(ax: Axes, found: Omission) -> None:
     dress(ax, "An omitted variable", f"estimated slope of {found.term}", "density")
 
 
-def _weights(ax: Axes, found: Collinearity) -> None:
+def _weights(ax: Axes, found: CollinearityDraws) -> None:
     for at, method in enumerate((LEAST_SQUARES, RIDGE)):
         first, second = found.draws[:MOST_POINTS, [at, at + 2]].T
         ax.plot(
@@ -224,7 +218,7 @@ def _weights(ax: Axes, found: Collinearity) -> None:
     _legend(ax)
 
 
-def _predictions(ax: Axes, found: Collinearity) -> None:
+def _predictions(ax: Axes, found: CollinearityDraws) -> None:
     misses = found.draws - found.table["truth"].to_numpy()
     _histograms(
         ax, [("row in step", misses[:, 4], GREEN), ("row out of step", misses[:, 6], ORANGE)], 0.0
@@ -235,8 +229,8 @@ def _predictions(ax: Axes, found: Collinearity) -> None:
 def _coverage(ax: Axes, found: Coverage) -> None:
     cases = found.table["errors"].unique(maintain_order=True)
     shares = found.table["coverage"].to_numpy().reshape(len(cases), len(KINDS))
-    for at, (kind, colour, marker) in enumerate(zip(KINDS, PALETTE, "osD^", strict=False)):
-        places = np.arange(len(cases)) + 0.17 * (at - (len(KINDS) - 1) / 2)
+    for at, (kind, colour, marker) in enumerate(zip(KINDS, PALETTE, "osPD^", strict=False)):
+        places = np.arange(len(cases)) + 0.15 * (at - (len(KINDS) - 1) / 2)
         ax.hlines(places, found.level, shares[:, at], color=colour, linewidth=1)
         ax.plot(shares[:, at], places, marker, color=colour, markersize=5, label=kind)
     ax.axvline(found.level, color=INK, linestyle="--", linewidth=1)
@@ -264,7 +258,7 @@ _PANELS: dict[type, list[Callable[[Axes, Any], None]]] = {
     Balance: [_shrinkage],
     GaussMarkov: [_rivals(EQUAL), _rivals(UNEQUAL)],
     Omission: [_omission],
-    Collinearity: [_weights, _predictions],
+    CollinearityDraws: [_weights, _predictions],
     Coverage: [_coverage],
     Noise: [_noise],
 }

@@ -5,11 +5,11 @@ from fitline.lessons.explain import fit_sections as lesson_fit
 from fitline.lessons.explain.arithmetic import work_out
 from fitline.lessons.explain.error_sections import error_sections
 from fitline.lessons.explain.factor import require_plain
-from fitline.lessons.explain.geometry_sections import geometry_sections, solver_sections
-from fitline.lessons.explain.penalty import balance
-from fitline.lessons.explain.penalty_sections import penalty_sections
-from fitline.lessons.explain.solvers import compare_solvers
-from fitline.lessons.page import Lesson, Section
+from fitline.lessons.explain.geometry import geometry_sections
+from fitline.lessons.explain.penalty import balance, penalty_sections
+from fitline.lessons.explain.solvers import compare_solvers, solver_sections
+from fitline.lessons.lesson import Lesson
+from fitline.lessons.page import Section
 from fitline.results.base import Result
 from fitline.results.fit import Fit
 from fitline.results.penalised import PenalisedFit

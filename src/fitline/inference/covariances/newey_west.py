@@ -15,6 +15,12 @@ from fitline.engine import Reducer
 from fitline.engine.states import GroupSums, Windows
 from fitline.estimators.estimate import Estimate, Residuals
 from fitline.exceptions import DataError, FitlineError
+from fitline.inference.covariances.bartlett import (
+    moving_sums,
+    persistence_of,
+    prewhitened,
+    recolouring,
+)
 from fitline.inference.covariances.cosine_basis import cosine_terms
 from fitline.inference.covariances.cosines import (
     cosine_covariance,
@@ -29,7 +35,6 @@ from fitline.wording import counted
 
 LONGEST_FOR_COSINES = 1_000  # periods
 MOST_COSINE_CELLS = 2_000_000  # cosines × coefficients²; the moments take a few times this
-MOST_PERSISTENCE = 0.97  # of the default's prewhitening filter; nearer 1, undoing it blows up
 PERIODS_PER_TERM = 10  # the default prewhitens only when it has this many
 
 Total = Callable[[np.ndarray], Any]
@@ -99,7 +104,7 @@ def _bartlett(estimate: Estimate, times: Grouping | None, options: Options) -> C
 
     meat = scores.padded_total(lags, partial(_moving_products, lags), persistence) / (lags + 1)
     if persistence is not None:
-        recolour = np.linalg.inv(np.eye(k) - persistence)
+        recolour = recolouring(persistence)
         meat = recolour @ meat @ recolour.T
     df, correction = estimate.df_resid, "with no small-sample correction"
     if periods < estimate.sample.n:
@@ -116,15 +121,8 @@ def _bartlett(estimate: Estimate, times: Grouping | None, options: Options) -> C
 
 
 def _moving_products(lags: int, series: np.ndarray) -> np.ndarray:
-    """Σ S_t S_tᵀ, with S_t the sum of L+1 scores in a row.
-
-    This is L+1 times the Bartlett-weighted sum, and its cost does not grow with the lags.
-    """
-    sums = np.cumsum(series, axis=1)
-    moving = np.empty((len(series), series.shape[1] - lags))
-    moving[:, 0] = sums[:, lags]
-    np.subtract(sums[:, lags + 1 :], sums[:, : -lags - 1], out=moving[:, 1:])
-    return Matrix(moving).cross_products()
+    """L+1 times the Bartlett-weighted sum of autocovariances."""
+    return Matrix(moving_sums(lags, series)).cross_products()
 
 
 class _Scores:
@@ -162,10 +160,7 @@ class _Scores:
         """The total over the filtered series, with zeros before its start and after its end."""
         if persistence is None:
             return self.windows(lags, total_of).padded()
-
-        def filtered(series: np.ndarray) -> np.ndarray:
-            return series[:, 1:] - persistence @ series[:, :-1]
-
+        filtered = partial(prewhitened, persistence=persistence)
         raw = self.windows(lags + 1, lambda series: total_of(filtered(series)))
         return Windows(total_of, lags, raw.total, filtered(raw.head), filtered(raw.tail)).padded()
 
@@ -174,9 +169,7 @@ def _persistence(scores: _Scores, capped: bool) -> np.ndarray:
     """A in s_t = A s_{t-1} + u_t, by least squares."""
     products = scores.windows(1, lambda s: Matrix([*s[:, :-1], *s[:, 1:]]).cross_products()).total
     k = len(products) // 2
-    persistence = np.linalg.lstsq(products[:k, :k], products[:k, k:], rcond=1e-12)[0].T
-    radius = np.abs(np.linalg.eigvals(persistence)).max() if capped else 0.0
-    return persistence * (MOST_PERSISTENCE / max(radius, MOST_PERSISTENCE))
+    return persistence_of(products[:k, :k], products[k:, :k], capped)
 
 
 def _bandwidth(scores: _Scores, persistence: OptionalArray) -> float:

@@ -8,13 +8,14 @@ import polars as pl
 
 from fitline.diagnostics.influence import influence_blocks
 from fitline.engine import Reducer
-from fitline.estimators.estimate import FULL_LEVERAGE, Estimate, Residuals
+from fitline.estimators.estimate import Estimate
+from fitline.estimators.residuals import Residuals
 from fitline.inference.coefficients import NUMBERS, coefficient_columns
 from fitline.inference.covariances.choice import StandardErrors
 from fitline.inference.covariances.covariance import Covariance, Uncertainty, classical
 from fitline.inference.covariances.robust import robust
 from fitline.inference.statistics import Stats
-from fitline.lessons.explain.factor import Factor, response_name
+from fitline.lessons.explain.factor import TextbookSums, response_name
 from fitline.numerics.extended import rounded
 from fitline.numerics.matrix import times
 
@@ -24,7 +25,7 @@ LEVEL = 0.95
 DOMINANT_SHARE = 0.6
 
 
-class Head(NamedTuple):
+class ShownRows(NamedTuple):
     """The rows that are shown. The last axis of each array runs over them."""
 
     numbers: np.ndarray
@@ -35,7 +36,7 @@ class Head(NamedTuple):
     residuals: np.ndarray
     leverage: np.ndarray
     basis: np.ndarray  # X R⁻¹, unweighted
-    pull: np.ndarray  # the change in the followed coefficient for each unit of this row's y
+    estimator_weights: np.ndarray  # the change in the followed coefficient per unit of a row's y
     share: np.ndarray  # of that coefficient's HC3 variance
 
 
@@ -49,10 +50,10 @@ class Totals(NamedTuple):
     total: float
     nudged: np.ndarray  # the residual sum of squares, the followed coefficient moved by each nudge
     log_weights: float
-    unadjusted: float  # Σ (pull e)², the HC0 variance
+    unadjusted: float  # the HC0 variance of the followed coefficient
 
 
-class Heaviest(NamedTuple):
+class LargestShare(NamedTuple):
     """The row with the largest share of the HC3 variance."""
 
     share: float
@@ -60,7 +61,7 @@ class Heaviest(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Inference:
+class CoefficientTable:
     """The coefficient table under one kind of standard error."""
 
     covariance: Covariance
@@ -68,11 +69,12 @@ class Inference:
     columns: dict[str, np.ndarray]  # for the estimable terms
 
     @staticmethod
-    def of(estimate: Estimate, covariance: Covariance) -> "Inference":
+    def of(estimate: Estimate, covariance: Covariance) -> "CoefficientTable":
         table = coefficient_columns(estimate, covariance, LEVEL)
-        estimable = estimate.solution.columns - (not estimate.design.intercept)
+        first = 0 if estimate.design.intercept else 1  # the table has no row for a mere constant
+        estimable = estimate.solution.columns - first
         columns = {name: np.array(table[name], float)[estimable] for name in NUMBERS}
-        return Inference(covariance, covariance.uncertainty(estimate), columns)
+        return CoefficientTable(covariance, covariance.uncertainty(estimate), columns)
 
     def row(self, term: int) -> dict[str, float]:
         return {name: float(values[term]) for name, values in self.columns.items()}
@@ -82,15 +84,15 @@ class Inference:
 class Working:
     estimate: Estimate
     stats: Stats
-    factor: Factor
+    factor: TextbookSums
     followed: int  # the coefficient whose error is worked out: the first after the intercept
     baseline: float  # what R² compares the fit with: the mean, or else zero
     nudges: np.ndarray
-    head: Head
+    head: ShownRows
     totals: Totals
     dominant: dict[str, float] | None  # the influence of a row with most of the HC3 variance
-    classical: Inference | None  # None without residuals, or under sampling weights
-    robust: Inference | None  # the fit's own, or HC3 beside a classical fit
+    classical: CoefficientTable | None  # None without residuals, or under sampling weights
+    robust: CoefficientTable | None  # the fit's own, or HC3 beside a classical fit
 
     @property
     def response(self) -> str:
@@ -132,32 +134,32 @@ class Working:
 
 def work_out(estimate: Estimate, errors: StandardErrors, stats: Stats) -> Working:
     """One pass over the rows; more for HC3 beside a classical fit, and for a dominant row."""
-    factor, constant = Factor.of(estimate), estimate.solution.constant
+    factor, constant = TextbookSums.of(estimate), estimate.solution.constant
     followed = int(factor.intercept and len(factor.coef) > 1)
     baseline = 0.0 if constant is None else float(constant @ factor.c) / factor.weight**0.5
     uncertain = estimate.sigma > 0
     nudge = float(f"{estimate.sigma / factor.sizes[followed]:.0e}") if uncertain else 0.0
     nudges = np.array([-nudge, 0.0, nudge])
-    head, totals, heaviest = estimate.fold(*_reducers(estimate, followed, baseline, nudges))
+    head, totals, largest_share = estimate.fold(*_reducers(estimate, followed, baseline, nudges))
     if estimate.sample.rows > WHOLE_TABLE:
-        head = Head(*(values[..., :CUT_TABLE] for values in head))
+        head = ShownRows(*(values[..., :CUT_TABLE] for values in head))
 
     usual = other = dominant = None
     if uncertain:
         chosen = errors.chosen
-        other = Inference.of(
+        other = CoefficientTable.of(
             estimate, robust(estimate, "HC3") if chosen.kind == "classical" else chosen
         )
         if other.covariance.kind == "HC3":
-            dominant = _dominant(estimate, heaviest, other.row(followed)["std_error"] ** 2)
+            dominant = _dominant(estimate, largest_share, other.row(followed)["std_error"] ** 2)
         if estimate.sample.weight_type != "sampling":
-            usual = Inference.of(estimate, classical(estimate))
+            usual = CoefficientTable.of(estimate, classical(estimate))
     return Working(
         estimate, stats, factor, followed, baseline, nudges, head, totals, dominant, usual, other
     )
 
 
-def _dominant(estimate: Estimate, row: Heaviest, variance: float) -> dict[str, float] | None:
+def _dominant(estimate: Estimate, row: LargestShare, variance: float) -> dict[str, float] | None:
     if not row.share > DOMINANT_SHARE * variance > 0:
         return None
     blocks = (block.filter(row=row.number) for block in influence_blocks(estimate))
@@ -169,18 +171,18 @@ def _reducers(
 ) -> tuple[Reducer, Reducer, Reducer]:
     columns, bread_factor = estimate.solution.columns, estimate.solution.bread_factor[followed]
 
-    def pulls(block: Residuals) -> np.ndarray:
+    def estimator_weights(block: Residuals) -> np.ndarray:
         return times(block.root, bread_factor @ block.z)
 
     def shares(block: Residuals) -> np.ndarray:
-        one_minus_h = np.where(block.leverage > FULL_LEVERAGE, np.inf, 1 - block.leverage)
-        return times(block.counts, (pulls(block) * block.raw / one_minus_h) ** 2)
+        left_out = np.nan_to_num(block.raw / block.one_minus_h)
+        return times(block.counts, (estimator_weights(block) * left_out) ** 2)
 
-    def head(block: Residuals) -> Head:
+    def head(block: Residuals) -> ShownRows:
         rows, first = block.rows, slice(WHOLE_TABLE)
         matrix = rows.designed[first].stack()
         weights = np.ones(matrix.shape[1]) if rows.weights is None else rows.weights[first]
-        shown = Head(
+        shown = ShownRows(
             block.numbers,
             matrix[columns],
             matrix[-1],
@@ -189,10 +191,10 @@ def _reducers(
             block.raw,
             block.leverage,
             block.z[:, first] / (1 if block.root is None else block.root[first]),
-            pulls(block),
+            estimator_weights(block),
             shares(block),
         )
-        return Head(*(np.array(values[..., first]) for values in shown))
+        return ShownRows(*(np.array(values[..., first]) for values in shown))
 
     def totals(block: Residuals) -> Totals:
         matrix, weights, e = block.rows.designed, block.rows.weights, block.raw
@@ -209,21 +211,21 @@ def _reducers(
             squares(y - baseline),
             np.array([squares(e - nudge * x) for nudge in nudges]),
             0.0 if block.root is None else 2 * np.log(block.root).sum(),
-            block.total((pulls(block) * e) ** 2),
+            block.total((estimator_weights(block) * e) ** 2),
         )
 
-    def heaviest(block: Residuals) -> Heaviest:
+    def largest_share(block: Residuals) -> LargestShare:
         found = shares(block)
         at = int(found.argmax())
-        return Heaviest(float(found[at]), int(block.numbers[at]))
+        return LargestShare(float(found[at]), int(block.numbers[at]))
 
     return (
         Reducer(head, _joined),
         Reducer(totals),
-        Reducer(heaviest, lambda left, right: right if right.share > left.share else left),
+        Reducer(largest_share, lambda left, right: right if right.share > left.share else left),
     )
 
 
-def _joined(left: Head, right: Head) -> Head:
+def _joined(left: ShownRows, right: ShownRows) -> ShownRows:
     pairs = zip(left, right, strict=True)
-    return Head(*(np.concatenate(pair, axis=-1)[..., :WHOLE_TABLE] for pair in pairs))
+    return ShownRows(*(np.concatenate(pair, axis=-1)[..., :WHOLE_TABLE] for pair in pairs))

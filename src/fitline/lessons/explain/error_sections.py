@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from fitline.estimators.estimate import FULL_LEVERAGE
-from fitline.lessons.explain.arithmetic import LEVEL, Inference, Working
+from fitline.estimators.residuals import one_minus
+from fitline.lessons.explain.arithmetic import LEVEL, CoefficientTable, Working
 from fitline.lessons.explain.factor import zeroed
 from fitline.lessons.explain.fit_sections import row_table
 from fitline.lessons.page import Block, Equations, Section, operand, shown
@@ -43,11 +43,12 @@ def _classical(work: Working) -> Section:
         return Section(title, ["It is not valid under sampling weights, so it is not worked out."])
     row, variance = work.classical.row(work.followed), shown(estimate.sigma**2)
     if work.one_predictor:
-        recipe, steps = "", ["√(s² / Sxx)", f"√({variance} / {shown(work.sxx)})"]
+        definition, steps = "", ["√(s² / Sxx)", f"√({variance} / {shown(work.sxx)})"]
     else:
         diagonal = lengths(estimate.solution.bread_factor[work.followed]) ** 2
-        recipe = (
-            f" Below, d is this term's diagonal entry of (Xᵀ{'W' * work.weighted}X)⁻¹, found from "
+        products = "XᵀWX" if work.weighted else "XᵀX"
+        definition = (
+            f" Below, d is this term's diagonal entry of ({products})⁻¹, found from "
             "R. Every other coefficient goes the same way."
         )
         steps = ["√(s² × d)", f"√({variance} × {shown(diagonal)})"]
@@ -63,7 +64,7 @@ def _classical(work: Working) -> Section:
             f"Another sample would give another value for {_subject(work)}. Its standard error "
             "estimates how much it would vary. The classical one assumes independent errors with "
             f"{spread}, and estimates their variance by s², from n observations and k "
-            f"coefficients.{recipe}",
+            f"coefficients.{definition}",
             Equations(
                 [
                     ["s²", "RSS / (n - k)", f"{shown(work.rss)} / {estimate.df_resid:,}", variance],
@@ -79,7 +80,7 @@ def _classical(work: Working) -> Section:
     )
 
 
-def _tests(inference: Inference, term: int) -> list[list[str]]:
+def _tests(inference: CoefficientTable, term: int) -> list[list[str]]:
     row, textbook_df = inference.row(term), inference.covariance.df
     estimate, error = shown(row["estimate"]), shown(row["std_error"])
 
@@ -96,14 +97,15 @@ def _tests(inference: Inference, term: int) -> list[list[str]]:
         steps.append(["a", "the factor by which this kind of error overstates", bias])
         error, statistic = f"{error} / {bias}", "a × t"
     df, p = degrees(row["df"]), "below 1e-300" if row["p"] < 1e-300 else number(row["p"])
+    unit = "degree" if df == "1" else "degrees"
     return [
         *steps,
-        ["p", f"both tails of {statistic} with {df} degree{'s' * (df != '1')} of freedom", p],
+        ["p", f"both tails of {statistic} with {df} {unit} of freedom", p],
         interval("95% interval", row["df"], adjusted, error),
     ]
 
 
-def _robust(work: Working, robust: Inference) -> Section:
+def _robust(work: Working, robust: CoefficientTable) -> Section:
     covariance, error = robust.covariance, robust.row(work.followed)["std_error"]
     title = f"The robust standard error ({covariance.kind})"
     if np.isnan(error):
@@ -112,9 +114,10 @@ def _robust(work: Working, robust: Inference) -> Section:
         )
     precise = work.estimate.sample.weight_type in ("precision", "sampling")
     x = "(x - x̄)" if work.factor.intercept else "x"
-    pull = f"{'w' * precise}{x} / Sxx" if work.one_predictor else "which is found from R"
+    w = "w" if precise else ""
+    formula = f"{w}{x} / Sxx" if work.one_predictor else "which is found from R"
     opening = (
-        f"Raising one row's y by 1 moves {_subject(work)} by that row's pull, {pull}. So noise "
+        f"Raising one row's y by 1 moves {_subject(work)} by that row's pull, {formula}. So noise "
         "matters most in the rows that pull hardest. "
     )
     blocks: list[Block]
@@ -145,20 +148,18 @@ def _robust(work: Working, robust: Inference) -> Section:
 def _shares(work: Working, variance: float) -> Block:
     head = work.head
     e = zeroed(head.residuals, 100 * work.stats.rmse)
-    pull = zeroed(head.pull, np.abs(head.pull).max())
+    estimator_weights = zeroed(head.estimator_weights, np.abs(head.estimator_weights).max())
     counted = work.estimate.sample.weight_type == "frequency"
+    w = "w" if counted else ""
+    shares = np.where(e * estimator_weights == 0, 0.0, head.share)
     return row_table(
         work,
         [
-            ("pull", pull, None),
+            ("pull", estimator_weights, None),
             ("e", e, None),
             ("h", head.leverage, None if counted else work.totals.leverage),
-            (
-                "e/(1 - h)",
-                e / np.where(head.leverage > FULL_LEVERAGE, np.nan, 1 - head.leverage),
-                None,
-            ),
-            (f"{'w' * counted}(pull × e/(1 - h))²", head.share * (e * pull != 0), variance),
+            ("e/(1 - h)", e / one_minus(head.leverage), None),
+            (f"{w}(pull × e/(1 - h))²", shares, variance),
         ],
     )
 

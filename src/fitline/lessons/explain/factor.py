@@ -40,7 +40,7 @@ def response_name(design: Design) -> str:
 
 
 @dataclass(frozen=True)
-class Factor:
+class TextbookSums:
     """X = QR and c = Qᵀy, for the weighted, estimable columns in their own units."""
 
     r: np.ndarray
@@ -51,10 +51,10 @@ class Factor:
     intercept: bool
 
     @staticmethod
-    def of(estimate: Estimate) -> "Factor":
+    def of(estimate: Estimate) -> "TextbookSums":
         solution = estimate.solution
         unshifted = solution.r + np.outer(solution.r[:, 0], solution.shift)
-        factor = Factor(
+        factor = TextbookSums(
             unshifted[:, solution.columns],
             unshifted[:, -1],
             solution.coef,

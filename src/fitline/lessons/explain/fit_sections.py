@@ -8,7 +8,7 @@ from fitline.estimators.estimate import Sample
 from fitline.formula.logarithms import holds_logarithm
 from fitline.lessons.explain.arithmetic import Working
 from fitline.lessons.explain.factor import zeroed
-from fitline.lessons.page import Block, Equations, Section, Table, operand, shown, signed_sum
+from fitline.lessons.page import Block, Equations, Section, Tabulation, operand, shown, signed_sum
 from fitline.wording import counted
 
 MOST_COLUMNS = 6  # of a matrix
@@ -31,15 +31,15 @@ def setting(sample: Sample, weights: str | None, notes: tuple[str, ...]) -> list
         return [f"{rows}.", *notes]
     return [
         f"{rows}, with the weights w given by `{weights}`. {_WEIGHTS[sample.weight_type]} Every "
-        "sum and mean "
-        f"below is weighted, and Σw = {shown(sample.weight_total)}.",
+        f"sum and mean below is weighted, and Σw = {shown(sample.weight_total)}.",
         *notes,
     ]
 
 
-def row_table(work: Working, columns: list[tuple[str, Any, Any]]) -> Table:
+def row_table(work: Working, columns: list[tuple[str, Any, Any]]) -> Tabulation:
     """The rows shown, and the totals of all. A column is its title, values, and total or None."""
     head = work.head
+    has_totals = any(total is not None for _, _, total in columns)
     if work.weighted:
         columns = [("w", head.weights, work.factor.weight), *columns]
     rows = [["row", *(title for title, _, _ in columns)]]
@@ -47,33 +47,37 @@ def row_table(work: Working, columns: list[tuple[str, Any, Any]]) -> Table:
         rows.append([str(row), *(shown(values[at]) for _, values, _ in columns)])
     if hidden := work.estimate.sample.rows - len(head.numbers):
         rows.append([f"{hidden:,} more", *["…"] * len(columns)])
-    if any(total is not None for _, _, total in columns[work.weighted :]):
+    if has_totals:
         rows.append(["sum", *("" if total is None else shown(total) for _, _, total in columns)])
-    return Table(rows)
+    return Tabulation(rows)
 
 
-def matrix_table(corner: str, names: list[str], matrix: np.ndarray, **more: np.ndarray) -> Table:
+def matrix_table(
+    corner: str, names: list[str], matrix: np.ndarray, **more: np.ndarray
+) -> Tabulation:
     """The leading corner of a square matrix, with further columns beside it."""
     count = min(len(names), MOST_COLUMNS)
-    gap, digits = ["…"] * (count < len(names)), 6 if count < 5 else 4
+    gap = ["…"] if count < len(names) else []
+    digits = 6 if count < 5 else 4
     rows = [[corner, *names[:count], *gap, *more]]
     for at, name in enumerate(names[:count]):
         cells = [shown(value, digits) for value in matrix[at, :count]]
         rows.append([name, *cells, *gap, *(shown(values[at]) for values in more.values())])
     if gap:
         rows.append([f"{len(names) - count:,} more", *gap * (len(rows[0]) - 1)])
-    return Table(rows)
+    return Tabulation(rows)
 
 
 def prediction(names: list[str], coef: np.ndarray, intercept: bool) -> str:
     words = ["" if intercept and not at else f" × {name}" for at, name in enumerate(names)]
     parts = list(zip(coef, words, strict=True))
-    return signed_sum(parts[:MOST_COLUMNS]) + " + …" * (len(parts) > MOST_COLUMNS)
+    more = " + …" if len(parts) > MOST_COLUMNS else ""
+    return signed_sum(parts[:MOST_COLUMNS]) + more
 
 
 def line(work: Working) -> Section:
     """The slope and intercept of one predictor."""
-    factor, head, w = work.factor, work.head, "w" * work.weighted
+    factor, head, w = work.factor, work.head, "w" if work.weighted else ""
     x_mean, y_mean, slope = factor.centres[-1], work.baseline, factor.coef[-1]
     x, y, total = head.x[-1], head.y, factor.weight
     names = f"Write x for {work.term} and y for {work.response}. "
@@ -142,18 +146,15 @@ def normal_equations(work: Working) -> list[Section]:
     columns = [
         (name, values, None) for name, values in zip(names[:MOST_COLUMNS], head.x, strict=False)
     ]
+    unseen = f" ({hidden:,} more are not shown)" if hidden else ""
+    layout = [f"X has a row for each row of data and a column for each coefficient{unseen}."]
+    if factor.intercept:
+        layout.append("The intercept is a column of ones.")
+    if work.estimate.design.levels:
+        layout.append("A level of a factor is 1 in its own rows and 0 in the rest.")
+    layout.append(f"The response y is {work.response}.")
     design = Section(
-        "The design matrix",
-        [
-            "X has a row for each row of data and a column for each coefficient"
-            + (f" ({hidden:,} more are not shown)" if hidden else "")
-            + ". "
-            + "The intercept is a column of ones. " * factor.intercept
-            + "A level of a factor is 1 in its own rows and 0 in the rest. "
-            * bool(work.estimate.design.levels)
-            + f"The response y is {work.response}.",
-            row_table(work, [*columns, ("y", head.y, None)]),
-        ],
+        "The design matrix", [" ".join(layout), row_table(work, [*columns, ("y", head.y, None)])]
     )
     equations = Section(
         "The normal equations",
@@ -170,13 +171,15 @@ def normal_equations(work: Working) -> list[Section]:
     )
     r = zeroed(factor.r[:MOST_COLUMNS, :MOST_COLUMNS], factor.sizes[:MOST_COLUMNS] / 100)
     last = f"{shown(factor.c[-1])} / {shown(factor.r[-1, -1])}"
+    shifting = ""
+    if factor.intercept:
+        shifting = "It first shifts each column to near its mean, which changes only the top row. "
     triangle = Section(
         "The triangular factor",
         [
             f"Textbooks write b = ({xt}X)⁻¹{xt}y, but that inverse can lose many digits. fitline "
             f"finds the triangle R for which RᵀR = {xt}X, and the column c for which Rᵀc = {xt}y. "
-            + "It first shifts each column to near its mean, which changes only the top row. "
-            * factor.intercept
+            + shifting
             + _PRECISIONS.get(work.estimate.solution.precision, ""),
             matrix_table("R", names, r, c=factor.c, b=factor.coef),
             "Then R b = c. Its last row has one unknown, and each row above adds just one more.",
@@ -187,7 +190,7 @@ def normal_equations(work: Working) -> list[Section]:
 
 
 def residuals(work: Working) -> Section:
-    head, w, stats = work.head, "w" * work.weighted, work.stats
+    head, w, stats = work.head, "w" if work.weighted else "", work.stats
     weights, total = head.weights, work.factor.weight
     e = zeroed(head.residuals, 100 * stats.rmse)
     deviations = zeroed(head.y - work.baseline, abs(work.baseline) / 100)
@@ -206,8 +209,9 @@ def residuals(work: Working) -> Section:
     if work.estimate.exact:
         balance = "Here every residual is zero."
     elif work.centred:
+        subject = "weighted residuals" if work.weighted else "residuals"
         balance = (
-            f"The {'weighted ' * work.weighted}residuals sum to zero. They do in every fit that "
+            f"The {subject} sum to zero. They do in every fit that "
             "has an intercept, so that is no sign of a good one."
         )
     else:
@@ -225,7 +229,7 @@ def _observed(work: Working) -> str:
 
 
 def measures(work: Working) -> Section:
-    stats, w, total = work.stats, "w" * work.weighted, shown(work.factor.weight)
+    stats, w, total = work.stats, "w" if work.weighted else "", shown(work.factor.weight)
     rss, tss, n = shown(work.rss), shown(work.tss), "Σw" if work.weighted else "n"
     free = stats.n - work.centred
     guess = f"the mean, {shown(work.baseline)}," if work.centred else "zero"

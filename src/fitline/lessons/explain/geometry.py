@@ -7,7 +7,10 @@ import numpy as np
 from fitline.estimators.estimate import Estimate, Residuals
 from fitline.exceptions import FitlineError
 from fitline.lessons.explain.arithmetic import Working
-from fitline.lessons.explain.factor import require_plain
+from fitline.lessons.explain.factor import require_plain, zeroed
+from fitline.lessons.explain.fit_sections import MOST_COLUMNS, matrix_table
+from fitline.lessons.page import Block, Plot, Section, Tabulation, shown
+from fitline.text import number
 
 MOST_HAT_ROWS = 5000  # H then takes 200 MB
 RINGS = np.array([0.25, 1.0, 2.25, 4.0])  # the bowl's contours, in multiples of its least height
@@ -104,4 +107,99 @@ def bowl(work: Working) -> Bowl:
         work.stats.mse,
         work.stats.mse + rises / factor.weight,
         best[:, None] + np.sqrt(rises)[:, None, None] * circle,
+    )
+
+
+def geometry_sections(work: Working) -> list[Section]:
+    found = identities(work)
+    return [_projection(work, found), _bowl(work, found)]
+
+
+def _projection(work: Working, found: Identities) -> Section:
+    totals, head, w = work.totals, work.head, "W" if work.weighted else ""
+    count, parts = len(work.factor.coef), totals.explained + work.rss
+
+    def check(claim: str, left: float, right: float, gap: float | None = None) -> list[str]:
+        return [
+            claim,
+            shown(left),
+            shown(right),
+            number(abs(left - right) if gap is None else gap, 1),
+        ]
+
+    product = found.largest_product
+    checks = [
+        ["claim", "left side", "right side", "difference"],
+        check(
+            f"Xᵀ{w}e = 0, largest entry", 0 if found.largest_cosine < 1e-9 else product, 0, product
+        ),
+        check(f"ŷ = Hy, row {head.numbers[0]}", found.fitted[0], found.projected[0]),
+        check("trace H = coefficients", totals.leverage, count),
+        check("TSS = explained + RSS", totals.total, parts),
+    ]
+    explained = f"Σ{w.lower()}{'(ŷ - ȳ)²' if work.centred else 'ŷ²'}"
+    columns = " (here, the ones and x)" if work.one_predictor and work.factor.intercept else ""
+    blocks: list[Block] = [
+        f"Picture y as one point, with an axis for each row. All the mixtures of the columns of X"
+        f"{columns} form a flat space, and ŷ is the point of it nearest to y. So e is at right "
+        f"angles to every column, and Pythagoras splits TSS into the explained sum {explained} = "
+        f"{shown(totals.explained if work.tss else 0)} and RSS = {shown(work.rss)}. The hat matrix "
+        f"H = X(Xᵀ{w}X)⁻¹Xᵀ{w} makes that projection. Each claim is checked on the rows; what "
+        "difference remains is rounding.",
+        Tabulation(checks),
+    ]
+    if work.estimate.sample.rows <= MOST_COLUMNS:
+        hat = zeroed(hat_of(head.basis, head.weights), 1.0)
+        diagonal = (
+            "leverages times the weights"
+            if work.estimate.sample.weight_type == "frequency"
+            else "leverages"
+        )
+        blocks += [
+            "Each row of H says how one ŷ is mixed from all the y. Its diagonal holds the "
+            f"{diagonal}.",
+            matrix_table(
+                "H", [str(row) for row in head.numbers], hat, y=head.y, Hy=found.projected
+            ),
+        ]
+    if work.tss:
+        caption = "The fit is the shadow of y on the space of the columns. Sides are to scale."
+        blocks.append(Plot(projection(work), caption))
+    return Section("The fit is a projection", blocks)
+
+
+def _bowl(work: Working, found: Identities) -> Section:
+    words = (
+        "Over the coefficients, the squared error forms a bowl with one lowest point, and the fit "
+        "is that point."
+    )
+    caption = "The mean squared error as the coefficients move" + (
+        ", with the others held at the fit." if len(work.factor.coef) > 2 else "."
+    )
+    chart = Plot(bowl(work), caption)
+    if found.logliks is None:
+        return Section("The bottom of the bowl", [words, chart])
+    best, variance = work.factor.coef[work.followed], work.rss / work.stats.n
+    step = shown(work.nudges[-1])
+    steps = zip(
+        [f"{step} lower", "the fit", f"{step} higher"],
+        work.nudges,
+        work.totals.nudged,
+        found.logliks,
+        strict=True,
+    )
+    rows = [
+        [label, shown(best + nudge), shown(rss), shown(loglik)]
+        for label, nudge, rss, loglik in steps
+    ]
+    return Section(
+        "The bottom of the bowl is the maximum likelihood",
+        [
+            f"{words} If the errors are independent and normal with variance σ², the "
+            "log-likelihood is a constant less RSS / 2σ², so the least RSS is also the greatest "
+            f"likelihood. Here σ² is at its own best value, RSS / n = {shown(variance)}, and one "
+            "coefficient moves each way:",
+            Tabulation([["", work.term, "RSS", "log-likelihood"], *rows]),
+            chart,
+        ],
     )

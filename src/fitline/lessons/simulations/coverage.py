@@ -1,106 +1,126 @@
 """How often each kind of interval holds the true slope, under several kinds of error."""
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 import polars as pl
 
-from fitline.estimators.estimate import FULL_LEVERAGE
+from fitline.constraints import number
+from fitline.estimators.residuals import FULL_LEVERAGE, one_minus
 from fitline.exceptions import FitlineError
+from fitline.inference.covariances.bartlett import (
+    moving_sums,
+    persistence_of,
+    prewhitened,
+    recolouring,
+)
 from fitline.inference.covariances.choice import standard_errors
 from fitline.inference.covariances.cosine_basis import cosine_sums
-from fitline.inference.covariances.covariance import Covariance, coefficient_directions
-from fitline.inference.covariances.newey_west import (
-    MOST_PERSISTENCE,
-    PERIODS_PER_TERM,
-    takes_cosines,
-    usual_lags,
-)
-from fitline.lessons.simulations.estimators import EQUAL, UNEQUAL
-from fitline.lessons.simulations.process import DataGeneratingProcess, MonteCarlo, between
+from fitline.inference.covariances.covariance import coefficient_directions
+from fitline.inference.covariances.newey_west import PERIODS_PER_TERM, takes_cosines, usual_lags
+from fitline.lessons.page import Block, Plot, Tabulation, shown
+from fitline.lessons.simulations.process import SPREAD_RATIO, DataGeneratingProcess, MonteCarlo
+from fitline.lessons.simulations.sampling import CHANCE, EQUAL, UNEQUAL, setting
 from fitline.numerics.tails import t_critical
 from fitline.request import Options
+from fitline.text import degrees
 
-KINDS = ("classical", "HC3", "Newey-West, plain", "Newey-West, default")
+KINDS = ("classical", "HC3", "HC3, default", "Newey-West, plain", "Newey-West, default")
+RHO = number(lambda rho: -1 < rho < 1, "a number between -1 and 1")
+
+
+class Reference(NamedTuple):
+    """What one kind of interval takes from the design, and so keeps in every sample."""
+
+    bias: float  # the mean of the slope's estimated variance, over its true value
+    df: float
+    description: str
+
+    def critical(self, level: float) -> float:
+        """Half the interval's width, in standard errors as they are shown."""
+        return t_critical(level, self.df) / max(self.bias, 1) ** 0.5
 
 
 @dataclass(frozen=True)
 class Coverage:
-    run: MonteCarlo
+    monte_carlo: MonteCarlo
     table: pl.DataFrame
     term: str
     level: float
     rho: float
     lags: int
-    default: Covariance  # of se="HAC" on the design, for its description
-    default_df: float
+    references: list[Reference]  # of each of KINDS
 
 
-def coverage(
-    world: DataGeneratingProcess, term: int, level: float, rho: float, run: MonteCarlo
+def simulate(
+    process: DataGeneratingProcess, term: int, level: float, rho: float, monte_carlo: MonteCarlo
 ) -> Coverage:
     """Every kind of error is made from the same normal draws."""
-    rho, lags = between("rho", rho, -1, 1), usual_lags(world.rows)
-    pull, place = world.pull(term), world.place(term)
-    if world.rows < 3:
+    rho, lags = RHO.check("rho", rho), usual_lags(process.rows)
+    weights, place = process.estimator_weights(term), process.place(term)
+    if process.rows < 3:
         raise FitlineError("The coverage simulation needs at least 3 rows.")
-    if np.abs(pull[_leverage(world) > FULL_LEVERAGE]).max(initial=0) > 1e-5 * np.abs(pull).max():
+    at_unit_leverage = weights[process.leverage > FULL_LEVERAGE]
+    if np.abs(at_unit_leverage).max(initial=0) > 1e-5 * np.abs(weights).max():
         raise FitlineError(
-            f"One row alone decides part of `{world.estimate.names[term]}` (leverage 1), so its "
+            f"One row alone decides part of `{process.estimate.names[term]}` (leverage 1), so its "
             "HC3 error is undefined. Choose another term."
         )
-    # An interval's width in standard errors depends only on the design, so one fit's serves all.
-    asked = Options(se="classical"), Options(se="HC3"), Options(lags=lags)
-    default = standard_errors(world.estimate, Options(se="HAC")).chosen
-    bias, default_df = reference(world, term, default)
-    dfs = [standard_errors(world.estimate, options).chosen.df for options in asked] + [default_df]
-    critical = np.array([t_critical(level, df) for df in dfs])
-    critical[-1] /= max(bias, 1) ** 0.5
-    shocks = np.full(world.rows, world.sigma * (1 - rho**2) ** 0.5)
-    shocks[0] = world.sigma  # so that the series is stationary from its start
+    references = references_of(process, term)
+    critical = np.array([reference.critical(level) for reference in references])
+    shocks = np.full(process.rows, process.sigma * (1 - rho**2) ** 0.5)
+    shocks[0] = process.sigma  # so that the series is stationary from its start
     cases = {
-        EQUAL: (np.full(world.rows, world.sigma), 0.0),
-        UNEQUAL: (world.spread(place), 0.0),
-        "noisy middle": (world.spread(1 - np.abs(2 * place - 1)), 0.0),
+        EQUAL: (np.full(process.rows, process.sigma), 0.0),
+        UNEQUAL: (process.deviations(place), 0.0),
+        "noisy middle": (process.deviations(1 - np.abs(2 * place - 1)), 0.0),
         "autocorrelation": (shocks, rho),
     }
 
-    def trial(generator: np.random.Generator, size: int) -> np.ndarray:
-        noise = generator.standard_normal((size, world.rows))
-        samples = (persistent(noise * scale, memory) for scale, memory in cases.values())
-        return np.stack(
-            [np.column_stack([y @ pull, *std_errors(world, term, y, bias)]) for y in samples], 1
-        )
+    def draw(generator: np.random.Generator, size: int) -> np.ndarray:
+        noise = generator.standard_normal((size, process.rows))
+        samples = (persistent(noise * scale, correlation) for scale, correlation in cases.values())
+        by_case = [[y @ weights, *std_errors(process, term, y, references)] for y in samples]
+        return np.array(by_case).transpose(2, 0, 1)
 
-    draws = run.replicate(trial)  # by sample, then case, then the miss and each standard error
+    draws = monte_carlo.replicate(
+        draw
+    )  # by sample, then case, then the miss and each standard error
     misses, errors = draws[..., :1], draws[..., 1:]
     covered = (np.abs(misses) <= critical * errors).mean(axis=0).ravel()
     true = [
-        np.linalg.norm(scale * persistent(pull[::-1], memory)[::-1])
-        for scale, memory in cases.values()
+        np.linalg.norm(scale * persistent(weights[::-1], correlation)[::-1])
+        for scale, correlation in cases.values()
     ]
     labels = [(case, kind) for case in cases for kind in KINDS]
     table = pl.DataFrame(labels, schema=["errors", "se"], orient="row").with_columns(
         coverage=covered,
-        coverage_mc_error=np.sqrt(covered * (1 - covered) / run.reps),
+        coverage_mc_error=np.sqrt(covered * (1 - covered) / monte_carlo.reps),
         mean_std_error=errors.mean(axis=0).ravel(),
         sd=np.repeat(misses.std(axis=0, ddof=1), len(KINDS)),
         sd_theory=np.repeat(true, len(KINDS)),
     )
-    name = world.estimate.names[term]
-    return Coverage(run, table, name, level, rho, lags, default, default_df)
+    name = process.estimate.names[term]
+    return Coverage(monte_carlo, table, name, level, rho, lags, references)
 
 
-def reference(world: DataGeneratingProcess, term: int, default: Covariance) -> tuple[float, float]:
-    """The mean of the slope's variance over its true value, and its degrees of freedom."""
-    if default.moments is None:
-        return 1.0, default.df
-    bias, df = default.moments.along(coefficient_directions(world.estimate), of_coefficients=True)
-    return float(np.broadcast_to(bias, df.shape)[term]), float(df[term])
+def references_of(process: DataGeneratingProcess, term: int) -> list[Reference]:
+    """Each of KINDS, read off the covariance that a fit to this design is given."""
+    plain = Options(lags=usual_lags(process.rows))
+    directions, references = coefficient_directions(process.estimate), []
+    for options in Options(se="classical"), Options(se="HC3"), Options(), plain, Options(se="HAC"):
+        covariance = standard_errors(process.estimate, options).chosen
+        bias, df = 1.0, covariance.df
+        if covariance.moments is not None:
+            biases, dfs = covariance.moments.along(directions, of_coefficients=True)
+            bias, df = float(np.broadcast_to(biases, dfs.shape)[term]), float(dfs[term])
+        references.append(Reference(bias, df, covariance.description))
+    return references
 
 
 def persistent(shocks: np.ndarray, rho: float) -> np.ndarray:
-    """e[t] = rho e[t-1] + shock[t] along the last axis. Each round doubles the memory."""
+    """e[t] = rho e[t-1] + shock[t] along the last axis. Each round doubles the lags covered."""
     series, gap = shocks.copy(), 1
     while gap < series.shape[-1] and abs(rho) ** gap > 1e-17:
         series[..., gap:] += rho**gap * series[..., :-gap]
@@ -109,55 +129,84 @@ def persistent(shocks: np.ndarray, rho: float) -> np.ndarray:
 
 
 def std_errors(
-    world: DataGeneratingProcess, term: int, samples: np.ndarray, bias: float
+    process: DataGeneratingProcess, term: int, samples: np.ndarray, references: list[Reference]
 ) -> list[np.ndarray]:
-    """Each of KINDS for one slope in many samples at once, equal to a fit's of each sample.
-
-    `bias` is that of the default's variance on this design, which is made good if it is downward.
-    """
-    e, pull, df = world.unexplained(samples), world.pull(term), world.estimate.df_resid
-    leverage, lags = _leverage(world), usual_lags(world.rows)
-    left_out = e / np.where(leverage > FULL_LEVERAGE, np.inf, 1 - leverage)
-    scores = left_out * pull
+    """Each of KINDS for one slope in many samples at once, equal to a fit's of each sample."""
+    e, weights = process.residuals_of(samples), process.estimator_weights(term)
+    left_out = e * np.nan_to_num(1 / one_minus(process.leverage))
+    hc3 = _squares(left_out * weights)
     variances = [
-        np.vecdot(e, e) / df * (pull @ pull),
-        np.vecdot(scores, scores),
-        _bartlett(e * pull, lags),
-        _default_newey_west(world, term, left_out) / min(bias, 1),
+        _squares(e) / process.estimate.df_resid * _squares(weights),
+        hc3,
+        hc3,
+        _bartlett(e * weights, usual_lags(process.rows)),
+        _default_newey_west(process, term, left_out),
     ]
-    return [np.sqrt(variance) for variance in variances]
+    # A variance that is too small on average is shown without that bias.
+    pairs = zip(variances, references, strict=True)
+    return [np.sqrt(variance / min(reference.bias, 1)) for variance, reference in pairs]
 
 
-def _default_newey_west(
-    world: DataGeneratingProcess, term: int, left_out: np.ndarray
-) -> np.ndarray:
-    scores, k = left_out * world.pull(term), len(world.coef)
-    if takes_cosines(world.rows, k):
-        return (cosine_sums(scores) ** 2).sum(axis=-1)
-    if world.rows >= PERIODS_PER_TERM * k:
-        scores = _prewhitened(world, term, left_out)
-    return _bartlett(scores, usual_lags(world.rows))
-
-
-def _leverage(world: DataGeneratingProcess) -> np.ndarray:
-    return np.einsum("ij,ij->j", world.z, world.z)
+def _squares(series: np.ndarray) -> np.ndarray:
+    return np.vecdot(series, series)
 
 
 def _bartlett(scores: np.ndarray, lags: int) -> np.ndarray:
-    """Σ_j (1 - |j|/(L+1)) Σ_t s_t s_{t-j}, for each series."""
-    total = np.vecdot(scores, scores)
-    for lag in range(1, lags + 1):
-        total += 2 * (1 - lag / (lags + 1)) * np.vecdot(scores[:, lag:], scores[:, :-lag])
-    return total
+    padded = np.pad(scores, ((0, 0), (lags, lags)))
+    return _squares(moving_sums(lags, padded)) / (lags + 1)
 
 
-def _prewhitened(world: DataGeneratingProcess, term: int, e: np.ndarray) -> np.ndarray:
-    """The slope's part of (I - A)⁻¹ (s_t - A s_{t-1}), where A predicts the scores s = z e."""
-    scores, identity = world.z * e[:, None] / world.sigma, np.eye(len(world.z))
+def _default_newey_west(
+    process: DataGeneratingProcess, term: int, left_out: np.ndarray
+) -> np.ndarray:
+    k, lags = len(process.coef), usual_lags(process.rows)
+    own_scores = left_out * process.estimator_weights(term)
+    if takes_cosines(process.rows, k):
+        return _squares(cosine_sums(own_scores))
+    if process.rows < PERIODS_PER_TERM * k:
+        return _bartlett(own_scores, lags)
+    scores = process.z * (left_out / process.sigma)[:, None]
     past, present = scores[..., :-1], scores[..., 1:]
-    persistence = present @ past.mT @ np.linalg.pinv(past @ past.mT, rtol=1e-12, hermitian=True)
-    radius = np.abs(np.linalg.eigvals(persistence)).max(axis=1)
-    persistence *= (MOST_PERSISTENCE / np.maximum(radius, MOST_PERSISTENCE))[:, None, None]
-    bread_factor = world.sigma * world.estimate.solution.bread_factor[term]
-    recolour = bread_factor[None] @ np.linalg.inv(identity - persistence)
-    return (recolour @ present - recolour @ persistence @ past)[:, 0]
+    persistence = persistence_of(past @ past.mT, present @ past.mT, capped=True)
+    direction = process.sigma * process.estimate.solution.bread_factor[term]
+    recoloured = direction[None] @ recolouring(persistence) @ prewhitened(scores, persistence)
+    return _bartlett(recoloured[:, 0], lags)
+
+
+def describe(process: DataGeneratingProcess, found: Coverage) -> list[Block]:
+    _, textbook, default, _, newey_west = found.references
+    level = f"{100 * found.level:g}%"
+    rows = [["errors", "standard error", "coverage", "mean error", "actual sd", "(theory)"]]
+    for at, row in enumerate(found.table.iter_rows(named=True)):
+        spreads = [shown(row[name], 3) for name in ("sd", "sd_theory")]
+        first = at % len(KINDS) == 0
+        rows.append(
+            [
+                row["errors"] if first else "",
+                row["se"],
+                f"{row['coverage']:.1%} ± {100 * row['coverage_mc_error']:.1f}",
+                shown(row["mean_std_error"], 3),
+                *(spreads if first else ["", ""]),
+            ]
+        )
+    return [
+        f"{setting(process, found.monte_carlo)} Count how often the {level} interval holds "
+        f"the true slope of {found.term}.",
+        f"The errors are normal. Under unequal variance they grow {SPREAD_RATIO} times as large "
+        f"along {found.term}; with a noisy middle they grow that much from its ends to its centre; "
+        f"under autocorrelation each has a correlation of {found.rho:g} with the row before.",
+        Tabulation(rows, left=2),
+        Plot(found, f"An honest {level} interval reaches the dashed line."),
+        "An interval is honest when its standard error is near the slope's actual standard "
+        "deviation (sd). The classical error assumes independent errors of equal variance; "
+        "otherwise it can be too large as well as too small. HC3 allows for unequal variance, but "
+        "not for autocorrelation. Newey-West allows for both, but needs many rows to do it well.",
+        f'HC3 is the textbook interval that se="HC3" gives, from t with {degrees(textbook.df)} '
+        "degrees of freedom. The default, with no se named, has the same standard error and "
+        "Hansen's adjustment: it divides the error by the factor by which HC3 overstates on this "
+        f"design, {shown(default.bias**0.5, 3)}, and takes t with {degrees(default.df)} degrees "
+        "of freedom.",
+        f'Plain Newey-West is the Bartlett form that se="HAC", lags={found.lags} gives. Its '
+        f'default, se="HAC" alone, is {newey_west.description}, and t with '
+        f"{degrees(newey_west.df)} degrees of freedom. {CHANCE}",
+    ]

@@ -1,18 +1,17 @@
-"""A world in which the truth is known: fixed predictors, true coefficients, and fresh noise."""
+"""A data-generating process: fixed predictors, true coefficients, and fresh noise."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
 
+from fitline.constraints import whole_number
 from fitline.engine.threads import single_blas
 from fitline.estimators.estimate import Estimate, Residuals
 from fitline.exceptions import FitlineError
 from fitline.lazy import lazy
-from fitline.lessons.explain.factor import Factor, require_plain
-from fitline.numerics.triangular import lengths
+from fitline.lessons.explain.factor import TextbookSums, require_plain
 from fitline.wording import counted, did_you_mean, quoted
 
 MOST_ROWS, MOST_COEFFICIENTS, MOST_CELLS = 100_000, 100, 2_000_000
@@ -41,13 +40,13 @@ class DataGeneratingProcess:
         if rows > MOST_ROWS or count > MOST_COEFFICIENTS or rows * count > MOST_CELLS:
             raise FitlineError(
                 f"A simulation takes up to {MOST_ROWS:,} rows and {MOST_COEFFICIENTS} "
-                "coefficients, "
-                f"whose product is at most {MOST_CELLS:,}. This fit has {counted(rows, 'row')} and "
-                f"{counted(count, 'coefficient')}. Choose fewer rows with where= (--where)."
+                f"coefficients, whose product is at most {MOST_CELLS:,}. This fit has "
+                f"{counted(rows, 'row')} and {counted(count, 'coefficient')}. Choose fewer rows "
+                "with where= (--where)."
             )
         if not estimate.sigma > 0:
             raise FitlineError("This fit has no residuals, so there is no noise to imitate.")
-        Factor.of(estimate)  # refuses columns whose squares would overflow
+        TextbookSums.of(estimate)  # refuses columns whose squares would overflow
 
         def step(block: Residuals) -> np.ndarray:
             return np.vstack([block.z, block.raw])
@@ -72,6 +71,10 @@ class DataGeneratingProcess:
         """Xβ, less the fit's shift of y, which no slope can see."""
         return self.estimate.solution.effects @ self.z
 
+    @lazy
+    def leverage(self) -> np.ndarray:
+        return np.einsum("ij,ij->j", self.z, self.z)
+
     @property
     def slopes(self) -> range:
         return range(self.estimate.design.intercept, len(self.coef))
@@ -94,11 +97,11 @@ class DataGeneratingProcess:
             )
         return self.slopes.start + (0 if term is None else names.index(term))
 
-    def pull(self, term: int) -> np.ndarray:
+    def estimator_weights(self, term: int) -> np.ndarray:
         """The weights with which least squares makes this slope from y."""
         return self.estimate.solution.bread_factor[term] @ self.z
 
-    def unexplained(self, samples: np.ndarray) -> np.ndarray:
+    def residuals_of(self, samples: np.ndarray) -> np.ndarray:
         """The least-squares residuals of each sample. The last axis runs over the rows."""
         return samples - (samples @ self.z.T) @ self.z
 
@@ -110,9 +113,9 @@ class DataGeneratingProcess:
             raise FitlineError(f"`{self.estimate.names[term]}` is constant. Choose another term.")
         return (x - x.min()) / np.ptp(x)
 
-    def spread(self, loudness: np.ndarray) -> np.ndarray:
-        """Standard deviations that rise with a loudness from 0 to 1, their mean square σ²."""
-        deviations = float(SPREAD_RATIO) ** loudness
+    def deviations(self, level: np.ndarray) -> np.ndarray:
+        """Standard deviations that rise with a level from 0 to 1. Their mean square is σ²."""
+        deviations = float(SPREAD_RATIO) ** level
         return self.sigma * deviations / np.sqrt(np.mean(deviations**2))
 
 
@@ -131,45 +134,19 @@ class MonteCarlo:
         reps = whole("reps", reps, FEWEST_REPS, min(MOST_REPS, MOST_WORK // cells))
         return MonteCarlo(reps, whole("seed", seed, 0, 2**63 - 1), cells)
 
-    def replicate(self, trial: Callable[[np.random.Generator, int], np.ndarray]) -> np.ndarray:
-        """`trial` on batches of samples. Its first axis runs over the samples."""
+    def replicate(self, draw: Callable[[np.random.Generator, int], np.ndarray]) -> np.ndarray:
+        """`draw` on batches of samples. Its first axis runs over the samples."""
         # A stream of its own: data made with default_rng(seed) would otherwise reappear as noise.
         generator = np.random.default_rng(np.random.SeedSequence(self.seed, spawn_key=(1, 1)))
         batch = max(BATCH_CELLS // self.cells, 1)
         starts = range(0, self.reps, batch)
         with single_blas.held():  # on products this small, threads mostly wait for each other
-            return np.concatenate([trial(generator, min(batch, self.reps - at)) for at in starts])
+            return np.concatenate([draw(generator, min(batch, self.reps - at)) for at in starts])
 
 
 def whole(name: str, value: Any, least: int, most: int) -> int:
-    if (
-        isinstance(value, bool)
-        or not isinstance(value, Integral)
-        or not least <= int(value) <= most
-    ):
-        raise FitlineError(
-            f"{name} must be a whole number from {least:,} to {most:,} here, not {value!r}."
-        )
-    return int(value)
-
-
-def between(name: str, value: Any, low: float, high: float) -> float:
-    if isinstance(value, bool) or not isinstance(value, Real) or not low < float(value) < high:
-        limits = f"above {low}" if np.isinf(high) else f"between {low} and {high}"
-        raise FitlineError(f"{name} must be a number {limits}, not {value!r}.")
-    return float(value)
-
-
-def moments(draws: np.ndarray, truth: Any, means: Any, variances: Any) -> dict[str, np.ndarray]:
-    """Each column's bias and variance over the samples, with theory's and the Monte Carlo error."""
-    root, variance = len(draws) ** 0.5, draws.var(axis=0, ddof=1)
-    return {
-        "truth": truth + np.zeros(len(variance)),
-        "mean": draws.mean(axis=0),
-        "bias": draws.mean(axis=0) - truth,
-        "bias_theory": means - truth + np.zeros(len(variance)),
-        "bias_mc_error": np.sqrt(variance) / root,
-        "variance": variance,
-        "variance_theory": np.asarray(variances),
-        "variance_mc_error": lengths((draws - draws.mean(axis=0)) ** 2 - variance) / len(draws),
-    }
+    """A whole number, whose upper limit depends on the design."""
+    count = whole_number(least).check(name, value)
+    if count > most:
+        raise FitlineError(f"{name} must be from {least:,} to {most:,} here, not {count:,}.")
+    return count
