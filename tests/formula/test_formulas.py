@@ -8,7 +8,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import fitline as fl
-from fitline.formula.terms import parse_formula, term_name
+from fitline.design.terms.catalogue import parse_formula
+from fitline.formula.terms import term_name
 from fitline.formula.tokens import quote
 
 rng = np.random.default_rng(0)

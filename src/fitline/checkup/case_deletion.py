@@ -6,12 +6,13 @@ from typing import NamedTuple
 import numpy as np
 from scipy import special
 
-from fitline.checkup.context import ALPHA, CheckContext, underlying
+from fitline.checkup.context import ALPHA, CheckContext
 from fitline.checkup.contract import (
     FEWEST_DF,
 )
 from fitline.checkup.findings import Shift
 from fitline.checkup.sampling import SampledRows
+from fitline.design.terms.contract import built_on
 from fitline.estimators.estimate import FULL_LEVERAGE
 from fitline.inference.statistics import typical_weight
 from fitline.lazy import lazy
@@ -176,7 +177,7 @@ class CaseDeletion:
             coded.start
             for coded in estimate.design.terms
             if len(coded.term) == coded.width == 1
-            and underlying(coded.term[0]) in self.context.numeric
+            and built_on(coded.term[0])[0] in self.context.numeric
         ]
         columns = solution.columns[np.isin(solution.columns, [0, *numeric])]
         if not (slopes := np.count_nonzero(columns)):

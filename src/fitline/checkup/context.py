@@ -6,13 +6,13 @@ from typing import Any
 import numpy as np
 
 from fitline.design.levels import Grouping
+from fitline.design.terms.contract import built_on
 from fitline.design.time import time_line
 from fitline.engine import Reducer
 from fitline.estimators.contract import Feature
 from fitline.estimators.estimate import Estimate
 from fitline.exceptions import DataError
 from fitline.formula.expressions import Expression
-from fitline.formula.functions import BASES
 from fitline.formula.terms import Formula
 from fitline.inference.covariances.covariance import Covariance
 from fitline.lazy import lazy
@@ -20,11 +20,6 @@ from fitline.request import NEWEY_WEST, Request
 
 ALPHA = 0.005  # each check's false-alarm rate, shared among the tests within it
 MOST_LEVELS = 12  # of a factor whose levels are compared one by one
-
-
-def underlying(variable: Expression) -> Expression:
-    """What a basis is built on, or what is centred or scaled."""
-    return variable.operands[0] if variable.operator in (*BASES, "center", "scale") else variable
 
 
 @dataclass(frozen=True)
@@ -89,7 +84,7 @@ class CheckContext:
         """The numeric predictors. `x` stands for `I(x^2)` and `poly(x, 3)` too."""
         levels = self.estimate.design.levels
         found: dict[frozenset[str], Expression] = {}
-        inner = (underlying(v) for v in self._exogenous if v.text not in levels)
+        inner = (part for v in self._exogenous if v.text not in levels for part in built_on(v))
         for variable in sorted(inner, key=lambda v: len(list(v.walk()))):
             found.setdefault(frozenset(variable.columns()), variable)
         return list(found.values())

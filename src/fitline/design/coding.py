@@ -8,15 +8,12 @@ from typing import Any
 
 import numpy as np
 
-from fitline.design.levels import Levels, label_of
-from fitline.design.transforms import basis_labels
-from fitline.exceptions import DataError
+from fitline.design.levels import Levels
+from fitline.design.terms.contract import function_of
 from fitline.formula.expressions import Expression
-from fitline.formula.functions import BASES
 from fitline.formula.terms import Term, term_name
 from fitline.numerics.extended import Extended
 from fitline.numerics.matrix import Indicators, times
-from fitline.wording import quoted
 
 FEWEST_INDICATORS = 5  # narrower factors are quicker written out
 
@@ -121,18 +118,17 @@ def code_terms(
 
 
 def _code_number(variable: Expression) -> Coding:
-    if variable.operator in BASES:
-        return Coding(variable, [f"[{label}]" for label in basis_labels(variable)])
+    function = function_of(variable)
+    if function.is_basis:
+        return Coding(variable, [f"[{label}]" for label in function.column_labels(variable)])
     return Coding(variable, [""])
 
 
 def _code_factor(variable: Expression, levels: Levels, reduced: bool) -> Coding:
     positions = np.arange(len(levels))
-    settings = variable.settings if variable.operator == "C" else {}
-    sums_to_zero = settings.get("coding") == "sum"
-    left_out = len(levels) - 1 if sums_to_zero else 0
-    if settings.get("baseline") is not None:
-        left_out = position_of(settings["baseline"], variable, levels)
+    function = function_of(variable)
+    sums_to_zero = function.sums_to_zero(variable)
+    left_out = function.omitted_level(variable, levels)
     if not reduced:
         return Coding(variable, [f"[{label}]" for label in levels.labels], positions)
     columns_of = np.where(
@@ -141,13 +137,3 @@ def _code_factor(variable: Expression, levels: Levels, reduced: bool) -> Coding:
     mark = "S" if sums_to_zero else "T"
     suffixes = [f"[{mark}.{label}]" for at, label in enumerate(levels.labels) if at != left_out]
     return Coding(variable, suffixes, columns_of, sums_to_zero)
-
-
-def position_of(level: Any, variable: Expression, levels: Levels) -> int:
-    label = label_of(level)
-    if label not in levels.positions:
-        raise DataError(
-            f"`{variable.text}` has no level `{label}`. Its levels are "
-            f"{quoted(levels.labels, most=12)}."
-        )
-    return levels.positions[label]

@@ -38,7 +38,7 @@ def absent_levels(condition: Expression, fields: Mapping[str, Field]) -> Iterato
     asked: dict[str, set[str]] = {}
     for part in condition.walk():
         names = [each.value for each in part.operands if each.operator == "column"]
-        if len(names) == 1 and fields[names[0]].levels:
+        if len(names) == 1 and not part.is_call and fields[names[0]].levels:
             constants = [each.value for each in part.operands if each.operator == "constant"]
             values = part.value if part.operator in ("in", "not in") else constants
             asked.setdefault(names[0], set()).update(values)

@@ -9,9 +9,10 @@ from fitline.design.coding import CodedTerm, code_terms
 from fitline.design.levels import Levels, label_of
 from fitline.design.scope import Scope
 from fitline.design.screen import UsableRows, not_finite
+from fitline.design.terms.catalogue import constants_beside, parse_formula
 from fitline.exceptions import DataError
 from fitline.formula.expressions import Expression
-from fitline.formula.terms import Formula, parse_formula
+from fitline.formula.terms import Formula
 from fitline.lazy import lazy
 from fitline.numerics.extended import extended, rounded
 from fitline.numerics.matrix import Matrix
@@ -45,7 +46,7 @@ class Design:
 
     @lazy
     def formula(self) -> Formula:
-        return parse_formula(self.text, self.dot, self.strict)
+        return parse_formula(self.text, self.dot, self.strict, constants_beside(self.scope.kinds))
 
     @property
     def intercept(self) -> bool:

@@ -12,11 +12,11 @@ from functools import lru_cache
 from fitline.design.design import Design
 from fitline.design.scope import Scope
 from fitline.design.screen import Screen
-from fitline.design.transforms import learns
+from fitline.design.terms.catalogue import constants_beside, parse_expression, parse_formula
+from fitline.design.terms.contract import function_of, learning_calls
 from fitline.exceptions import DataError, FormulaError
-from fitline.formula.expressions import Expression, column, parse_expression
-from fitline.formula.functions import BASES
-from fitline.formula.terms import Formula, parse_formula
+from fitline.formula.expressions import Expression, column
+from fitline.formula.terms import Formula
 from fitline.request import Options
 
 
@@ -45,9 +45,10 @@ def columns_of(expressions: Iterable[Expression | None]) -> list[str]:
 
 
 @lru_cache(maxsize=128)
-def wanted_columns(text: str, options: Options) -> Wanted:
-    formula = parse_formula(text)
-    where = parse_expression(options.where) if options.where else None
+def wanted_columns(text: str, options: Options, constants: tuple[str, ...] = ()) -> Wanted:
+    """Until the table is open and `constants` are known, a name such as `pi` may be a column."""
+    formula = parse_formula(text, constants=constants)
+    where = parse_expression(options.where, constants) if options.where else None
     groups = [*options.cluster, *options.by, *(n for effect in formula.absorbed for n in effect)]
     times = [options.time] if options.time else []
     measured = [*times, *columns_of([where]), *weight_columns(options.weights)]
@@ -59,7 +60,7 @@ def wanted_columns(text: str, options: Options) -> Wanted:
 
 
 def _is_bare_factor(variable: Expression) -> bool:
-    return variable.operator == "C" and variable.operands[0].operator == "column"
+    return function_of(variable).recodes_levels and variable.operands[0].operator == "column"
 
 
 def weight_columns(text: str | None) -> list[str]:
@@ -74,19 +75,21 @@ def weights_expression(text: str | None, columns: Collection[str]) -> Expression
     if text is None:
         return None
     is_name = text in columns or len(weight_columns(text)) == 1
-    return column(text) if is_name else parse_expression(text)
+    return column(text) if is_name else parse_expression(text, constants_beside(columns))
 
 
 @lru_cache(maxsize=128)
 def make_plan(text: str, options: Options, kinds: tuple[tuple[str, str], ...]) -> Plan:
-    wanted, scope = wanted_columns(text, options), Scope(dict(kinds), {})
+    scope = Scope(dict(kinds), {})
+    constants = constants_beside(scope.kinds)
+    wanted = wanted_columns(text, options, constants)
     formula, weights = wanted.formula, weights_expression(options.weights, scope.kinds)
     dot: tuple[str, ...] = ()
     if formula.has_dot:
         instrumental = (v for term in formula.endogenous + formula.instruments for v in term)
         taken = {*wanted.keys, *columns_of([formula.response, weights, *instrumental])}
         dot = tuple(name for name in scope.kinds if name not in taken)
-        formula = parse_formula(text, dot)
+        formula = parse_formula(text, dot, constants=constants)
     if formula.absent_removal:
         raise FormulaError(formula.absent_removal)
     _check_kinds(formula, wanted.where, weights, scope)
@@ -94,16 +97,18 @@ def make_plan(text: str, options: Options, kinds: tuple[tuple[str, str], ...]) -
         raise DataError(f"weight_type is {options.weight_type!r}, but no weights are given.")
 
     variables = formula.variables
-    factors = [
-        v for v in variables[1:] if v.operator == "C" or scope.kind_of(v) in ("text", "boolean")
-    ]
+    factors = [variable for variable in variables[1:] if _is_factor(variable, scope)]
     numeric = tuple(variable for variable in variables if variable not in factors)
-    required = tuple(dict.fromkeys([*columns_of([*variables, weights]), *wanted.keys]))
-    counted = options.weight_type == "frequency"
-    screen = Screen(
-        scope, required, wanted.where, weights, counted, numeric if options.drop_infinite else ()
+    screen = Screen.requiring(
+        scope,
+        [*variables, weights] if weights else variables,
+        wanted.keys,
+        where=wanted.where,
+        weights=weights,
+        whole_weights=options.weight_type == "frequency",
+        finite=numeric if options.drop_infinite else (),
     )
-    calls = {part.text: part for variable in variables for part in variable.walk() if learns(part)}
+    calls = {call.text: call for variable in variables for call in learning_calls(variable)}
     notes = tuple(
         f"`{name}` is a date, counted in days since 1970-01-01: its slope is per day."
         for name in columns_of(numeric)
@@ -111,6 +116,10 @@ def make_plan(text: str, options: Options, kinds: tuple[tuple[str, str], ...]) -
     )
     design = Design(text, dot, scope, {}, strict=True)
     return Plan(design, screen, tuple(calls.values()), tuple(factors), notes)
+
+
+def _is_factor(variable: Expression, scope: Scope) -> bool:
+    return function_of(variable).is_factor or scope.kind_of(variable) in ("text", "boolean")
 
 
 def _check_kinds(
@@ -122,12 +131,12 @@ def _check_kinds(
     for role, variable in numeric + ([("The weight", weights)] if weights else []):
         if scope.kind_of(variable) == "text":
             raise DataError(f"{role} `{variable.text}` is text, and it must be a number.")
-        if variable.operator in (*BASES, "C"):
+        if function_of(variable).is_basis or function_of(variable).is_factor:
             raise FormulaError(f"{role} `{variable.text}` must be a single number for each row.")
     if where and scope.kind_of(where) != "boolean":
         raise FormulaError(f"The filter `{where.text}` must be true or false, as in x > 0.")
     for expression in filter(None, (where, weights)):
-        if call := next((part for part in expression.walk() if learns(part)), None):
-            raise FormulaError(f"`{call.text}` can be used only in the formula.")
-    if misplaced := next((v for v in formula.predictors if v.operator == "offset"), None):
+        if calls := learning_calls(expression):
+            raise FormulaError(f"`{calls[0].text}` can be used only in the formula.")
+    if misplaced := next((v for v in formula.predictors if v.function.is_offset), None):
         raise FormulaError(f"`{misplaced.text}` must be a term of its own.")

@@ -6,16 +6,16 @@ from typing import Any
 
 import numpy as np
 
-from fitline.design.coding import position_of
 from fitline.design.conditions import absent_levels
 from fitline.design.design import INTERCEPT, Design
-from fitline.design.levels import Levels, Seen, label_of
-from fitline.design.plan import columns_of, make_plan, wanted_columns, weights_expression
+from fitline.design.levels import Levels, Seen
+from fitline.design.plan import make_plan, wanted_columns, weights_expression
 from fitline.design.reader import Reader, require_columns
-from fitline.design.screen import UsableRows
+from fitline.design.screen import Screen, UsableRows
 from fitline.design.source import Source
 from fitline.design.stream import Stream
-from fitline.design.transforms import learn_transform
+from fitline.design.terms.catalogue import CONSTANTS, constants_beside
+from fitline.design.terms.contract import Total, built_on, function_of
 from fitline.engine import Reducer
 from fitline.exceptions import DataError, FormulaError
 from fitline.formula.expressions import Expression
@@ -23,7 +23,7 @@ from fitline.formula.tokens import checked_text
 from fitline.notes import Note, Topic
 from fitline.request import Request
 from fitline.sources import Table
-from fitline.wording import counted, quoted
+from fitline.wording import counted
 
 MAX_COLUMNS = 5_000  # the cross-products of this many take 200 MB, and several are held at once
 
@@ -37,6 +37,8 @@ def prepare(
     table = source.open(
         wanted.names, request.reading, labels=wanted.labels, everything=wanted.formula.has_dot
     )
+    if not CONSTANTS.keys().isdisjoint(wanted.names):
+        wanted = wanted_columns(text, options, constants_beside(table.fields))
     require_columns(table, wanted.formula.mentioned, text)
     require_columns(table, wanted.keys)
     for expression in filter(
@@ -53,11 +55,8 @@ def prepare(
     plan = make_plan(
         text, options, tuple((name, field.kind) for name, field in table.fields.items())
     )
-    reader, design, notes = (
-        Reader(table, source.engine, plan.screen, reopen),
-        plan.design,
-        [*table.notes, *plan.notes],
-    )
+    reader = Reader(table, source.engine, plan.screen, reopen)
+    design, notes = plan.design, [*table.notes, *plan.notes]
     fields = table.fields.items()
     signs = {name: each.sign for name, each in fields if each.sign}
     conventions = {name: each.convention for name, each in fields if each.convention is not None}
@@ -84,14 +83,15 @@ def _with_transforms(reader: Reader, calls: Sequence[Expression]) -> Reader:
     """Each transform learns in turn, from the rows that are not filtered out or weighted zero."""
     scope = replace(reader.screen.scope, learned={})
     screen = replace(reader.screen, scope=scope)
-    lenient = replace(screen, required=tuple(columns_of([screen.weights])), finite=())
+    weighted = Screen.requiring(scope, [screen.weights] if screen.weights else [])
+    lenient = replace(screen, required=weighted.required, optional=weighted.optional, finite=())
     for call in calls:
-        totals = [_summer(replace(reader, screen=lenient), each) for each in call.operands]
-        scope.learned[call.text] = learn_transform(call, totals)
+        totals = [_total_over(replace(reader, screen=lenient), each) for each in call.operands]
+        scope.learned[call.text] = function_of(call).learn(call, totals)
     return replace(reader, screen=screen)
 
 
-def _summer(reader: Reader, argument: Expression) -> Callable[[Any], Any]:
+def _total_over(reader: Reader, argument: Expression) -> Total:
     """Sums a step over the argument's finite values. As in R, other columns' gaps do not matter."""
     screen = reader.screen
 
@@ -112,25 +112,15 @@ def _learn_levels(reader: Reader, factors: Sequence[Expression]) -> dict[str, Le
         return {}
     scope = reader.screen.scope
     step = Reducer(lambda kept: tuple(Seen(scope.values(factor, kept)) for factor in factors))
+    seen_of_each = reader.require_rows(*reader.fold_with_dropped(step))
     found = {}
-    for factor, seen in zip(
-        factors, reader.require_rows(*reader.fold_with_dropped(step)), strict=True
-    ):
-        bare = factor.operands[0] if factor.operator == "C" else factor
+    for factor, seen in zip(factors, seen_of_each, strict=True):
+        bare = built_on(factor)[0]
         order = reader.table.fields[bare.value].order if bare.operator == "column" else None
         levels = seen.levels(scope.kind_of(factor), order)
         if not np.isfinite(levels.numbers).all():
             raise DataError(f"`{factor.text}` is infinite or undefined in some rows.")
-        if factor.operator == "C" and (listed := factor.settings["levels"]):
-            present = dict.fromkeys(
-                label_of(level) for level in listed if label_of(level) in levels.positions
-            )
-            if unlisted := [label for label in levels.labels if label not in present]:
-                raise DataError(
-                    f"`{factor.text}` does not list {quoted(unlisted)}, found in the data."
-                )
-            levels = levels.take([position_of(label, factor, levels) for label in present])
-        found[factor.text] = levels
+        found[factor.text] = function_of(factor).arranged(factor, levels, scope)
     return found
 
 

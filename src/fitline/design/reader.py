@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 
 from fitline.design.levels import Grouping, Levels, Seen
-from fitline.design.screen import ROW_NUMBERS, Dropped, Screen, UsableRows, missing_in
+from fitline.design.scope import missing_in
+from fitline.design.screen import ROW_NUMBERS, Dropped, Screen, UsableRows
 from fitline.engine import Engine, Reducer, add
 from fitline.exceptions import DataError, FormulaError
 from fitline.formula.tokens import Tokens, pointing, quote

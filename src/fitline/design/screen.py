@@ -1,20 +1,21 @@
 """Decides which rows of a block are used, and keeps count of the others."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from fitline.design.levels import Grouping
-from fitline.design.scope import Scope
+from fitline.design.scope import Scope, missing_in
+from fitline.design.terms.contract import function_of
 from fitline.engine.states import RowSet
 from fitline.exceptions import DataError
 from fitline.formula.expressions import Expression
 from fitline.lazy import lazy
 from fitline.notes import Note, Topic
 from fitline.numerics.extended import rounded
-from fitline.sources.table import Block, Coded, Column
+from fitline.sources.table import Block, Column
 from fitline.wording import counted, listed
 
 ROW_NUMBERS = "\0row"  # the column in which reordered rows carry their original numbers
@@ -55,7 +56,8 @@ class Dropped(NamedTuple):
 
 
 def name_rows(rows: RowSet) -> str:
-    return f"row{'s' * (rows.count > 1)} {listed(rows.first, total=rows.count)}"
+    noun = "rows" if rows.count > 1 else "row"
+    return f"{noun} {listed(rows.first, total=rows.count)}"
 
 
 @dataclass(frozen=True)
@@ -93,11 +95,8 @@ class UsableRows:
     def checksum(self) -> int:
         """The sum of the squares of their row numbers."""
         if self.index is None and ROW_NUMBERS not in self.columns:
-            first, last = (
-                n * (n + 1) * (2 * n + 1) // 6
-                for n in (self.block.start, self.block.start + self.size)
-            )
-            return last - first
+            before = self.block.start
+            return _sum_of_squares_to(before + self.size) - _sum_of_squares_to(before)
         least = int(self.numbers.min())  # subtracted so that the squares fit in 64 bits
         rest = (self.numbers - least).astype(np.uint64)
         return self.size * least**2 + 2 * least * int(rest.sum()) + int(rest @ rest)
@@ -118,15 +117,8 @@ class UsableRows:
         )
 
 
-def missing_in(column: Column) -> np.ndarray | None:
-    """Which values are missing; None if none is."""
-    if isinstance(column, Coded):
-        gaps = column.codes < 0
-    elif column.dtype.kind == "f":
-        gaps = np.isnan(column)
-    else:
-        return None
-    return gaps if np.count_nonzero(gaps) else None
+def _sum_of_squares_to(n: int) -> int:
+    return n * (n + 1) * (2 * n + 1) // 6
 
 
 @dataclass(frozen=True)
@@ -137,6 +129,22 @@ class Screen:
     weights: Expression | None = None
     whole_weights: bool = False
     finite: tuple[Expression, ...] = ()  # variables whose infinite values drop the row
+    optional: tuple[
+        Expression, ...
+    ] = ()  # variables that say for themselves where they are missing
+
+    @staticmethod
+    def requiring(
+        scope: Scope, variables: Sequence[Expression], keys: Sequence[str] = (), **others: Any
+    ) -> "Screen":
+        """A screen for the rows in which these variables and key columns all have a value."""
+        names = [name for variable in variables for name in _required_columns(variable)]
+        optional = tuple(
+            variable
+            for variable in variables
+            if any(function_of(part).decides_missing for part in variable.walk())
+        )
+        return Screen(scope, tuple(dict.fromkeys([*names, *keys])), optional=optional, **others)
 
     def apply(self, block: Block) -> UsableRows:
         kept = UsableRows.all_of(block)
@@ -147,6 +155,8 @@ class Screen:
             for name in self.required
             if (gap := missing_in(kept.columns[name])) is not None
         }
+        if self.optional:
+            gaps |= self._further_gaps(kept, list(gaps.values()))
         if gaps:
             counts = {name: int(np.count_nonzero(gap)) for name, gap in gaps.items()}
             kept = kept.without(np.any(list(gaps.values()), axis=0), "missing", counts)
@@ -156,6 +166,12 @@ class Screen:
             bad = [not_finite(self.scope.values(variable, kept)) for variable in self.finite]
             kept = kept.without(np.any(bad, axis=0), "infinite")
         return kept
+
+    def _further_gaps(self, kept: UsableRows, known: list[np.ndarray]) -> dict[str, np.ndarray]:
+        """Where each optional variable is missing in a row that has all the required columns."""
+        complete = ~np.any(known, axis=0)
+        gaps = {each.text: self.scope.missing(each, kept) & complete for each in self.optional}
+        return {text: gap for text, gap in gaps.items() if gap.any()}
 
     def weights_of(self, kept: UsableRows) -> np.ndarray | None:
         return np.asarray(self.scope.values(self.weights, kept), float) if self.weights else None
@@ -173,6 +189,13 @@ class Screen:
                 f"Weights must be {rule}."
             )
         return values
+
+
+def _required_columns(expression: Expression) -> Iterator[str]:
+    if expression.operator == "column":
+        yield expression.value
+    for operand in function_of(expression).required_operands(expression):
+        yield from _required_columns(operand)
 
 
 def not_finite(values: Any) -> np.ndarray:

@@ -57,10 +57,13 @@ class Stream:
         Any that are there reach the matrix, and so make every sum over it NaN.
         """
         formula, screen = self.design.formula, self.reader.screen
-        bare = {
-            v.value for v in formula.variables if v.operator == "column"
-        } - self.design.levels.keys()
-        required = tuple(name for name in screen.required if name not in bare or screen.finite)
+        columns = {
+            variable.value for variable in formula.variables if variable.operator == "column"
+        }
+        unsearched = columns - self.design.levels.keys()
+        if screen.finite or screen.optional:  # they would take the blame for those columns' gaps
+            unsearched = set()
+        required = tuple(name for name in screen.required if name not in unsearched)
         reader = replace(self.reader, screen=replace(screen, required=required))
         return replace(self, reader=reader, checked=False)
 

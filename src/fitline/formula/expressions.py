@@ -1,18 +1,30 @@
 """Expressions: what stands inside a call such as I(...), left of the ~, or in a row filter."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass, field, replace
-from math import comb
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from math import inf
 from typing import Any
 
-from fitline.formula.functions import BASELINE_WORDS, FUNCTIONS, MAX_BASIS, SUMMARIES, settings_of
+from fitline.formula.functions import (
+    BASELINE_WORDS,
+    SUMMARIES,
+    Signature,
+    operands_in_words,
+    settings_of,
+    summary_refusal,
+)
 from fitline.formula.tokens import Token, Tokens
 from fitline.wording import did_you_mean
+
+_NOT_A_CALL = Signature()
 
 
 @dataclass(frozen=True)
 class Expression:
-    """`operator` is "column", "constant", "chain" or a function's name.
+    """A column, a constant, an operator with its operands, or a call of a function.
+
+    `operator` is "column", "constant", "chain", "positive", "negative", "not", "in", "not in" or
+    the function's name. Ask `function` what a call is like, and never test that name.
 
     `value` holds the column's name, the constant, the chain's operators (applied from the left)
     or the function's settings. Expressions that differ only in spacing are equal.
@@ -22,6 +34,7 @@ class Expression:
     value: Any = ()
     operands: tuple["Expression", ...] = ()
     text: str = field(default="", compare=False)  # as typed; a bare column loses its backticks
+    function: Signature = field(default=_NOT_A_CALL, compare=False, repr=False)
 
     def walk(self) -> Iterator["Expression"]:
         """Every part, innermost first."""
@@ -36,6 +49,29 @@ class Expression:
     def settings(self) -> dict[str, Any]:
         return dict(self.value)
 
+    @property
+    def is_call(self) -> bool:
+        return bool(self.function.name)
+
+    @property
+    def is_identity(self) -> bool:
+        """Whether it is only its operand, as I(x) and +x are."""
+        return self.function.is_identity or self.operator == "positive"
+
+    @property
+    def is_comparison(self) -> bool:
+        return self.operator == "chain" and self.value[0] in COMPARISONS
+
+    @property
+    def is_logic(self) -> bool:
+        """Whether it joins conditions with & or |."""
+        return self.operator == "chain" and self.value[0] in ("&", "|")
+
+    @property
+    def varies(self) -> bool:
+        """Whether it can differ from row to row."""
+        return any(not part.operands and part.operator != "constant" for part in self.walk())
+
 
 def column(name: str) -> Expression:
     return Expression("column", name, (), name)
@@ -43,15 +79,27 @@ def column(name: str) -> Expression:
 
 COMPARISONS = ("==", "!=", "<", "<=", ">", ">=")
 _PRECEDENCE = {"|": 1, "or": 1, "&": 2, "and": 2, "+": 5, "-": 5, "*": 6, "/": 6}
+_PRECEDENCE |= {"%": 6, "%%": 7}  # each binds as in its own language, Python or R
 _PRECEDENCE |= dict.fromkeys((*COMPARISONS, "in", "not"), 4)
-_NOT, _COMPARISON, SUM, _SIGN = 3, 4, 5, 7
-_WORDS = {"and": "&", "or": "|"}
+_NOT, _COMPARISON, SUM, _SIGN = 3, 4, 5, 8
+_WORDS = {"and": "&", "or": "|", "%%": "%"}
+_INFINITIES = ("Inf", "inf", "np.inf")
 _TRUTHS = {"True": True, "TRUE": True, "true": True, "False": False, "FALSE": False, "false": False}
 
 
-def parse_expression(text: str) -> Expression:
-    tokens = Tokens(text)
-    expression = read_expression(tokens)
+def read_variable(tokens: Tokens, read: Callable[[Tokens], Expression]) -> Expression:
+    """Reads something that should vary by row. In log(pi) alone, `pi` must have meant a column."""
+    start, constants = tokens.position, tokens.constants
+    variable = read(tokens)
+    if constants and not variable.varies:
+        tokens.position, tokens.constants = start, {}
+        variable = read(tokens)
+        tokens.constants = constants
+    return variable
+
+
+def read_whole_expression(tokens: Tokens) -> Expression:
+    expression = read_variable(tokens, read_expression)
     if tokens.at("="):
         tokens.fail("Write == to compare.")
     tokens.expect_end()
@@ -101,7 +149,7 @@ def _read_signed(tokens: Tokens) -> Expression:
     start = tokens.next.start
     if sign := tokens.accept("-", "+", "!", "not"):
         operand = read_expression(tokens, _SIGN if sign in "+-" else _NOT)
-        operator = {"-": "negative", "+": "I"}.get(sign, "not")
+        operator = {"-": "negative", "+": "positive"}.get(sign, "not")
         return Expression(operator, (), (operand,), tokens.since(start))
     base = read_atom(tokens)
     if tokens.accept("^"):
@@ -121,6 +169,8 @@ def read_atom(tokens: Tokens) -> Expression:
     tokens.take()
     if token.kind == "name" and tokens.accept("("):
         return _read_call(tokens, token)
+    if token.kind == "name" and token.value in tokens.constants:
+        return Expression("constant", tokens.constants[token.value], (), token.value)
     if token.kind == "quoted" or (token.kind == "name" and token.value not in _TRUTHS):
         return column(token.value)
     return Expression("constant", _literal(tokens, token), (), tokens.since(token.start))
@@ -129,51 +179,66 @@ def read_atom(tokens: Tokens) -> Expression:
 def _literal(tokens: Tokens, token: Token) -> float | str | bool:
     if token.kind != "number":
         return _TRUTHS.get(token.value, token.value) if token.kind == "name" else token.value
-    if (number := float(token.value)) == float("inf"):
+    if (number := float(token.value)) == inf:
         tokens.fail("This number is too large.", token)
     # A whole number past 2⁵³, such as an identifier, must not be rounded.
     return int(token.value) if token.value.isdigit() and 2**53 < number < 2**63 else number
 
 
 def _read_call(tokens: Tokens, name: Token) -> Expression:
-    function = name.value.removeprefix("np.")
-    function = "C" if function in ("factor", "as.factor") else function
-    if function in SUMMARIES:
-        message = f"`{function}` would change with the rows it is given. Use center(x) or scale(x)"
-        tokens.fail(f"{message}, which remember the fitted rows.", name)
-    if function not in FUNCTIONS:
-        hint = did_you_mean(function, FUNCTIONS) or f" The functions are {', '.join(FUNCTIONS)}."
-        tokens.fail(f"`{name.value}` is not a function that a formula can use.{hint}", name)
-    operands: tuple[Expression, ...] = () if function == "row" else (read_expression(tokens),)
-    while function == "poly" and tokens.strict and (further := _read_further_variable(tokens)):
-        if further in operands:
-            tokens.fail(f"`poly` is given `{further.text}` twice.", name)
-        operands += (further,)
+    function = _function_named(tokens, name)
+    operands = _read_operands(tokens, function)
     given: list[tuple[str, Any]] = []
+    if not operands and not tokens.at(")"):
+        given.append(_read_named_setting(tokens))
     while tokens.accept(","):
-        keyword = tokens.take().value if tokens.at("=", ahead=1) else ""
-        tokens.accept("=")
-        given.append((keyword, _read_setting(tokens)))
+        given.append(_read_named_setting(tokens))
     tokens.expect(")")
     try:
         settings = settings_of(function, given, tokens.strict)
+        call = Expression(function.name, settings, operands, tokens.since(name.start), function)
+        return function.parsed(call, tokens.strict)
     except ValueError as problem:
-        tokens.fail(str(problem), name)
-    degree = dict(settings).get("degree", 0)
-    if (width := comb(degree + len(operands), degree) - 1) > MAX_BASIS:
-        tokens.fail(f"This makes {width:,} columns, and the limit is {MAX_BASIS}.", name)
-    return replace(Expression(function, settings, operands), text=tokens.since(name.start))
+        message = str(problem)
+    tokens.fail(message, name)
 
 
-def _read_further_variable(tokens: Tokens) -> Expression | None:
-    """The next argument of poly(x, z, degree=2), unless it is a setting."""
-    comma = tokens.position
-    if tokens.at(",") and not tokens.at("=", ahead=2):
+def _function_named(tokens: Tokens, name: Token) -> Signature:
+    word = name.value.removeprefix("np.")
+    if word in tokens.functions:
+        return tokens.functions[word]
+    if word in SUMMARIES:
+        tokens.fail(summary_refusal(word), name)
+    names = dict.fromkeys(function.name for function in tokens.functions.values())
+    hint = did_you_mean(word, names) or f" The functions are {', '.join(names)}."
+    tokens.fail(f"`{name.value}` is not a function that a formula can use.{hint}", name)
+
+
+def _read_operands(tokens: Tokens, function: Signature) -> tuple[Expression, ...]:
+    operands: list[Expression] = []
+    for _ in range(function.operands):
+        if operands and tokens.at(")"):
+            tokens.fail(f"`{function.name}` takes {operands_in_words(function)}.")
+        if operands:
+            tokens.expect(",")
+        operands.append(read_expression(tokens))
+    # Release 0.1.0 took whatever followed the first operand for a setting.
+    while function.variadic and tokens.strict and tokens.at(",") and not tokens.at("=", ahead=2):
+        comma = tokens.position
         tokens.take()
-        if (variable := read_expression(tokens)).columns():
-            return variable
-    tokens.position = comma
-    return None
+        argument = read_expression(tokens)
+        if not function.is_operand(argument):
+            tokens.position = comma
+            break
+        operands.append(argument)
+    return tuple(operands)
+
+
+def _read_named_setting(tokens: Tokens) -> tuple[str, Any]:
+    """The keyword, or '' if there is none, and the value."""
+    keyword = tokens.take().value if tokens.at("=", ahead=1) else ""
+    tokens.accept("=")
+    return keyword, _read_setting(tokens)
 
 
 def _read_setting(tokens: Tokens) -> Any:
@@ -190,6 +255,8 @@ def _read_setting(tokens: Tokens) -> Any:
             tokens.expect("]" if opener == "[" else ")")
             return tuple(items)
         negative = tokens.accept("-")
+        if negative and tokens.accept(*_INFINITIES):
+            return -inf
         if tokens.next.kind not in (("number",) if negative else ("number", "text", "name")):
             tokens.unexpected("a number, a quoted text or a list")
         token = tokens.take()
@@ -197,7 +264,8 @@ def _read_setting(tokens: Tokens) -> Any:
             if tokens.at("=", ahead=1):
                 if tokens.strict and not tokens.at(*BASELINE_WORDS):
                     tokens.fail(f'`{token.value}` takes only a level, as in Treatment("b").')
-                tokens.take(), tokens.take()
+                tokens.take()
+                tokens.expect("=")
             baseline = None if tokens.at(")") else _read_setting(tokens)
             tokens.expect(")")
             return {"coding": token.value, "baseline": baseline}

@@ -1,85 +1,136 @@
-"""The functions that a formula may call, and the settings that each takes."""
+"""What the parser must know of a function: its names, its arguments and its part in a formula.
 
+This is the half of the term contract that concerns text. `design.terms` adds the half that
+concerns rows, and defines every function.
+"""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
 from itertools import pairwise
-from typing import Any
+from math import nan
+from types import MappingProxyType
+from typing import TYPE_CHECKING, Any
 
 from fitline.wording import did_you_mean
 
-ELEMENTWISE = ("log", "log1p", "log2", "log10", "exp", "sqrt", "abs")
-BASES = ("poly", "ns", "bs")  # each makes several columns
-SUMMARIES = ("mean", "sd", "std", "var", "median", "min", "max", "sum")
-MAX_BASIS = 200  # columns
+if TYPE_CHECKING:
+    from fitline.formula.expressions import Expression
 
-# Each function's settings in positional order, with their defaults.
-FUNCTIONS: dict[str, dict[str, Any]] = {
-    **{name: {} for name in ("I", *ELEMENTWISE, "center", "scale", "offset", "row")},
-    "poly": {"degree": 1, "raw": False},
-    "ns": {"df": None, "knots": None},
-    "bs": {"df": None, "knots": None, "degree": 3},
-    "C": {"coding": "treatment", "baseline": None, "levels": None},
-}
-_SYNONYMS = {"ref": "baseline", "reference": "baseline", "base": "baseline", "contrast": "coding"}
+SUMMARIES = ("mean", "sd", "std", "var", "median", "sum")  # not functions, but often tried
 BASELINE_WORDS = ("baseline", "base", "ref", "reference", "omit")  # as in Treatment(reference="b")
 
 
+@dataclass(frozen=True)
+class Setting:
+    """An argument that is the same for every row, such as the degree of a polynomial.
+
+    `check` is given the setting's name and what was typed: a number, a text, True or False, or a
+    tuple of those. It returns the value to keep, or raises ValueError with a message for the user.
+    """
+
+    name: str
+    check: Callable[[str, Any], Any]
+    default: Any = None
+    synonyms: tuple[str, ...] = ()
+    required: bool = False
+
+
+class Signature:
+    """A call is `name(operands, settings)`, and its operands are expressions."""
+
+    name = ""
+    aliases: tuple[str, ...] = ()
+    operands = 1  # how many every call has
+    variadic = False  # whether more may follow them
+    settings: tuple[Setting, ...] = ()  # in positional order
+
+    is_identity = False  # its value is that of its operand
+    is_offset = False  # it is a term whose coefficient is 1
+    added_before_log = 0.0  # what a logarithm adds to its operand
+
+    def is_operand(self, argument: "Expression") -> bool:
+        """Whether a further argument of a variadic function is an operand, and not a setting."""
+        return True
+
+    def assigned(self, name: str, value: Any) -> dict[str, Any]:
+        """The settings that one argument sets."""
+        return {name: value}
+
+    def parsed(self, call: "Expression", strict: bool) -> "Expression":
+        """The expression that a call stands for. Raises ValueError if its arguments disagree."""
+        return call
+
+    def absorbed(self, call: "Expression", strict: bool) -> "Expression":
+        """What a call stands for among the absorbed effects, where only a column will do."""
+        return call
+
+    def log_base(self, call: "Expression") -> float | None:
+        """The base, if the call is a logarithm."""
+        return None
+
+    def of_constants(self, call: "Expression", constants: Sequence[float]) -> float:
+        """The call's value if its operands are these numbers, or NaN if it depends on the rows."""
+        return nan
+
+
+Signatures = Mapping[str, Signature]  # by name and by alias
+NO_FUNCTIONS: Signatures = MappingProxyType({})
+
+
+def summary_refusal(name: str) -> str:
+    return (
+        f"`{name}` would change with the rows it is given. Use center(x) or scale(x), which "
+        "remember the fitted rows."
+    )
+
+
 def settings_of(
-    function: str, given: list[tuple[str, Any]], strict: bool = True
+    function: Signature, given: list[tuple[str, Any]], strict: bool = True
 ) -> tuple[tuple[str, Any], ...]:
     """Every setting of a call, from its (keyword or '', value) pairs. Raises ValueError.
 
     With `strict`, no setting may be lost to another.
     """
-    defaults, chosen = FUNCTIONS[function], dict[str, Any]()
-    if len(given) > len(defaults):
-        takes = f"only the settings {', '.join(defaults)}" if defaults else "no settings"
-        raise ValueError(f"`{function}` takes one expression and {takes}.")
-    if strict and any(before and not after for (before, _), (after, _) in pairwise(given)):
-        raise ValueError(f"In `{function}`, an argument after a named one needs its name too.")
-    for (keyword, value), positional in zip(given, defaults, strict=False):
-        name = _SYNONYMS.get(keyword, keyword) or positional
-        if name not in defaults:
-            raise ValueError(f"`{function}` has no setting `{name}`.{did_you_mean(name, defaults)}")
-        new = value if name == "coding" and isinstance(value, dict) else {name: value}
+    chosen = _chosen(function, given, strict)
+    settings = []
+    for setting in function.settings:
+        value = chosen.get(setting.name)
+        if value is None and setting.required:
+            raise ValueError(f"`{function.name}` needs its `{setting.name}`.")
+        value = setting.default if value is None else setting.check(setting.name, value)
+        settings.append((setting.name, value))
+    return tuple(settings)
+
+
+def _chosen(function: Signature, given: list[tuple[str, Any]], strict: bool) -> dict[str, Any]:
+    """The value typed for each setting that was given."""
+    names = [setting.name for setting in function.settings]
+    if len(given) > len(names):
+        takes = f"only the settings {', '.join(names)}" if names else "no settings"
+        raise ValueError(f"`{function.name}` takes {operands_in_words(function)} and {takes}.")
+    keywords = [keyword for keyword, _ in given]
+    if strict and any(before and not after for before, after in pairwise(keywords)):
+        raise ValueError(f"In `{function.name}`, an argument after a named one needs its name too.")
+
+    synonyms = {word: setting.name for setting in function.settings for word in setting.synonyms}
+    chosen: dict[str, Any] = {}
+    for (keyword, value), positional in zip(given, names, strict=False):
+        name = synonyms.get(keyword, keyword) or positional
+        if name not in names:
+            hint = did_you_mean(name, names)
+            raise ValueError(f"`{function.name}` has no setting `{name}`.{hint}")
+        assigned = function.assigned(name, value)
         if strict:
-            new = {key: each for key, each in new.items() if each is not None}
-            for twice in sorted(new.keys() & chosen.keys()):
+            assigned = {key: each for key, each in assigned.items() if each is not None}
+            if twice := assigned.keys() & chosen.keys():
                 raise ValueError(
-                    f"`{function}` is given `{twice}` twice. Its arguments are the expression, "
-                    f"then {', '.join(defaults)}."
+                    f"`{function.name}` is given `{min(twice)}` twice. Its arguments are the "
+                    f"expression, then {', '.join(names)}."
                 )
-        chosen |= new
-    settings = {name: _checked(name, value) for name, value in (defaults | chosen).items()}
-    if strict and settings.get("df") and settings["knots"]:
-        implied = len(settings["knots"]) + settings.get("degree", 1)
-        if implied != settings["df"]:
-            raise ValueError(
-                f"These knots make df {implied}, not {settings['df']}. Give df or knots, not both."
-            )
-    return tuple(settings.items())
+        chosen |= assigned
+    return chosen
 
 
-def _checked(name: str, value: Any) -> Any:
-    if value is None:
-        return None
-    items = value if isinstance(value, tuple) else (value,)
-    if name in ("degree", "df"):
-        if type(value) is float and value.is_integer() and 1 <= value <= MAX_BASIS:
-            return int(value)
-        if type(value) is int and value <= MAX_BASIS:
-            return value
-        raise ValueError(f"`{name}` must be a whole number from 1 to {MAX_BASIS}.")
-    if name == "knots":
-        if len(items) <= MAX_BASIS and all(type(item) is float for item in items):
-            return tuple(sorted(items))
-        raise ValueError(f"`knots` must be a list of at most {MAX_BASIS} numbers.")
-    if name == "raw":
-        if isinstance(value, bool) or value in ("T", "F"):
-            return value in (True, "T")
-        raise ValueError("`raw` must be True or False.")
-    if name == "coding":
-        if (coding := str(value).lower().removeprefix("contr.")) in ("treatment", "sum"):
-            return coding
-        raise ValueError('The coding must be "treatment" or "sum". Choose a level with baseline=.')
-    if isinstance(value, dict) or (name == "baseline" and isinstance(value, tuple)):
-        raise ValueError(f"`{name}` must name {'levels' if name == 'levels' else 'one level'}.")
-    return items if name == "levels" else value
+def operands_in_words(function: Signature) -> str:
+    words = {0: "no expression", 1: "one expression"}
+    return words.get(function.operands, f"{function.operands} expressions")

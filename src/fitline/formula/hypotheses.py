@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Collection, Sequence
-from itertools import permutations
+from itertools import pairwise, permutations
 
 import numpy as np
 
@@ -21,6 +21,7 @@ def parse_hypothesis(text: str, names: Sequence[str]) -> list[np.ndarray]:
             'A hypothesis is text such as "a = b". Give several as separate arguments.'
         )
     tokens = Tokens(_with_names_quoted(text, names))
+    _refuse_calls(tokens, names)
     positions = {name: position for position, name in enumerate(names)}
     equations = _read_equations(tokens, positions)
     while tokens.accept(","):
@@ -29,6 +30,18 @@ def parse_hypothesis(text: str, names: Sequence[str]) -> list[np.ndarray]:
     if not all(equation[:-1].any() and np.isfinite(equation).all() for equation in equations):
         raise FormulaError(f"`{text}` says nothing that can be tested about the coefficients.")
     return equations
+
+
+def _refuse_calls(tokens: Tokens, names: Sequence[str]) -> None:
+    """Every coefficient's name is in backticks by now, so a call that is left names none."""
+    for position, (token, following) in enumerate(pairwise(tokens.items)):
+        if token.kind == "name" and following[:2] == ("symbol", "("):
+            depth = 0
+            for last in tokens.items[position + 1 :]:
+                depth += {("symbol", "("): 1, ("symbol", ")"): -1}.get(last[:2], 0)
+                if depth == 0:
+                    break
+            raise _unknown(tokens.text[token.start : last.end].replace("`", ""), names)
 
 
 def _read_equations(tokens: Tokens, positions: dict[str, int]) -> list[np.ndarray]:
@@ -99,9 +112,7 @@ def _linear(expression: Expression, positions: dict[str, int]) -> np.ndarray:
     if name == "constant" and not isinstance(expression.value, str):
         row[-1] = expression.value
         return row
-    if name not in ("chain", "negative", "I") or (
-        name == "I" and not expression.text.startswith("+")
-    ):
+    if name not in ("chain", "negative", "positive"):
         raise _unknown(expression.text, list(positions))
     row, *others = (_linear(operand, positions) for operand in expression.operands)
     for symbol, other in zip(expression.value, others, strict=True):

@@ -1,17 +1,16 @@
 """Recognises a logged variable, however it is shifted or scaled, and undoes the logarithm."""
 
 from dataclasses import dataclass
-from math import e, isfinite, log
+from math import isfinite, log
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from fitline.exceptions import FitlineError
 from fitline.formula.expressions import Expression
-from fitline.formula.functions import ELEMENTWISE
 
-_BASES = {"log": e, "log1p": e, "log2": 2.0, "log10": 10.0}
 _ARITHMETIC = {"+": np.add, "-": np.subtract, "*": np.multiply, "/": np.divide, "^": np.power}
+_ARITHMETIC |= {"%": np.mod}
 
 
 class Affine(NamedTuple):
@@ -26,14 +25,15 @@ class Affine(NamedTuple):
 class Logarithm:
     """A variable v for which rate * (v - shift) is the natural logarithm of a quantity."""
 
-    call: Expression  # of log, log1p, log2 or log10
+    call: Expression
     rate: float
     shift: float
 
     @property
     def quantity(self) -> str:
         """What is logged, as a sentence names it."""
-        prefix = "1 + " if self.call.operator == "log1p" else ""
+        added = self.call.function.added_before_log
+        prefix = f"{added:g} + " if added else ""
         return f"{prefix}`{self.call.operands[0].text}`"
 
     @property
@@ -53,24 +53,22 @@ class Logarithm:
         """The values in the column's own units, with the quantity multiplied by exp(lift)."""
         _, factor, shift = self.inside
         exponent = self.natural(values) + lift
-        if self.call.operator == "log1p":
-            return (np.expm1(exponent) - shift) / factor
-        if shift == 1:  # expm1 keeps the digits of values near zero
-            return np.expm1(exponent) / factor
-        return (np.exp(exponent) - shift) / factor
+        added = self.call.function.added_before_log
+        if 1 in (added, shift):  # expm1 keeps the digits of values near zero
+            return (np.expm1(exponent) - (shift if added == 1 else added)) / factor
+        return (np.exp(exponent) - added - shift) / factor
 
 
 def logarithm_in(variable: Expression) -> Logarithm | None:
     """The variable's logarithm, if it is a single one times a constant plus a constant."""
     call, factor, shift = _affine(variable)
-    if call.operator not in _BASES:
-        return None
-    return Logarithm(call, log(_BASES[call.operator]) / factor, shift)
+    base = call.function.log_base(call)
+    return Logarithm(call, log(base) / factor, shift) if base else None
 
 
 def holds_logarithm(variable: Expression) -> bool:
     """Whether a column is logged anywhere in the variable, so that its zero is arbitrary."""
-    return any(part.operator in _BASES and part.columns() for part in variable.walk())
+    return any(part.function.log_base(part) and part.columns() for part in variable.walk())
 
 
 def undoable_logarithm(response: Expression) -> Logarithm:
@@ -92,10 +90,12 @@ def undoable_logarithm(response: Expression) -> Logarithm:
 def _affine(expression: Expression) -> Affine:
     """Peels off the constants that are added to, or multiply, the only part that varies."""
     whole, name = Affine(expression), expression.operator
-    if name in ("I", "negative"):
+    if expression.is_identity:
+        return _affine(expression.operands[0])
+    if name == "negative":
         core, factor, shift = _affine(expression.operands[0])
-        return Affine(core, factor, shift) if name == "I" else Affine(core, -factor, -shift)
-    if name != "chain" or expression.value[0] not in ("+", "-", "*", "/"):
+        return Affine(core, -factor, -shift)
+    if name != "chain" or not set(expression.value) <= {"+", "-", "*", "/"}:
         return whole
     is_sum = expression.value[0] in ("+", "-")
     constant, varying = np.float64(0 if is_sum else 1), []
@@ -127,10 +127,10 @@ def _constant(expression: Expression) -> float:
     if not values or not all(map(isfinite, values)):
         return np.nan
     result = values[0]
-    if name in ("I", "negative"):
-        return result if name == "I" else -result
-    if name in ELEMENTWISE:
-        return getattr(np, name)(result)
+    if name in ("positive", "negative"):
+        return result if name == "positive" else -result
+    if expression.is_call:
+        return expression.function.of_constants(expression, values)
     if name != "chain" or expression.value[0] not in _ARITHMETIC:
         return np.nan
     for symbol, value in zip(expression.value, values[1:], strict=True):

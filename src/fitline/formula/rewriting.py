@@ -13,7 +13,7 @@ def spelled_term(term: Term) -> str:
 
 
 def power(variable: Expression, exponent: int) -> str:
-    inner = variable.operands[0] if variable.operator == "I" else variable
+    inner = variable.operands[0] if variable.is_identity else variable
     compound = inner.operator in ("chain", "negative", "not", "in", "not in")
     if exponent == 1:
         return f"I({spelled(inner)})" if compound else spelled(inner)

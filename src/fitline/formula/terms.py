@@ -1,18 +1,27 @@
 """Formulas: `response ~ terms | absorbed effects | endogenous ~ instruments`."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
-from functools import lru_cache
+from dataclasses import dataclass, field, replace
+from functools import partial
 from itertools import combinations
 
 from fitline.exceptions import FormulaError
 from fitline.formula.endogeneity import require_exogenous
-from fitline.formula.expressions import SUM, Expression, column, read_atom, read_expression
-from fitline.formula.functions import FUNCTIONS
-from fitline.formula.tokens import Tokens, checked_text, quote
+from fitline.formula.expressions import (
+    COMPARISONS,
+    SUM,
+    Expression,
+    column,
+    read_atom,
+    read_expression,
+    read_variable,
+)
+from fitline.formula.tokens import Tokens, quote
 from fitline.lazy import lazy
 
 MAX_TERMS = 50_000
+_COMPARING = (*COMPARISONS, "in", "!", "&")
+_JOINING = ("|", "and", "or", "not")
 
 Term = tuple[Expression, ...]  # the variables that it multiplies
 
@@ -60,14 +69,9 @@ class _Sum:
     intercept: bool | None = None
 
 
-def parse_formula(text: str, dot: Sequence[str] = (), strict: bool = True) -> Formula:
-    """`dot` lists the columns that a `.` stands for. For `strict`, see `Tokens`."""
-    return _parse(checked_text(text), tuple(dot), strict)
-
-
-@lru_cache(maxsize=128)
-def _parse(text: str, dot: tuple[str, ...], strict: bool) -> Formula:
-    return _Parser(Tokens(text, strict), dot).formula()
+def read_formula(tokens: Tokens, dot: Sequence[str] = ()) -> Formula:
+    """`dot` lists the columns that a `.` stands for."""
+    return _Parser(tokens, dot).formula()
 
 
 class _Parser:
@@ -82,7 +86,7 @@ class _Parser:
         tokens = self.tokens
         if not any(token[:2] == ("symbol", "~") for token in tokens.items):
             tokens.fail('A formula needs a ~ between the response and its terms, as in "y ~ x".')
-        response = read_expression(tokens, SUM)
+        response = read_variable(tokens, partial(read_expression, weakest=SUM))
         tokens.expect("~")
         main = self.sum()
         main_end = len(tokens.since(0))
@@ -131,7 +135,7 @@ class _Parser:
                 "y ~ 0 + x | p ~ z."
             )
         for term in self.ordered(instruments):
-            if any(variable.operator == "offset" for variable in term):
+            if any(variable.function.is_offset for variable in term):
                 raise FormulaError(f"`{term_name(term)}` cannot be an instrument.")
         exogenous = [term for term in self.ordered(main) if not _is_offset(term)]
         require_exogenous(exogenous, self.ordered(endogenous), self.ordered(instruments))
@@ -151,11 +155,11 @@ class _Parser:
         effects: list[list[str]] = []
         while joint := self.tokens.accept(*("+:^" if effects else "|")):
             token = self.tokens.next
-            variable = read_atom(self.tokens)
-            if variable.operator == "C":
-                if self.tokens.strict and variable.settings != FUNCTIONS["C"]:
-                    self.tokens.fail("An absorbed effect has no coding, baseline or levels.", token)
-                variable = variable.operands[0]
+            variable = read_variable(self.tokens, read_atom)
+            try:
+                variable = variable.function.absorbed(variable, self.tokens.strict)
+            except ValueError as problem:
+                self.tokens.fail(str(problem), token)
             if variable.text == "0" and not effects:  # fixest's way to say there are none
                 break
             if variable.operator != "column":
@@ -237,6 +241,10 @@ class _Parser:
 
     def atom(self) -> _Sum:
         tokens = self.tokens
+        if tokens.at("(") and self.condition_follows():
+            start = tokens.next.start
+            condition = read_variable(tokens, read_atom)
+            return self.main_effects([replace(condition, text=tokens.since(start))])
         if tokens.accept("("):
             with tokens.nested():
                 inner = self.sum()
@@ -246,7 +254,7 @@ class _Parser:
             self.has_dot = True
             return self.main_effects(column(name) for name in self.dot)
         token = tokens.next
-        variable = read_atom(tokens)
+        variable = read_variable(tokens, read_atom)
         if token.kind == "number" and tokens.next.kind in ("name", "number"):
             tokens.unexpected("an operator")
         if token.kind == "number" and variable.value in (0, 1):
@@ -255,6 +263,32 @@ class _Parser:
             hint = "Put arithmetic inside I(...), and a column's name in backticks."
             tokens.fail(f"{variable.text} is not a term. {hint}", token)
         return self.main_effects([variable])
+
+    def condition_follows(self) -> bool:
+        """Whether the brackets that open here hold a condition, as (x > 0) does, and not terms."""
+        depth, joined, compares = 0, False, False
+        for position in range(self.tokens.position, len(self.tokens.items)):
+            kind, value, *_ = self.tokens.items[position]
+            if kind not in ("symbol", "name"):
+                continue
+            if value in ("(", "["):
+                depth += 1
+            elif value in (")", "]"):
+                depth -= 1
+            elif value in _COMPARING:
+                # A column may be called `in`, so that word counts only after an operand.
+                if depth == 1 and (kind == "symbol" or self.follows_operand(position)):
+                    return True
+                compares = True
+            elif depth == 1 and value in _JOINING:
+                joined = True
+            if depth == 0:
+                break
+        return joined and compares
+
+    def follows_operand(self, position: int) -> bool:
+        before = self.tokens.items[position - 1]
+        return before.kind != "symbol" or before.value == ")"
 
     def main_effects(self, variables: Iterable[Expression]) -> _Sum:
         numbers = (self.numbers.setdefault(variable, len(self.numbers)) for variable in variables)
@@ -276,4 +310,4 @@ def is_column(term: Term) -> bool:
 
 
 def _is_offset(term: Term) -> bool:
-    return len(term) == 1 and term[0].operator == "offset"
+    return len(term) == 1 and term[0].function.is_offset

@@ -1,11 +1,12 @@
 """Text to tokens, with errors that point at their place."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from typing import NamedTuple, NoReturn
 
 from fitline.exceptions import FormulaError
+from fitline.formula.functions import NO_FUNCTIONS, Signatures
 
 MAX_LENGTH = 500_000  # characters
 MAX_NESTING = 40
@@ -19,7 +20,7 @@ _TOKEN = re.compile(
       | (?P<name>{_NAME})
       | (?P<quoted>`(?:[^`]|``)+`)
       | (?P<text>"(?:[^"]|"")*"|'(?:[^']|'')*')
-      | (?P<symbol>\*\*|[<>=!]=|&&|\|\||%in%|[-+*/^:~|&!<>=(),.\[\]])
+      | (?P<symbol>\*\*|[<>=!]=|&&|\|\||%in%|%%|[-+*/%^:~|&!<>=(),.\[\]])
       | (?P<other>\S)
     )""",
     re.VERBOSE,
@@ -61,13 +62,21 @@ def checked_text(text: str) -> str:
 
 
 class Tokens:
-    """A cursor over the tokens of one text.
+    """A cursor over the tokens of one text, with the functions and constants that it may name.
 
     Only a formula saved by release 0.1.0 is read without `strict`, so that it means what it did.
     """
 
-    def __init__(self, text: str, strict: bool = True) -> None:
+    def __init__(
+        self,
+        text: str,
+        strict: bool = True,
+        functions: Signatures = NO_FUNCTIONS,
+        constants: Mapping[str, float] | None = None,
+    ) -> None:
         self.strict = strict
+        self.functions = functions
+        self.constants = constants or {}
         self.text = checked_text(text)
         self.items = [self._token(match) for match in _TOKEN.finditer(text.rstrip())]
         self.items.append(Token("end", "", len(text), len(text)))
@@ -96,7 +105,8 @@ class Tokens:
 
     def take(self) -> Token:
         token = self.next
-        self.position += token.kind != "end"
+        if token.kind != "end":
+            self.position += 1
         return token
 
     def at(self, *values: str, ahead: int = 0) -> bool:
@@ -137,7 +147,10 @@ class Tokens:
             name = self.text[before.start : self.items[last].end]
             self.fail(f"Expected {wanted} here. If this is one column, write it as {quote(name)}.")
         found = f"`{self.text[token.start : token.end]}`" if token.kind != "end" else "the end"
-        self.fail(f"Expected {wanted}, but found {found}.")
+        hint = ""
+        if "%" in (before.value, token.value):
+            hint = " If % is in a name, put the name in backticks. A remainder is I(a % b)."
+        self.fail(f"Expected {wanted}, but found {found}.{hint}")
 
     def fail(self, message: str, token: Token | None = None) -> NoReturn:
         token = token or self.next

@@ -8,15 +8,15 @@ import numpy as np
 
 from fitline.design.coding import CodedTerm, Coding
 from fitline.design.design import INTERCEPT, Design
+from fitline.design.terms.contract import built_on, function_of
 from fitline.estimators.estimate import Estimate
 from fitline.formula.expressions import Expression
-from fitline.formula.functions import BASES
 from fitline.formula.logarithms import logarithm_in
 from fitline.inference.covariances.covariance import Covariance
 from fitline.wording import figure, listed, quoted
 
 
-class Part(NamedTuple):
+class Contribution(NamedTuple):
     """What one variable contributes to one column."""
 
     variable: Expression
@@ -25,7 +25,7 @@ class Part(NamedTuple):
     level: str = ""  # the rows that the column picks out, for a factor that keeps every level
 
 
-class Reading(NamedTuple):
+class IntervalEstimate(NamedTuple):
     """A coefficient with its interval."""
 
     values: np.ndarray  # the estimate, then the interval's ends
@@ -50,112 +50,121 @@ class Reading(NamedTuple):
 def sentences(estimate: Estimate, covariance: Covariance, level: float) -> dict[str, str]:
     design = estimate.design
     margins = covariance.uncertainty(estimate).margin(level)
-    readings = {
-        name: Reading(coef + np.array([0, -margin, margin]), level)
+    coefficients = {
+        name: IntervalEstimate(coef + np.array([0, -margin, margin]), level)
         for name, coef, margin in zip(estimate.names, estimate.solution.coef, margins, strict=True)
     }
-    speaker, found = Speaker(design), {}
+    writer, found = SentenceWriter(design), {}
     with np.errstate(all="ignore"):
-        if INTERCEPT in readings and design.intercept:
-            found[INTERCEPT] = speaker.intercept(readings[INTERCEPT])
+        if INTERCEPT in coefficients and design.intercept:
+            found[INTERCEPT] = writer.intercept(coefficients[INTERCEPT])
         for term in design.terms:
             choices = product(*(_parts(design, coding) for coding in term.codings[::-1]))
             for name, parts in zip(term.column_names(), choices, strict=True):
-                if name in readings:
-                    found[name] = speaker.column(name, term, parts[::-1], readings[name])
+                if name in coefficients:
+                    found[name] = writer.column(name, term, parts[::-1], coefficients[name])
     return found
 
 
-def _parts(design: Design, coding: Coding) -> list[Part]:
+def _parts(design: Design, coding: Coding) -> list[Contribution]:
     variable = coding.variable
     if coding.columns_of is None:
         return [_numeric_part(design, variable)] * coding.width
     labels = design.levels[variable.text].labels
-    name = (variable.operands[0] if variable.operator == "C" else variable).text
+    name = built_on(variable)[0].text
     by_column = [labels[at] for at in np.argsort(coding.columns_of)]
     if coding.width == len(labels):
-        return [Part(variable, "", level=f"`{name}` is `{label}`") for label in by_column]
+        return [Contribution(variable, "", level=f"`{name}` is `{label}`") for label in by_column]
     against = "the mean of its levels" if coding.sums_to_zero else f"`{by_column[-1]}`"
     return [
-        Part(variable, f"`{name}` is `{label}` rather than {against}") for label in by_column[:-1]
+        Contribution(variable, f"`{name}` is `{label}` rather than {against}")
+        for label in by_column[:-1]
     ]
 
 
-def _numeric_part(design: Design, variable: Expression) -> Part:
+def _numeric_part(design: Design, variable: Expression) -> Contribution:
     if logarithm := logarithm_in(variable):
-        return Part(variable, f"{logarithm.quantity} is 1% higher", np.log(1.01) / logarithm.rate)
-    if variable.operator == "scale":
-        return Part(variable, f"`{variable.operands[0].text}` is one standard deviation higher")
-    inner = variable.operands[0] if variable.operator == "center" else variable
+        return Contribution(
+            variable, f"{logarithm.quantity} is 1% higher", np.log(1.01) / logarithm.rate
+        )
+    inner = built_on(variable)[0]
+    if unit := function_of(variable).unit:
+        return Contribution(variable, f"`{inner.text}` is {unit} higher")
     unit = "one day later" if design.scope.kind_of(inner) == "date" else "1 higher"
-    return Part(variable, f"`{inner.text}` is {unit}")
+    return Contribution(variable, f"`{inner.text}` is {unit}")
 
 
-class Speaker:
+class SentenceWriter:
     """Knows the response's scale, and which terms share a variable."""
 
     def __init__(self, design: Design) -> None:
         self.design, response = design, design.formula.response
         self.logarithm = logarithm_in(response)
         self.response = self.logarithm.quantity if self.logarithm else f"`{response.text}`"
-        self.holding: dict[str, list[CodedTerm]] = {}
+        self.terms_using: dict[str, list[CodedTerm]] = {}
         for term in design.terms:
             for name in {name for variable in term.term for name in variable.columns()}:
-                self.holding.setdefault(name, []).append(term)
+                self.terms_using.setdefault(name, []).append(term)
 
-    def intercept(self, reading: Reading) -> str:
+    def intercept(self, coefficient: IntervalEstimate) -> str:
         terms, levels = self.design.terms, self.design.levels
-        conditions = [
-            "every numeric term is 0" * any(v.text not in levels for t in terms for v in t.term),
-            *dict.fromkeys(
-                self._at_rest(coding)
-                for term in terms
-                for coding in term.codings
-                if coding.variable.text in levels and len(term.codings) == 1
-            ),
-        ]
-        where = listed(filter(None, conditions))
-        return self._level(f"Where {where}" if where else "Over all rows", reading)
+        conditions = []
+        if any(variable.text not in levels for term in terms for variable in term.term):
+            conditions.append("every numeric term is 0")
+        for term in terms:
+            if len(term.codings) == 1 and term.term[0].text in levels:
+                conditions.append(self._when_zero(term.codings[0]))
+        where = listed(dict.fromkeys(conditions))
+        return self._level(f"Where {where}" if where else "Over all rows", coefficient)
 
-    def column(self, name: str, term: CodedTerm, parts: tuple[Part, ...], reading: Reading) -> str:
+    def column(
+        self,
+        name: str,
+        term: CodedTerm,
+        parts: tuple[Contribution, ...],
+        coefficient: IntervalEstimate,
+    ) -> str:
         columns = {column for variable in term.term for column in variable.columns()}
-        relatives = {id(t): t for column in columns for t in self.holding[column]}.values()
+        relatives = {id(t): t for column in columns for t in self.terms_using[column]}.values()
         # Other variables made from the same columns cannot stay fixed while this one moves.
-        twins = [
+        entangled = [
             variable.text
             for other in relatives
             for variable in other.term
             if variable not in term.term and columns.intersection(variable.columns())
         ]
-        if any(variable.operator in BASES for variable in term.term):
+        if any(function_of(variable).is_basis for variable in term.term):
             return (
                 f"`{name}` is one piece of a curve in {quoted(sorted(columns))}. Its coefficient, "
-                f"{reading.plain()}, means nothing alone: compare predictions."
+                f"{coefficient.plain()}, means nothing alone: compare predictions."
             )
-        if twins:
+        if entangled:
             return (
-                f"`{name}` moves together with {quoted(dict.fromkeys(twins))}, so its coefficient, "
-                f"{reading.plain()}, is no slope on its own: compare predictions."
+                f"`{name}` moves together with {quoted(dict.fromkeys(entangled))}, so its coefficient, "
+                f"{coefficient.plain()}, is no slope on its own: compare predictions."
             )
-        resting = dict.fromkeys(
-            self._at_rest(coding)
+        at_zero = dict.fromkeys(
+            self._when_zero(coding)
             for other in relatives
             if set(term.term) < set(other.term)
             for coding in other.codings
             if coding.variable not in term.term
         )
-        among = [*(part.level for part in parts if part.level), *resting]
+        among = [*(part.level for part in parts if part.level), *at_zero]
         contrasts = [part for part in parts if part.contrast]
         others = len(self.design.terms) > len(relatives)
         if not contrasts:
-            return self._level(
-                f"Where {listed(among + ['every other term is 0'] * others)}", reading
-            )
+            if others:
+                among.append("every other term is 0")
+            return self._level(f"Where {listed(among)}", coefficient)
         setting = f", when {listed(among)}" if among else ""
-        setting += ", with the other terms equal" * others
+        if others:
+            setting += ", with the other terms equal"
         if effects := [":".join(effect) for effect in self.design.formula.absorbed]:
             setting += f", within the same {quoted(effects)}"
-        scaled = reading._replace(values=reading.values * np.prod([p.step for p in contrasts]))
+        scaled = coefficient._replace(
+            values=coefficient.values * np.prod([p.step for p in contrasts])
+        )
         first, *further = (part.contrast for part in contrasts)
         size, interval = self._difference(scaled)
         if not further:
@@ -164,36 +173,38 @@ class Speaker:
         gap = f"{'ratio' if self.logarithm else 'difference'} in {self.response} seen where {first}"
         return f"The {gap} is itself {size} where {listed(further)} {interval}{setting}."
 
-    def _at_rest(self, coding: Coding) -> str:
+    def _when_zero(self, coding: Coding) -> str:
         """The condition under which a variable's columns are zero."""
         variable = coding.variable
         if coding.columns_of is None:
-            if variable.operator in ("center", "scale"):
+            if function_of(variable).is_centred:
                 return f"`{variable.operands[0].text}` is at its mean"
             return f"`{variable.text}` is 0"
-        name = (variable.operands[0] if variable.operator == "C" else variable).text
+        name = built_on(variable)[0].text
         if coding.sums_to_zero:
             return f"`{name}` is averaged over its levels"
         labels = self.design.levels[variable.text].labels
         return f"`{name}` is `{labels[int(coding.columns_of.argmax())]}`"
 
-    def _difference(self, reading: Reading) -> tuple[str, str]:
+    def _difference(self, coefficient: IntervalEstimate) -> tuple[str, str]:
         """Such as "3 lower" or, for a logged response, "20% higher"; and its interval."""
         unit = "%" if self.logarithm else ""
         if self.logarithm:
-            reading = reading._replace(values=100 * np.expm1(reading.values * self.logarithm.rate))
-        change = reading.values[0]
+            coefficient = coefficient._replace(
+                values=100 * np.expm1(coefficient.values * self.logarithm.rate)
+            )
+        change = coefficient.values[0]
         return (
-            f"{reading.figure(abs(change))}{unit} {'higher' if change >= 0 else 'lower'}",
-            reading.interval(
-                lambda value: f"{'+' if value > 0 else ''}{reading.figure(value)}{unit}"
+            f"{coefficient.figure(abs(change))}{unit} {'higher' if change >= 0 else 'lower'}",
+            coefficient.interval(
+                lambda value: f"{'+' if value > 0 else ''}{coefficient.figure(value)}{unit}"
             ),
         )
 
-    def _level(self, opening: str, reading: Reading) -> str:
+    def _level(self, opening: str, coefficient: IntervalEstimate) -> str:
         """Undoing a log gives the geometric mean, which is below the mean."""
-        beyond = " beyond the offset" * bool(self.design.formula.offsets)
+        beyond = " beyond the offset" if self.design.formula.offsets else ""
         if not self.logarithm:
-            return f"{opening}, {self.response} averages {reading.plain()}{beyond}."
-        unlogged = reading._replace(values=np.exp(self.logarithm.natural(reading.values)))
+            return f"{opening}, {self.response} averages {coefficient.plain()}{beyond}."
+        unlogged = coefficient._replace(values=np.exp(self.logarithm.natural(coefficient.values)))
         return f"{opening}, the geometric mean of {self.response} is {unlogged.plain()}{beyond}."

@@ -16,6 +16,7 @@ from fitline.checkup.plots import ChartKey, View
 from fitline.design.design import Design
 from fitline.design.levels import Grouping
 from fitline.design.reader import Reader
+from fitline.design.terms.contract import function_of
 from fitline.design.time import time_line
 from fitline.engine import Reducer, add
 from fitline.engine.states import Range
@@ -23,7 +24,6 @@ from fitline.estimators.contract import Feature
 from fitline.estimators.estimate import FULL_LEVERAGE, Estimate, Residuals
 from fitline.exceptions import DataError
 from fitline.formula.expressions import Expression, column
-from fitline.formula.functions import BASES
 from fitline.inference.statistics import typical_weight
 from fitline.numerics.triangular import lengths
 from fitline.panels.bins import (
@@ -107,7 +107,7 @@ def sole_predictor(design: Design) -> Expression | None:
 
 
 def _is_plain(variable: Expression, design: Design) -> bool:
-    return variable.operator not in BASES and variable.text not in design.levels
+    return not function_of(variable).is_basis and variable.text not in design.levels
 
 
 def _numeric_predictors(design: Design) -> dict[str, Expression]:
@@ -118,7 +118,7 @@ def _numeric_predictors(design: Design) -> dict[str, Expression]:
         found |= {name: column(name) for name in names}
         if _is_plain(variable, design):
             found[variable.text] = variable
-        elif variable.operator in BASES and len(set(names)) == 1:
+        elif function_of(variable).is_basis and len(set(names)) == 1:
             found[variable.text] = column(names[0])
     return found
 

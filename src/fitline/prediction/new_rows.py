@@ -11,8 +11,10 @@ import polars as pl
 from fitline.design.design import Design
 from fitline.design.plan import columns_of, weight_columns, weights_expression
 from fitline.design.reader import Reader, require_columns
-from fitline.design.screen import Screen, UsableRows, missing_in
+from fitline.design.scope import missing_in
+from fitline.design.screen import Screen, UsableRows
 from fitline.design.source import Source
+from fitline.design.terms.contract import function_of
 from fitline.engine import Reducer
 from fitline.exceptions import DataError
 from fitline.formula.expressions import Expression
@@ -155,7 +157,7 @@ def _open(
     for name in needed:
         _require_sign(table, name, design.signs.get(name, ""))
 
-    weights = weights_expression(weighted_by, table.fields)
+    weights = weights_expression(weighted_by, {*table.fields, *kinds})
     usable = {name for name, field in table.fields.items() if field.kind != "text"}
     if weights and not usable.issuperset(weights.columns()):
         if required:
@@ -167,10 +169,10 @@ def _open(
     reader = Reader(
         table,
         source.engine,
-        Screen(design.scope, tuple(needed), finite=numeric),
+        Screen.requiring(design.scope, variables, groups, finite=numeric),
         lambda names: table,
     )
-    computed = (v for v in variables if v in numeric or (v.operands and v.operator != "C"))
+    computed = (v for v in variables if v in numeric or (v.operands and not function_of(v).recodes_levels))
     for name in columns_of(computed):
         _require_kind(reader, name, kinds[name])
     return reader, weights

@@ -13,6 +13,7 @@ from fitline.design.design import Design
 from fitline.design.prepare import prepare
 from fitline.design.screen import UsableRows
 from fitline.design.source import Source
+from fitline.design.terms.catalogue import parse_formula
 from fitline.engine.states import Range
 from fitline.estimators.estimate import Sample
 from fitline.estimators.penalised.estimate import (
@@ -23,7 +24,6 @@ from fitline.estimators.penalised.estimate import (
 )
 from fitline.estimators.penalised.penalty import Penalty
 from fitline.exceptions import FitlineError
-from fitline.formula.terms import parse_formula
 from fitline.inference.coefficients import NUMBERS
 from fitline.inference.statistics import Stats
 from fitline.lazy import lazy

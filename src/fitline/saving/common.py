@@ -152,6 +152,8 @@ def _check_transforms(design: Design) -> None:
     row = Block({name: np.ones(1) for name, kind in kinds.items() if kind != "text"}, 0, 1)
     for coding in (coding for term in design.terms for coding in term.codings):
         variable = coding.variable
+        if variable.text in design.levels:
+            continue  # a factor's width comes from its levels
         if variable.text in learned and row.columns.keys() >= set(variable.columns()):
             with np.errstate(all="ignore"), suppress(FitlineError):  # 1 may be out of its range
                 columns = coding.columns(design.scope.values(variable, UsableRows.all_of(row)))

@@ -1,0 +1,1 @@
+"""The functions of a formula. `contract` says what one is, and `catalogue` lists them."""
