@@ -10,6 +10,10 @@ from fractions import Fraction
 import numpy as np
 
 import fitline as fl
+from fitline.notes import Topic
+
+EPSILON = 2.0**-52
+MARGIN = 0.05  # a column this near the limit may go either way, as the limit is itself computed
 
 
 def hard_case(seed):
@@ -42,16 +46,42 @@ def hard_case(seed):
     )
 
 
-def exact_coefficients(X, y, weights):
-    """The normal equations, solved in rational arithmetic."""
+def exact_products(X, y, weights):
+    """The weighted cross-products of [1 X y], in rational arithmetic."""
     rows = np.vectorize(Fraction)(np.column_stack([np.ones(len(y)), X, y]))
     scaled = rows if weights is None else rows * np.vectorize(Fraction)(weights)[:, None]
-    system = scaled[:, :-1].T @ rows
-    for j in range(len(system)):
-        system[j] /= system[j, j]
-        others = np.arange(len(system)) != j
-        system[others] -= np.outer(system[others, j], system[j])
-    return system[:, -1].astype(float)
+    return scaled.T @ rows
+
+
+def exact_regression(products, kept):
+    """The coefficients of y on the kept columns, and whether the right columns were kept.
+
+    Gauss-Jordan elimination leaves in each column its coefficients on the kept columns before it,
+    and on the diagonal its residual sum of squares.
+    """
+    system, rank_is_right = products.copy(), True
+    for j in range(len(system) - 1):
+        if j > 0:
+            earlier = [i for i in kept if i < j]
+            share = share_of_limit(products, j, earlier, system[earlier, j], system[j, j])
+            rank_is_right &= share > 1 - MARGIN if j in kept else share < 1 + MARGIN
+        if j in kept:
+            system[j] /= system[j, j]
+            others = np.arange(len(system)) != j
+            system[others] -= np.outer(system[others, j], system[j])
+    return system[kept, -1].astype(float), rank_is_right
+
+
+def share_of_limit(products, j, earlier, coefficients, rss):
+    """The length of column j's residual, over the longest that docs/accuracy.md calls dependent."""
+
+    def relative(square):
+        return float(square / products[j, j]) ** 0.5
+
+    spread = relative(products[j, j] - products[0, j] ** 2 / products[0, 0])
+    terms = zip(earlier[1:], coefficients[1:], strict=True)  # the constant has no rounding error
+    parts = [relative(c * c * products[i, i]) for i, c in terms]
+    return relative(rss) / (1e-11 * spread + 32 * EPSILON * (1 + sum(parts)))
 
 
 def householder(X, y, weights):
@@ -72,18 +102,16 @@ def judge(seed):
     X, y, weights, repeats, block_rows = hard_case(seed)
     long = [None if part is None else np.repeat(part, repeats, axis=0) for part in (X, y, weights)]
     fit = fl.ols_arrays(long[0], long[1], weights=long[2], block_rows=block_rows)
-    if len(fit.coef) <= X.shape[1]:
-        return ("rank deficient" if "eft out" in " ".join(fit.notes) else "wrong"), np.nan, np.nan
-    exact = exact_coefficients(X, y, weights)
-    ours, theirs = (
-        digits(np.array(list(fit.coef.values())), exact),
-        digits(householder(*long), exact),
-    )
-    return (
-        ("10 digits" if ours >= 10 else "as many as QR" if ours >= theirs else "wrong"),
-        ours,
-        theirs,
-    )
+    kept = fit.estimate.solution.columns.tolist()
+    exact, rank_is_right = exact_regression(exact_products(X, y, weights), kept)
+    ours = digits(np.array(list(fit.coef.values())), exact)
+    theirs = digits(householder(long[0][:, np.array(kept[1:], int) - 1], *long[1:]), exact)
+    left_out = len(kept) <= X.shape[1]
+    noted = any(note.topic is Topic.LEFT_OUT_TERMS for note in fit.estimate.notes)
+    if not rank_is_right or noted != left_out or not ours >= min(10, theirs):
+        return "wrong", ours, theirs
+    verdict = "10 digits" if ours >= 10 else "as many as QR"
+    return f"rank deficient, {verdict}" if left_out else verdict, ours, theirs
 
 
 if __name__ == "__main__":
@@ -95,5 +123,5 @@ if __name__ == "__main__":
         print(
             name,
             "digits: least, 1st percentile, median",
-            np.nanpercentile(found, [0, 1, 50]).round(1),
+            np.percentile(found, [0, 1, 50]).round(1),
         )

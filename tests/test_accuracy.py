@@ -7,9 +7,11 @@ import pytest
 import stress
 
 import fitline as fl
-from fitline.numerics import tuning
+from fitline.estimators import precision
+from fitline.numerics import extended, tuning
 from fitline.numerics.extended import Extended
 from fitline.numerics.matrix import Matrix
+from fitline.numerics.triangular import RankRule
 
 NIST = [
     "Norris",
@@ -43,12 +45,45 @@ def test_nist_to_13_digits(nist):
     assert fit.stats.r2 == pytest.approx(case["r_squared"], rel=1e-13)
 
 
-def test_nist_repeated_to_a_million_rows(nist):
+@pytest.fixture(params=["numpy", "compiled"])
+def either_form(request, monkeypatch):
+    tuning.load()
+    if request.param == "numpy":
+        monkeypatch.setattr(tuning, "SHORTEST_BLOCK", np.inf)
+
+
+def repeated_digits(nist, rows, order, block_rows=None):
+    """Repeating a table's rows leaves its certified coefficients as they are."""
     case, path = nist
     table = pl.read_csv(path, infer_schema_length=None)
-    rows = np.arange(-(-1_000_000 // len(table)) * len(table))
-    fit = fl.ols(case["formula"], table[rows % len(table)], se="classical")
-    assert correct_digits(fit.coef, case["estimates"]) >= 10
+    repeated = table[order(np.arange(len(table)), -(-rows // len(table)))]
+    fit = fl.ols(case["formula"], repeated, se="classical", block_rows=block_rows)
+    return correct_digits(fit.coef, case["estimates"])
+
+
+@pytest.mark.parametrize("order", [np.tile, np.repeat])
+@pytest.mark.parametrize(
+    ("rows", "block_rows"), [(300, 7), (10_000, None), (100_000, 1500), (300_000, None)]
+)
+def test_nist_repeated_keeps_10_digits(nist, either_form, order, rows, block_rows):
+    assert repeated_digits(nist, rows, order, block_rows) >= 10
+
+
+def test_nist_repeated_to_a_million_rows_in_one_block(nist):
+    assert repeated_digits(nist, 1_000_000, np.tile, block_rows=2_000_000) >= 10
+
+
+def test_merging_many_blocks_costs_no_digits():
+    blocks = [extended.running_sum(np.array([[0.1]]))] * 10_000
+    assert extended.sum_of(sum(blocks[1:], blocks[0])) == float(Fraction(0.1) * 10_000)
+
+
+def test_ordinary_fits_take_one_pass_even_with_coefficients_of_zero():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(200_000, 8)) + rng.normal(size=(200_000, 1))
+    y = X[:, :3].sum(axis=1) + rng.normal(size=200_000)
+    fit = fl.ols_arrays(X - X.mean(axis=0), y - y.mean(), se="classical")
+    assert fit.estimate.solution.precision == "float64"
 
 
 def test_robust_errors_keep_their_digits_on_a_raw_polynomial():
@@ -61,6 +96,22 @@ def test_robust_errors_keep_their_digits_on_a_raw_polynomial():
 @pytest.mark.parametrize("first", range(0, 150, 50))
 def test_hard_designs_against_exact_arithmetic(first):
     assert [seed for seed in range(first, first + 50) if stress.judge(seed)[0] == "wrong"] == []
+
+
+@pytest.mark.parametrize("seed", [605, 749])
+def test_a_nearly_dependent_column_costs_the_others_no_digits(seed):
+    verdict, digits, _ = stress.judge(seed)
+    assert verdict == "rank deficient, 10 digits"
+    assert digits >= 12
+
+
+@pytest.mark.parametrize("times", [1e9, 10, 0.1])
+def test_the_hard_designs_catch_a_wrong_rank_threshold(monkeypatch, times):
+    def wrong_rule(floor, slack, noise):
+        return RankRule(floor * times, np.append(slack[:-1] * times, slack[-1]), noise)
+
+    monkeypatch.setattr(precision, "RankRule", wrong_rule)
+    assert any(stress.judge(seed)[0] == "wrong" for seed in range(150))
 
 
 def test_extended_matrix_products_hold_30_digits():

@@ -16,7 +16,7 @@ from fitline.design.screen import Dropped
 from fitline.design.stream import PREVIEW_ROWS, Rows, Stream
 from fitline.engine import Reducer
 from fitline.exceptions import DataError
-from fitline.numerics.extended import power_of_two
+from fitline.numerics.extended import power_of_two, running_sum, sum_of
 from fitline.numerics.matrix import Matrix, OptionalArray
 
 SMALLEST_SQUARE, LARGEST_SQUARE = 1e-100, 1e100  # beyond these the columns are scaled first
@@ -124,12 +124,13 @@ def leading_means(rows: Rows) -> np.ndarray:
 def _sum_products(
     beside: Beside | None, stream: Stream, shift: np.ndarray, scale: OptionalArray
 ) -> Moments:
-    def step(rows: Rows) -> tuple[np.ndarray, Any]:
+    def step(rows: Rows) -> tuple[Any, Any]:
         matrix, centre = scaled(rows.matrix, shift, scale)
-        return matrix.cross_products(centre, rows.root), beside(rows, shift) if beside else None
+        products = running_sum(matrix.cross_products(centre, rows.root))
+        return products, beside(rows, shift) if beside else None
 
     (products, further), counts = counted_pass(stream, step)
-    return Moments(stream, shift, scale, products, *counts, further)
+    return Moments(stream, shift, scale, sum_of(products), *counts, further)
 
 
 def _within_range(moments: Moments, summation: Summation) -> Moments:

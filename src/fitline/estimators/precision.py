@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from fitline.engine.executors import LONGEST_BLOCK
 from fitline.estimators.moments import Moments
 from fitline.numerics.extended import rounded
 from fitline.numerics.matrix import OptionalArray
@@ -37,7 +38,10 @@ class PrecisionCheck:
             floor, slack, rounding if noise is None else rounding + (noise * units)[first:]
         )
         # Rounding errors in a long sum of like terms, as in sorted rows, add up and do not cancel.
+        # Blocks are merged with compensation, so it is the length of a block that counts.
+        block_rows = min(self.rows, moments.stream.reader.engine.block_rows or LONGEST_BLOCK)
         self.drift = min(1 + self.rows / 1000, 32)
+        self.overlength = max(block_rows / LONGEST_BLOCK, 1)
         # Small problems get every digit, since it costs them next to nothing.
         self.tolerance = min(max(1e-16 * self.rows * len(floor), 1e-13), 1e-10)
 
@@ -47,10 +51,22 @@ class PrecisionCheck:
             return Triangle(r, inverse)
         return None
 
+    def growth(self, whitening: Triangle, independent: np.ndarray) -> float:
+        """How many times dependent columns magnify the others' rounding errors in A R⁻¹.
+
+        A dependent column of A R⁻¹ is what is left of a great cancellation, and each later column
+        takes in its error in proportion to their entry of R.
+        """
+        if independent.all():
+            return 1.0
+        errors = self.sizes @ np.abs(rounded(whitening.inverse)[:, ~independent])
+        taken_in = errors @ np.abs(whitening.r[np.ix_(~independent, independent)])
+        return float((taken_in / self.sizes[independent]).max(initial=1.0))
+
     def losses(self, triangle: Triangle) -> Losses:
         """First-order effects of an error of ε in each scaled cross-product, or in each column.
 
-        A coefficient's error is taken relative to its size or its standard error if larger.
+        The bounds are those of Higham (2002, chapter 20), taken for each coefficient.
         """
         inverse, independent = rounded(triangle.inverse), triangle.independent
         if not independent[:-1].all():
@@ -67,16 +83,31 @@ class PrecisionCheck:
         unshifted[:1] -= shift @ inverse
         bread_factor = unshifted[:, :-1]
         spreads = lengths(bread_factor, axis=1)
-        gains = (lengths(bread_factor @ scaled[:-1, :-1].T, axis=1) / spreads).tolist()
-        worst_gain = max([1.0, *gains])
+        # The condition number of each coefficient: 1 if the columns are orthogonal.
+        conditions = (lengths(bread_factor @ scaled[:-1, :-1].T, axis=1) / spreads).tolist()
+        worst = max([1.0, *conditions])
         if exact:
-            return Losses(np.inf, np.inf, EPSILON * worst_gain)
-        bulk = hypot(*scaled[:, -1].tolist())  # of y and its fitted parts, in residual lengths
-        plain, orthogonal = [bulk * bulk, worst_gain * worst_gain], [bulk, worst_gain]
-        for gain, coefficient in zip(gains, (unshifted[:, -1] / spreads).tolist(), strict=True):
-            size = max(abs(coefficient) / self.drift, self.rows**-0.5)
-            plain.append(gain * bulk / size)
-            orthogonal.append((gain + bulk) / size)
+            return Losses(np.inf, np.inf, EPSILON * worst)
+        # The length of y and its fitted parts, over that of the residual that they cancel to.
+        cancellation = hypot(*scaled[:, -1].tolist())
+        plain, orthogonal = [cancellation * cancellation, worst * worst], [cancellation, worst]
+        coefficients = np.abs(unshifted[:, -1] / spreads).tolist()
+        for condition, coefficient in zip(conditions, coefficients, strict=True):
+            size = self._reference_size(coefficient, condition)
+            plain.append(condition * cancellation / size)
+            orthogonal.append((condition + cancellation) / size)
+        error = EPSILON * self.overlength
         return Losses(
-            EPSILON * max(plain), EPSILON * max(orthogonal), EPSILON * max(bulk, worst_gain)
+            error * max(plain), error * max(orthogonal), EPSILON * max(cancellation, worst)
         )
+
+    def _reference_size(self, coefficient: float, condition: float) -> float:
+        """What a coefficient's error is judged against, in units of √n standard errors.
+
+        A coefficient that is near zero by chance is judged against its standard error. But
+        collinearity inflates that error, and must not excuse the digits that it costs. So the
+        allowance stops at ten times the coefficient, or at the error without the inflation.
+        """
+        standard_error = self.rows**-0.5
+        allowance = max(10 * coefficient, standard_error / max(condition, 1))
+        return max(coefficient / self.drift, min(standard_error, allowance))

@@ -54,9 +54,8 @@ def reduce_rows(
         )
     check = PrecisionCheck(moments, first, noise)
     triangle, precision, row_error = _factor(moments, first, check)
-    rounding = (
-        np.concatenate([np.zeros(first), check.rule.slack * check.rule.noise]) / moments.units
-    )
+    rounding = np.zeros(len(moments.shift))
+    rounding[first:] = check.rule.slack * check.rule.noise / moments.units[first:]
     return Reduction(moments, _restored(triangle, first, moments), precision, row_error, rounding)
 
 
@@ -70,18 +69,20 @@ def _factor(moments: Moments, first: int, check: PrecisionCheck) -> tuple[Triang
         only_extended = losses.plain < 1e-3 and losses.orthogonal > check.tolerance
 
     if not (can_extend and only_extended):
-        r = cholesky(_whitened_products(moments, first, np.linalg.inv(r))) @ r * (check.sizes > 0)
-        if not (triangle := check.invert(r)):
-            ranked = eliminate(extended.cross_products(Extended(r.T)), check.rule)
+        whitening = np.linalg.inv(r)
+        correction = cholesky(_whitened_products(moments, first, whitening))
+        refined = correction @ r * (check.sizes > 0)
+        if not (triangle := check.invert(refined)):
+            ranked = eliminate(extended.cross_products(Extended(refined.T)), check.rule)
             triangle = Triangle(ranked.r, rounded(ranked.inverse))
         losses = check.losses(triangle)
-        if losses.orthogonal <= check.tolerance or not can_extend:
+        growth = check.growth(Triangle(r, whitening), triangle.independent)
+        if losses.orthogonal * growth <= check.tolerance or not can_extend:
             return triangle, REORTHOGONALISED, losses.row
 
     moments = moments._replace(stream=replace(moments.stream, exact=True))
-    triangle = eliminate(
-        _summed(moments, Matrix.extended_cross_products)[first:, first:], check.rule
-    )
+    products = _summed(moments, Matrix.extended_cross_products)
+    triangle = eliminate(products[first:, first:], check.rule)
     row_error = check.losses(triangle).row
     if row_error**2 > check.tolerance / 1000:
         triangle = _refined(triangle, _whitened_products(moments, first, triangle.inverse))
@@ -100,12 +101,12 @@ def _whitened_products(moments: Moments, first: int, inverse: Any) -> np.ndarray
     combinations = _each_part(
         inverse.T, lambda part: np.pad(part, ((0, 0), (first, 0))) if first else part
     )
-    return _summed(
-        moments,
-        lambda matrix, shift, root: Matrix(
-            matrix.combine(combinations, shift, root)
-        ).cross_products(),
-    )
+
+    def whitened(matrix: Matrix, shift: np.ndarray, root: OptionalArray) -> Any:
+        columns = Matrix(matrix.combine(combinations, shift, root))
+        return extended.running_sum(columns.cross_products())
+
+    return extended.sum_of(_summed(moments, whitened))
 
 
 def _refined(triangle: Triangle, products: np.ndarray) -> Triangle:

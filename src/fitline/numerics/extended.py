@@ -1,5 +1,6 @@
 """Arrays of about 32 significant digits, each number an unevaluated sum of two float64."""
 
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -7,6 +8,7 @@ import numpy as np
 # Slices of 21 bits multiply to 42, so 1,024 such products add up exactly in a float64's 53.
 SLICE_BITS = 21
 EXACT_TERMS = 1024
+WIDEST_COMPENSATED = 100  # columns; beyond, compensating would slow a pass
 
 
 class Extended:
@@ -83,8 +85,30 @@ class Extended:
     __rmul__ = __mul__
 
 
+@dataclass(frozen=True, slots=True)
+class CompensatedSum:
+    """A float64 sum that keeps the errors of its additions (Ogita, Rump and Oishi, 2005)."""
+
+    total: np.ndarray
+    error: Any = 0.0
+
+    def __add__(self, other: "CompensatedSum") -> "CompensatedSum":
+        with np.errstate(all="ignore"):  # the caller finds an overflow in the value
+            total, error = _exact_sum(self.total, other.total)
+            return CompensatedSum(total, error + (self.error + other.error))
+
+
 def extended(value: Any) -> Extended:
     return value if isinstance(value, Extended) else Extended(np.asarray(value, float))
+
+
+def running_sum(products: np.ndarray) -> np.ndarray | CompensatedSum:
+    """One block's cross-products, ready to add to other blocks'. `sum_of` reads the total."""
+    return CompensatedSum(products) if len(products) <= WIDEST_COMPENSATED else products
+
+
+def sum_of(running: np.ndarray | CompensatedSum) -> np.ndarray:
+    return running.total + running.error if isinstance(running, CompensatedSum) else running
 
 
 def rounded(value: Any) -> np.ndarray:
