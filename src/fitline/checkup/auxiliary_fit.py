@@ -6,10 +6,11 @@ import numpy as np
 
 from fitline.checkup.context import CheckContext
 from fitline.checkup.sampling import RUN, CheckSample, SampledRows
+from fitline.estimators.autoregression import prais_winsten
 from fitline.lazy import lazy
 
 SWEEPS = 10  # over several absorbed effects; an unfinished projection only weakens a test
-LEAST_ONE_MINUS_H = 1e-6  # of 1 - h, for a row's residual to say anything about its error
+LEAST_ONE_MINUS_H = 1e-6  # for a row's residual to say anything about its error
 
 
 @dataclass(frozen=True)
@@ -24,9 +25,7 @@ class AuxiliaryFit:
     columns: np.ndarray  # weighted, one per array row
     target: np.ndarray  # the weighted response, less any combination of the columns
     root: np.ndarray
-    base: "AuxiliaryFit | None" = (
-        None  # one with the same leading columns, whose work can be reused
-    )
+    base: "AuxiliaryFit | None" = None  # has the same leading columns, so its work is reused
 
     @staticmethod
     def of(
@@ -49,11 +48,12 @@ class AuxiliaryFit:
     def weighted(self, columns: np.ndarray) -> np.ndarray:
         """Treated as the fit treated its own columns: weighted, or filtered for AR(1) errors."""
         if rho := self.context.estimate.estimator.serial_correlation:
-            follows = np.diff(self.rows.times) < RUN
-            # A row whose predecessor was not sampled stands in for it.
-            before = np.where(follows | self.whole, columns[:, :-1], columns[:, 1:])
-            first = np.sqrt(1 - rho**2) * columns[:, :1]
-            columns = np.hstack([first, columns[:, 1:] - rho * before])
+            filtered = np.array(columns, float)
+            prais_winsten(filtered, rho)
+            if not self.whole:  # a row whose predecessor was not sampled stands in for it
+                after_gaps = 1 + np.flatnonzero(np.diff(self.rows.times) >= RUN)
+                filtered[:, after_gaps] = (1 - rho) * columns[:, after_gaps]
+            columns = filtered
         return columns * self.root
 
     def adding(self, columns: np.ndarray) -> "AuxiliaryFit":
@@ -92,7 +92,7 @@ class AuxiliaryFit:
         ]
 
     def _within(self, columns: np.ndarray) -> np.ndarray:
-        """Less those effects, by alternating projections."""
+        """Less those effects, by alternating projections: `solve_effects` is slower on a sample."""
         if not (effects := self._effects):
             return columns
         fitted = np.where(np.arange(len(self.root)) < self.size, self.root, 0)
@@ -112,7 +112,10 @@ class AuxiliaryFit:
         return np.vstack([self.base._basis, self._orthonormal(added)])
 
     def _orthonormal(self, basis: np.ndarray) -> np.ndarray:
-        """Over the fitted rows. The second round tells faint directions from rounding error."""
+        """Over the fitted rows. The second round tells faint directions from rounding error.
+
+        `Factor` would make a check-up that finds a curve 15 to 30% slower.
+        """
         for floor in (0.0, 1e-6):
             products = basis[:, : self.size] @ basis[:, : self.size].T
             if np.abs(products - np.eye(len(basis))).max(initial=0) < 1e-10:

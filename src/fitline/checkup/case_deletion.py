@@ -61,10 +61,13 @@ class CaseDeletion:
 
     def without(self, members: list[int]) -> Deletion | None:
         """None if the other rows cannot estimate the model."""
+        df = self.context.estimate.df_resid
+        if not members:
+            return Deletion(np.empty((0, 0)), np.empty(0), df, df)
         sizes, axes = np.linalg.eigh(self._residual_maker[members][:, members])
-        if sizes.min(initial=1) < 1 - FULL_LEVERAGE:
+        if sizes.min() < 1 - FULL_LEVERAGE:
             return None
-        inverse, e, df = axes / sizes @ axes.T, self.rows.e[members], self.context.estimate.df_resid
+        inverse, e = axes / sizes @ axes.T, self.rows.e[members]
         prediction_errors = inverse @ e
         # The subtraction cannot resolve less than this.
         noise = 1e-14 * (df + prediction_errors @ prediction_errors)

@@ -7,7 +7,7 @@ reported and its symptoms are not.
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import ClassVar, NamedTuple
 
 from fitline.checkup.auxiliary_fit import AuxiliaryFit
@@ -35,8 +35,7 @@ class Skipped(NamedTuple):
 TOO_FEW = Skipped("too few rows to tell", TOO_FEW_ROWS)
 
 
-@dataclass(frozen=True)
-class Outcome:
+class Outcome(NamedTuple):
     """What a check's test found. `Outcome()` is a pass."""
 
     finding: Finding | None = None
@@ -98,23 +97,20 @@ class CheckState:
 
     def after(self, kind: str, outcome: Outcome | Skipped) -> "CheckState":
         """The state once the check of this kind has had this outcome, in place of any before."""
-        skipped = {other: why for other, why in self.skipped.items() if other != kind}
+        findings, skipped = dict(self.findings), dict(self.skipped)
+        findings.pop(kind, None)
+        skipped.pop(kind, None)
+        untreated, cured = self._untreated, self._cured
         if isinstance(outcome, Skipped):
             skipped[kind] = outcome
-            outcome = Outcome()
-        withdrawn = (kind, *outcome.explains)
-        findings = {
-            other: found for other, found in self.findings.items() if other not in withdrawn
-        }
-        if outcome.finding:
-            findings[kind] = outcome.finding
-        return replace(
-            self,
-            findings=findings,
-            skipped=skipped,
-            _untreated=outcome.untreated or self._untreated,
-            _cured=outcome.cured or outcome.untreated or self._cured,
-        )
+        else:
+            for symptom in outcome.explains:
+                findings.pop(symptom, None)
+            if outcome.finding:
+                findings[kind] = outcome.finding
+            untreated = outcome.untreated or untreated
+            cured = outcome.cured or outcome.untreated or cured
+        return CheckState(self._start, findings, skipped, untreated, cured)
 
 
 class AssumptionCheck(ABC):

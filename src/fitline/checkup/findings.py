@@ -7,7 +7,7 @@ from dataclasses import asdict, dataclass
 from typing import Any
 
 from fitline.checkup.verdict import checkup_html, checkup_text, finding_html
-from fitline.text import plain_division, printable
+from fitline.text import for_terminal, plain_division, printable
 
 
 class _FreshList:
@@ -56,7 +56,7 @@ class Finding:
     keep_fit: bool = False  # whether the remedy is the fit as it stands
 
     def __repr__(self) -> str:
-        return printable(f"<Finding {self.kind}: {self.message}>")
+        return for_terminal(printable(f"<Finding {self.kind}: {self.message}>"))
 
     def _repr_html_(self) -> str:
         return plain_division(finding_html(asdict(self)))
@@ -73,7 +73,7 @@ class Check:
     protects: list[str] = _fresh_list()
 
     def __repr__(self) -> str:
-        return printable(f"<Check {self.kind}: {self.status} ({self.detail})>")
+        return for_terminal(printable(f"<Check {self.kind}: {self.status} ({self.detail})>"))
 
 
 @dataclass(frozen=True)
@@ -89,7 +89,7 @@ class Checkup:
         return asdict(self)
 
     def __repr__(self) -> str:
-        return checkup_text(self.to_dict())
+        return for_terminal(checkup_text(self.to_dict()))
 
     def _repr_html_(self) -> str:
         return plain_division(checkup_html(self.to_dict()))

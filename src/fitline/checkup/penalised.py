@@ -11,11 +11,9 @@ from fitline.checkup.checklist import CHECKS
 from fitline.checkup.findings import Check, Checkup
 from fitline.checkup.runner import check_up
 from fitline.checkup.status import NOT_APPLICABLE, TOO_FEW_ROWS
-from fitline.estimators.estimate import Estimate
 from fitline.estimators.least_squares import least_squares
 from fitline.estimators.penalised.estimate import PenalisedEstimate
 from fitline.inference.covariances.choice import standard_errors
-from fitline.inference.covariances.covariance import Covariance
 from fitline.request import Request
 from fitline.wording import counted
 
@@ -35,7 +33,9 @@ def check_penalised(estimate: PenalisedEstimate, request: Request) -> Checkup:
         return _unchecked(TOO_FEW_ROWS, "there are too few rows for so many terms")
     if width > WIDEST_CHECKED:
         return _unchecked(NOT_APPLICABLE, f"there are over {WIDEST_CHECKED} terms")
-    plain, covariance = unpenalised(estimate, request)
+    options = replace(request.options, cluster=(), time=None)
+    plain = least_squares(estimate.solved.stream, options)
+    covariance = standard_errors(plain, options).chosen
     # The other checks of the residuals run too, since what they find can explain an outlier.
     needed = [check for check in CHECKS if check.survives_penalty or check.uses_residuals]
     whole = check_up(plain, covariance, _OwnRemedies(**vars(request)), needed)
@@ -47,13 +47,6 @@ def check_penalised(estimate: PenalisedEstimate, request: Request) -> Checkup:
     if any(check.status == TOO_FEW_ROWS for check in checks):
         verdict += " There are too few rows to tell whether the residuals hold a pattern."
     return Checkup(findings, checks, verdict)
-
-
-def unpenalised(estimate: PenalisedEstimate, request: Request) -> tuple[Estimate, Covariance]:
-    """Least squares on the same rows, with errors that treat them as independent."""
-    options = replace(request.options, cluster=(), time=None)
-    plain = least_squares(estimate.solved.stream, options)
-    return plain, standard_errors(plain, options).chosen
 
 
 def _unchecked(status: str, reason: str) -> Checkup:

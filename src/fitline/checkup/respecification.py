@@ -11,7 +11,7 @@ from fitline.formula.expressions import Expression
 from fitline.formula.rewriting import power, spelled
 from fitline.wording import quoted
 
-LARGE_SHARE = 0.02  # the partial R² of a bend that matters
+LARGE_SHARE = 0.02  # the partial R² of a curve that matters
 CUBE_FROM = 30  # residual degrees of freedom
 FITTED = -1  # stands for the fitted values among the places of the predictors
 

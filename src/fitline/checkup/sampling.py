@@ -50,10 +50,10 @@ class SampledRows:
 
     @staticmethod
     def joined(parts: list["SampledRows"]) -> "SampledRows":
+        if len(parts) == 1:
+            return parts[0]
         arrays = ([getattr(part, field.name) for part in parts] for field in fields(SampledRows))
-        return (
-            parts[0] if len(parts) == 1 else SampledRows(*(np.concatenate(a, -1) for a in arrays))
-        )
+        return SampledRows(*(np.concatenate(pieces, axis=-1) for pieces in arrays))
 
 
 class CheckSample(NamedTuple):

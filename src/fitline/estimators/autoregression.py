@@ -59,13 +59,18 @@ class _Differences:
     def __call__(self, rows: Rows) -> Rows:
         if (first := int(rows.kept.numbers[0])) not in self.before:
             raise DataError("The rows have changed since the fit. Fit again.")
-        columns, previous = rows.matrix.stack(), self.before[first]
-        columns[:, 1:] -= self.rho * columns[:, :-1]
-        if previous is None:
-            columns[:, :1] *= np.sqrt(1 - self.rho**2)
-        else:
-            columns[:, :1] -= self.rho * previous
+        columns = rows.matrix.stack()
+        prais_winsten(columns, self.rho, self.before[first])
         return replace(rows, matrix=Matrix(columns * self.factor), mixed=True)
+
+
+def prais_winsten(columns: np.ndarray, rho: float, previous: OptionalArray = None) -> None:
+    """Filters the columns in place. `previous` is the row before them, unless they start there."""
+    columns[:, 1:] -= rho * columns[:, :-1]
+    if previous is None:
+        columns[:, :1] *= np.sqrt(1 - rho**2)
+    else:
+        columns[:, :1] -= rho * previous
 
 
 def autoregressive(stream: Stream, options: Options) -> Estimate:
@@ -109,17 +114,10 @@ def _estimated_rho(start: Estimate, iterate: bool) -> float:
         Reducer(lambda block: Windows.of(np.vstack([block.z, block.e]), 1, lagged_products))
     )
     (now, cross), (_, earlier) = (np.hsplit(half, 2) for half in np.vsplit(sums.total, 2))
-    rho, residual_combination = np.nan, np.eye(len(now))[-1]
+    rho, residual = np.nan, np.eye(len(now))[-1]
     for _ in range(MOST_ITERATIONS):
-        rho, previous = (
-            float(
-                residual_combination
-                @ cross
-                @ residual_combination
-                / (residual_combination @ earlier @ residual_combination)
-            ),
-            rho,
-        )
+        previous = rho
+        rho = float(residual @ cross @ residual / (residual @ earlier @ residual))
         if not abs(rho) < 1:
             raise DataError(
                 f"rho is estimated as {rho:.4g}, so the errors drift and are not AR(1). Fit the "
@@ -129,7 +127,7 @@ def _estimated_rho(start: Estimate, iterate: bool) -> float:
             return rho
         products = now - rho * (cross + cross.T) + rho**2 * earlier
         products += (1 - rho**2) * sums.head @ sums.head.T
-        residual_combination = np.append(-np.linalg.solve(products[:-1, :-1], products[:-1, -1]), 1)
+        residual = np.append(-np.linalg.solve(products[:-1, :-1], products[:-1, -1]), 1)
     raise DataError(
         "The estimate of rho did not converge. Give rho, or use iterate=False (--no-iterate)."
     )

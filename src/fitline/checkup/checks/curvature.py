@@ -1,4 +1,4 @@
-"""Looks for a bend that the terms miss, and for the simplest change that takes it out."""
+"""Looks for a curve that the terms miss, and for the simplest change that takes it out."""
 
 from typing import NamedTuple
 
@@ -152,7 +152,10 @@ def _dots(a: np.ndarray, b: np.ndarray) -> np.ndarray:
 
 
 def _robust_p(fit: AuxiliaryFit, added: np.ndarray) -> float:
-    """The Wald test of orthonormal added columns under HC2, widened for dependent rows."""
+    """The Wald test of orthonormal added columns under HC2, widened for dependent rows.
+
+    `wald_test` would need a whole fit and a pass over the rows for each candidate.
+    """
     gains = added @ fit.e
     one_minus_h = np.maximum(1 - fit.leverage - (added**2).sum(axis=0), LEAST_ONE_MINUS_H)
     scores = added * (fit.e - gains @ added) / np.sqrt(one_minus_h)
