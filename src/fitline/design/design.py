@@ -13,6 +13,7 @@ from fitline.design.terms.catalogue import constants_beside, parse_formula
 from fitline.exceptions import DataError
 from fitline.formula.expressions import Expression
 from fitline.formula.terms import Formula
+from fitline.frozen import FrozenList
 from fitline.lazy import lazy
 from fitline.numerics.extended import extended, rounded
 from fitline.numerics.matrix import Matrix
@@ -91,7 +92,7 @@ class Design:
     def names(self) -> list[str]:
         """The name of every column of the matrix."""
         terms = [name for term in self.terms + self.instruments for name in term.column_names()]
-        return [INTERCEPT, *terms, self.formula.response.text]
+        return FrozenList([INTERCEPT, *terms, self.formula.response.text])
 
     def rows(
         self, kept: UsableRows, exact: bool = False, checked: bool = True

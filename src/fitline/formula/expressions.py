@@ -197,21 +197,21 @@ def _read_call(tokens: Tokens, name: Token) -> Expression:
     try:
         settings = settings_of(function, given, tokens.strict)
         call = Expression(function.name, settings, operands, tokens.since(name.start), function)
-        return function.parsed(call, tokens.strict)
+        parsed = function.parsed(call, tokens.strict)
     except ValueError as problem:
-        message = str(problem)
-    tokens.fail(message, name)
+        tokens.fail(str(problem), name)
+    return parsed
 
 
 def _function_named(tokens: Tokens, name: Token) -> Signature:
     word = name.value.removeprefix("np.")
-    if word in tokens.functions:
-        return tokens.functions[word]
-    if word in SUMMARIES:
+    if word in SUMMARIES and word not in tokens.functions:
         tokens.fail(summary_refusal(word), name)
-    names = dict.fromkeys(function.name for function in tokens.functions.values())
-    hint = did_you_mean(word, names) or f" The functions are {', '.join(names)}."
-    tokens.fail(f"`{name.value}` is not a function that a formula can use.{hint}", name)
+    if word not in tokens.functions:
+        names = dict.fromkeys(function.name for function in tokens.functions.values())
+        hint = did_you_mean(word, names) or f" The functions are {', '.join(names)}."
+        tokens.fail(f"`{name.value}` is not a function that a formula can use.{hint}", name)
+    return tokens.functions[word]
 
 
 def _read_operands(tokens: Tokens, function: Signature) -> tuple[Expression, ...]:

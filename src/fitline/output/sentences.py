@@ -140,8 +140,8 @@ class SentenceWriter:
             )
         if entangled:
             return (
-                f"`{name}` moves together with {quoted(dict.fromkeys(entangled))}, so its coefficient, "
-                f"{coefficient.plain()}, is no slope on its own: compare predictions."
+                f"`{name}` moves together with {quoted(dict.fromkeys(entangled))}, so its "
+                f"coefficient, {coefficient.plain()}, is no slope on its own: compare predictions."
             )
         at_zero = dict.fromkeys(
             self._when_zero(coding)

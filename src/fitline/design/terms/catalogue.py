@@ -18,7 +18,7 @@ from fitline.formula.expressions import Expression, read_whole_expression
 from fitline.formula.terms import Formula, read_formula
 from fitline.formula.tokens import Tokens, checked_text
 
-BUILT_IN = (
+BUILT_IN: tuple[Function, ...] = (
     Identity(),
     Log(),
     FixedLog("log1p", np.log1p, added_before_log=1.0),

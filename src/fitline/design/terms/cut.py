@@ -31,7 +31,7 @@ def _breaks(name: str, value: Any) -> int | tuple[float, ...]:
     """A count of intervals, or their ends in rising order."""
     if type(value) is float:
         return whole_number(2, MAX_BASIS)(name, value)
-    ends = [_INFINITE.get(end, end) for end in value] if isinstance(value, tuple) else []
+    ends: list[Any] = [_INFINITE.get(end, end) for end in value] if isinstance(value, tuple) else []
     if not 2 <= len(ends) <= MAX_BASIS + 1 or any(type(end) is not float for end in ends):
         raise ValueError(
             f"`{name}` must be a count of intervals, or a list of 2 to {MAX_BASIS + 1} numbers "

@@ -6,8 +6,9 @@ from typing import Any
 import numpy as np
 
 from fitline.design.conditions import truth
+from fitline.design.levels import Levels
 from fitline.design.scope import Scope
-from fitline.design.terms.contract import Function, HasColumns, require_numbers
+from fitline.design.terms.contract import Function, HasColumns, function_of, require_numbers
 from fitline.exceptions import FormulaError
 from fitline.formula.expressions import Expression, column
 from fitline.formula.functions import Setting
@@ -26,6 +27,10 @@ class Identity(Function):
 
     def evaluate(self, call: Expression, scope: Scope, rows: HasColumns, exact: bool) -> Any:
         return scope.evaluate(call.operands[0], rows, exact)
+
+    def arranged(self, call: Expression, levels: Levels, scope: Scope) -> Levels:
+        (operand,) = call.operands
+        return function_of(operand).arranged(operand, levels, scope)
 
     def of_constants(self, call: Expression, constants: Sequence[float]) -> float:
         return constants[0]
@@ -92,7 +97,7 @@ class IfElse(Function):
         return Coded(codes, [*yes.labels, *no.labels])
 
     def required_operands(self, call: Expression) -> Sequence[Expression]:
-        # Not even the condition: one side of & or | may settle it without the other.
+        """The condition, unless it has & or |, which one side may settle without the other."""
         condition = call.operands[0]
         return () if any(part.is_logic for part in condition.walk()) else (condition,)
 
