@@ -15,7 +15,7 @@ from fitline.numerics.triangular import lengths, orthonormal
 class Collinearity:
     """The estimable columns in the fit's orthonormal basis, where angles are correlations.
 
-    Row j of the loadings is at right angles to every column but j. So the loadings of a set of
+    Row j of the bread's factor is at right angles to every column but j. So the rows for a set of
     columns span all that the other columns cannot explain.
     """
 

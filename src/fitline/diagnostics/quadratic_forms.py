@@ -24,8 +24,8 @@ def chance_negative(weights: np.ndarray) -> float:
     edge = 1 / (2 * weights.min())
     choices = edge / (1 + np.geomspace(1e-2, 1e12, 200))
     c = choices[log_integrand(choices).argmin()]
-    # With t = reach sinh(u) the integrand is smooth and dies quickly, as the trapezium rule likes.
-    reach, step = min(-c, c - edge), 0.05
+    # With t = scale sinh(u) the integrand is smooth and dies quickly, as the trapezium rule likes.
+    scale, step = min(-c, c - edge), 0.05
     u = np.arange(step / 2, 40, step)
-    heights = np.exp(log_integrand(c + 1j * reach * np.sinh(u))).real * reach * np.cosh(u)
+    heights = np.exp(log_integrand(c + 1j * scale * np.sinh(u))).real * scale * np.cosh(u)
     return float(np.clip(heights.sum() * step / np.pi, 0, 1))

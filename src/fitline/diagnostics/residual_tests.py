@@ -255,11 +255,8 @@ def _durbin_watson(
         weights = np.linalg.svd(np.diff(residual_space, prepend=residual_space[:, :1]))[1] ** 2
         return Result("durbin_watson", d, p=chance_negative(weights - d))
     # Az is the second difference of z, and the first difference at either end.
-    az = (
-        second_differences.total
-        + (np.diff(second_differences.head) ** 2).sum()
-        + (np.diff(second_differences.tail) ** 2).sum()
-    )
+    ends = second_differences.head, second_differences.tail
+    az = second_differences.total + sum((np.diff(end) ** 2).sum() for end in ends)
     mean, spread = ratio_moments(
         2 * (n - 1) - zaz.trace(), 2 * (3 * n - 4) - 2 * az + (zaz**2).sum(), df
     )

@@ -14,9 +14,10 @@ from fitline.engine import Reducer, together
 from fitline.estimators.absorbing.effects import Effects
 from fitline.estimators.contract import Estimator, Feature
 from fitline.estimators.residuals import FULL_LEVERAGE as FULL_LEVERAGE
-from fitline.estimators.residuals import Residuals as Residuals
+from fitline.estimators.residuals import Residuals
 from fitline.estimators.unchanged import Fingerprint, require_unchanged
 from fitline.exceptions import FitlineError, from_rows
+from fitline.frozen import FrozenList
 from fitline.lazy import lazy
 from fitline.notes import Note
 from fitline.numerics.extended import Extended, rounded
@@ -108,7 +109,7 @@ class Estimate:
     @lazy
     def names(self) -> list[str]:
         """The estimable terms."""
-        return [self.design.names[column] for column in self.solution.columns.tolist()]
+        return FrozenList(self.design.names[column] for column in self.solution.columns.tolist())
 
     @property
     def effect_groupings(self) -> list[Grouping]:
@@ -142,11 +143,9 @@ class Estimate:
 
     def over(self, stream: Stream) -> "Estimate":
         """This estimate with its rows read another way: more columns, or another order."""
-        return (
-            self
-            if stream is self.stream
-            else replace(self, source=replace(self._rows, stream=stream))
-        )
+        if stream is self.stream:
+            return self
+        return replace(self, source=replace(self._rows, stream=stream))
 
     def fold(self, *reducers: Reducer) -> Any:
         """Each reducer's state over the Residuals, in one pass. One reducer gives one state."""
@@ -177,7 +176,8 @@ class Estimate:
     @lazy
     def _residuals(self) -> Callable[[Rows], Residuals]:
         source, unit = self._rows, self.sigma if self.sigma > 0 else 1.0
-        scale = np.array([1.0] * len(self.solution.coef) + [(not self.exact) / unit])
+        scale = np.ones(len(self.solution.coef) + 1)
+        scale[-1] = 0 if self.exact else 1 / unit
         basis, form = rounded(source.combinations)[:-1], None
         # Z is dense even where A is mostly indicators. Working on A squares the condition number.
         if self.design.levels and source.row_error**2 < 1e-11 * EPSILON and _squarable(basis):

@@ -43,6 +43,9 @@ class FeasibleWeights(LeastSquares):
     def title(self, estimate: Estimate) -> str:
         return "Feasible weighted least squares"
 
+    def saved_shapes(self, width: int) -> dict[str, tuple[int, ...]]:
+        return {"log_variance": (width,)}
+
     def why_not(self, feature: Feature) -> str:
         return GLS_REASONS.get(feature, GLS_REASON)
 
@@ -79,7 +82,7 @@ def generalised(stream: Stream, options: Options) -> Estimate:
 
 
 def _known_covariance(stream: Stream, options: Options) -> Estimate:
-    """With Ω = LLᵀ, least squares on L⁻¹[X y]. Ω need be known only up to a factor."""
+    """Fits L⁻¹[X y] by least squares, where Ω = LLᵀ need be known only up to a factor."""
     from scipy.linalg import solve_triangular
 
     n = stream.reader.table.n_rows

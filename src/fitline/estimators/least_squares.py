@@ -78,7 +78,7 @@ def estimate_from(reduction: Reduction, options: Options, estimator: Estimator) 
 def solve(
     triangle: Triangle, shift: np.ndarray, constant: OptionalArray, precision: str
 ) -> tuple[Solution, Any]:
-    """b = R⁻¹Qᵀy. Also returns the recipes for Z and the residual, at the triangle's precision.
+    """b = R⁻¹Qᵀy, and the combinations that give Z and the residual at the triangle's precision.
 
     The last column of R⁻¹ is proportional to (-b, 1). Shifting columns by s changes only the
     intercept, so a combination c of the shifted columns has the constant term c₀ - s·c.
@@ -96,9 +96,8 @@ def solve(
     residual_length, effects = float(triangle.r[-1, -1]), r[:, -1]
     explained = effects if constant is None else effects - constant * (constant @ effects)
     total_length = hypot(*explained.tolist(), residual_length)
-    if not residual_length and total_length <= 1e-14 * hypot(
-        *effects, shift[-1] * triangle.r[0, 0]
-    ):
+    mean_length = shift[-1] * triangle.r[0, 0]  # of the part of y that the shift took out
+    if not residual_length and total_length <= 1e-14 * hypot(*effects, mean_length):
         total_length = 0.0  # the response is constant, but for rounding
     solution = Solution(
         columns=columns,
@@ -160,7 +159,7 @@ def sample_of(moments: Moments, options: Options) -> Sample:
 def _dependency_notes(design: Design, solution: Solution, noise: np.ndarray) -> list[Note]:
     if not len(solution.dependencies):
         return []
-    sizes, notes, idle = lengths(solution.r), [], []
+    sizes, notes, constant_names = lengths(solution.r), [], []
     for relation in solution.dependencies:
         column = int(np.flatnonzero(relation)[-1])
         shares = np.abs(relation * sizes / relation[column])[1:column]
@@ -180,9 +179,11 @@ def _dependency_notes(design: Design, solution: Solution, noise: np.ndarray) -> 
                 "theirs."
             )
         else:
-            idle.append(design.names[column])
-    if idle:
-        notes.append(f"Left out, as constant in the fitted rows: {quoted(idle, most=30)}.")
+            constant_names.append(design.names[column])
+    if constant_names:
+        notes.append(
+            f"Left out, as constant in the fitted rows: {quoted(constant_names, most=30)}."
+        )
     return [Note(Topic.LEFT_OUT_TERMS, text) for text in notes]
 
 

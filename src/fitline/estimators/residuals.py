@@ -14,10 +14,10 @@ from fitline.numerics.matrix import Matrix, OptionalArray, times
 FULL_LEVERAGE = 1 - 1e-9  # beyond this, 1 - h is rounding error
 
 
-def one_minus(leverage: np.ndarray) -> np.ndarray:
-    """1 - h, with NaN for a row that the fit is forced through, whose residual says nothing."""
+def one_minus(leverage: np.ndarray, at_one: float = np.nan) -> np.ndarray:
+    """1 - h, but `at_one` for a row of leverage 1, whose residual says nothing of its error."""
     difference = 1 - leverage
-    difference[leverage > FULL_LEVERAGE] = np.nan
+    difference[leverage > FULL_LEVERAGE] = at_one
     return difference
 
 

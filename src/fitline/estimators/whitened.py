@@ -33,7 +33,7 @@ GLS_REASON = "generalised least squares transforms the rows first. Use the ols f
 
 @dataclass(frozen=True, eq=False)
 class KnownCovariance(LeastSquares):
-    """With Ω = LLᵀ the covariance of the errors, least squares on L⁻¹[X y]."""
+    """Aitken's estimator is least squares on L⁻¹[X y], where LLᵀ is the errors' covariance."""
 
     name = "known_covariance"
     saved_fields = {"variance": "variance", "log_determinant": "log_determinant"}

@@ -66,16 +66,15 @@ def cross_products(places: Any, shift: Any, root: Any, size: int, highs: Any, lo
 
 
 @kernel(f"void({SOURCE}, {PAIR}, float64[:, ::1])")
-def combine(
-    places: Any, shift: Any, root: Any, size: int, combinations: Any, recipes_low: Any, out: Any
-) -> None:
+def combine(places: Any, shift: Any, root: Any, size: int, highs: Any, lows: Any, out: Any) -> None:
+    """Each row of highs + lows combines the columns into one row of `out`."""
     width, tile = len(places) // 2, np.zeros((len(places), 4 * LANES))
     for start in range(0, size, 4 * LANES):
         count = min(4 * LANES, size - start)
         _load_exactly(places, shift, root, start, count, tile)
-        for r in range(len(combinations)):
+        for r in range(len(highs)):
             high, low = out[r, start:], np.zeros(count)
             for j in range(width):
-                a, a_low, c, c_low = tile[j], tile[width + j], combinations[r, j], recipes_low[r, j]
+                a, a_low, c, c_low = tile[j], tile[width + j], highs[r, j], lows[r, j]
                 for i in range(count if c else 0):
                     high[i], low[i] = _plus_product(high[i], low[i], a[i], a_low[i], c, c_low)

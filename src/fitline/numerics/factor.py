@@ -132,7 +132,7 @@ def _orthonormalise(a: np.ndarray, noise: np.ndarray) -> tuple[np.ndarray, np.nd
 
 
 def _gram_schmidt(a: np.ndarray, noise: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """The same a column at a time, so that a dependent column takes no part in later ones."""
+    """Orthonormalises a column at a time, so that a dependent one takes no part in later ones."""
     height, width = a.shape
     kept = np.zeros(width, bool)
     directions, combinations = np.zeros((width, height)), np.zeros((width, width))

@@ -88,7 +88,7 @@ def cross_products(places: Any, shift: Any, root: Any, size: int, tile: Any, sum
 def combine(
     places: Any, shift: Any, root: Any, size: int, tile: Any, combinations: Any, out: Any
 ) -> None:
-    """out = recipes @ columns, four columns at a time, skipping the zeros of a triangle."""
+    """out = combinations @ columns, four at a time, skipping the zeros of a triangle."""
     for start in range(0, size, TILE):
         count = min(TILE, size - start)
         load(places, shift, root, start, count, tile, 0)

@@ -64,23 +64,22 @@ class Matrix:
 
     def arranged(self, spans: Sequence[range]) -> "Matrix":
         """These runs of columns, in this order. A run must not split a set of indicators."""
-        starts = np.cumsum(
-            [0] + [p.width if type(p) is Indicators else 1 for p in self.pieces]
-        ).tolist()
-        return Matrix(
-            [p for span in spans for p, at in zip(self.pieces, starts, strict=False) if at in span]
-        )
+        starts = np.cumsum([0, *self._widths()]).tolist()
+        placed = list(zip(self.pieces, starts, strict=False))
+        return Matrix([piece for span in spans for piece, start in placed if start in span])
+
+    def _widths(self) -> list[int]:
+        return [piece.width if type(piece) is Indicators else 1 for piece in self.pieces]
 
     def dense(self) -> "Matrix":
         """The columns that are not indicators."""
-        return (
-            Matrix([p for p in self.pieces if type(p) is not Indicators]) if self.sparse else self
-        )
+        if not self.sparse:
+            return self
+        return Matrix([piece for piece in self.pieces if type(piece) is not Indicators])
 
     def dense_mask(self) -> np.ndarray:
         """Which columns are not indicators."""
-        widths = [p.width if type(p) is Indicators else 1 for p in self.pieces]
-        return np.repeat([type(p) is not Indicators for p in self.pieces], widths)
+        return np.repeat([type(p) is not Indicators for p in self.pieces], self._widths())
 
     def stack(self, shift: OptionalArray = None, root: OptionalArray = None) -> np.ndarray:
         """Aᵀ as one new array."""
@@ -118,9 +117,9 @@ class Matrix:
         shift: OptionalArray = None,
         root: OptionalArray = None,
     ) -> np.ndarray:
-        """recipes @ Aᵀ: each row of `combinations` makes one new column.
+        """combinations @ Aᵀ: each row of `combinations` makes one new column.
 
-        With extended recipes, nothing is rounded until the end.
+        With extended combinations, nothing is rounded until the end.
         """
         if isinstance(combinations, Extended):
             return extended_columns.combine(self.columns(), combinations, shift, root)
@@ -145,11 +144,9 @@ class Matrix:
     ) -> np.ndarray:
         """Row g is the sum of the rows of A whose code is g, added to `into` if that is given."""
         columns, codes = self.columns(), np.require(codes, np.int64, ["C", "W"])
-        sums = (
-            np.zeros((groups, len(columns)))
-            if into is None
-            else np.require(into, float, ["C", "W"])
-        )
+        if into is None:
+            into = np.zeros((groups, len(columns)))
+        sums = np.require(into, float, ["C", "W"])
         if kernels := kernels_for(self.size):
             run(kernels.group_sums, columns, shift, root, _tile(kernels, len(columns)), codes, sums)
         else:

@@ -20,7 +20,7 @@ def t_critical(level: float, df: float) -> float:
 
 
 def t_criticals(level: float, df: np.ndarray) -> np.ndarray:
-    """The same for many degrees of freedom. A long array's are interpolated, to 12 digits."""
+    """Takes many degrees of freedom at once. A long array's are interpolated, to 12 digits."""
     upper_tail = (1 - checked_level(level)) / 2
     if df.size and (df == df.flat[0]).all():
         return np.full(df.shape, _t_quantile(upper_tail, df.flat[0]))

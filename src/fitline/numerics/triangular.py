@@ -79,8 +79,8 @@ def eliminate(products: Extended, rule: RankRule) -> Triangle:
         middle = (first + last) // 2
         settle(first, middle)
         multipliers = work[first:middle, middle:last] * reciprocals[first:middle]
-        reach = slice(middle, width + middle)  # the rest of each row is settled, or still zero
-        above, below = np.s_[first:middle, reach], np.s_[middle:last, reach]
+        live = slice(middle, width + middle)  # the rest of each row is settled, or still zero
+        above, below = np.s_[first:middle, live], np.s_[middle:last, live]
         work[below] = work[below] - multipliers.T @ work[above]
         settle(middle, last)
 

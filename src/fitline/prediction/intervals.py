@@ -28,11 +28,10 @@ class TrainingRange:
     """Where the fitted rows lie."""
 
     columns: Range  # of each predictor column that is not an indicator
-    leverage: float  # the greatest, had its row weight 1
+    leverage: float  # the greatest leverage that a fitted row would have with a weight of 1
     loo_rmse: float
-    components: tuple[
-        np.ndarray, ...
-    ] = ()  # absorbed levels that no rows link have different numbers
+    # Absorbed levels that no rows link lie in connected components with different numbers.
+    components: tuple[np.ndarray, ...] = ()
 
 
 def column_ranges(matrix: Matrix) -> Range:
@@ -45,12 +44,8 @@ def outside(ranges: Range, matrix: Matrix) -> np.ndarray:
     """Which rows have a column beyond its range."""
     found = np.zeros(matrix.size, bool)
     margins = 1e-12 * (ranges.high - ranges.low)
-    for column, low, high in zip(
-        matrix.dense().pieces[1:],
-        (ranges.low - margins)[1:],
-        (ranges.high + margins)[1:],
-        strict=False,
-    ):
+    lows, highs = ranges.low - margins, ranges.high + margins
+    for column, low, high in zip(matrix.dense().pieces[1:], lows[1:], highs[1:], strict=False):
         found |= (column < low) | (column > high)
     return found
 
@@ -152,14 +147,10 @@ class Predictor:
         """Rows that break a relation among the fitted columns, or join effects never linked."""
         estimate, dependencies, found = self.estimate, self.estimate.solution.dependencies, False
         if len(dependencies):
-            usual = (
-                np.abs(dependencies)
-                @ lengths(estimate.solution.r)
-                / estimate.sample.weight_total**0.5
-            )
-            found = (np.abs(_combined(estimate, matrix, dependencies)) > 1e-6 * usual[:, None]).any(
-                axis=0
-            )
+            sizes = lengths(estimate.solution.r) / estimate.sample.weight_total**0.5
+            rounding = 1e-6 * np.abs(dependencies) @ sizes
+            gaps = np.abs(_combined(estimate, matrix, dependencies))
+            found = (gaps > rounding[:, None]).any(axis=0)
         if self.training_range.components:
             components = [
                 numbers.take(own)
@@ -193,11 +184,8 @@ def expected(
             codes.append(known_groups(effect.grouping, kept))
             base = base + effect.parts[codes[-1], -1]
         matrix = estimate.absorbed.removed_from(matrix, codes)
-    return (
-        base - _combined(estimate, matrix, estimate.solution.residual_combination[None])[0],
-        matrix,
-        codes,
-    )
+    residual = estimate.solution.residual_combination
+    return base - _combined(estimate, matrix, residual[None])[0], matrix, codes
 
 
 def _combined(estimate: Estimate, predictors: Matrix, combinations: np.ndarray) -> np.ndarray:

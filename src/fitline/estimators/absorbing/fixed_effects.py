@@ -46,10 +46,8 @@ def absorb(stream: Stream, keep_singletons: bool) -> Absorbed:
     moments = cross_products(stream, beside=level_sums)
     stream, shift, scale = moments.stream, moments.shift, moments.units
     by_level = [state.dense() for state in moments.beside]
-    totals, sums = (
-        [own[:, 0].copy() for own in by_level],
-        [own[:, 1:] * scale[1:] for own in by_level],
-    )
+    totals = [own[:, 0].copy() for own in by_level]
+    sums = [own[:, 1:] * scale[1:] for own in by_level]
     sizes = np.sqrt(moments.products.diagonal())
     solved = solve_effects(
         cells.codes, cells.weights, totals, sums, sizes[1:], stream.reader.engine.spread
@@ -112,9 +110,8 @@ def _within(effects: Effects, counted: bool, rows: Rows) -> Rows:
     codes = [group_codes(effect.grouping, rows.kept) for effect in effects.effects]
     leverage = None
     if len(codes) == 1:
-        leverage = effects.variance(codes) * (
-            1 if counted or rows.weights is None else rows.weights
-        )
+        weights = 1 if counted or rows.weights is None else rows.weights
+        leverage = effects.variance(codes) * weights
     return replace(
         rows, matrix=effects.removed_from(rows.matrix, codes), absorbed_leverage=leverage
     )

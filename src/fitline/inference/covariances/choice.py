@@ -67,7 +67,7 @@ def _checked_kind(estimate: Estimate, options: Options) -> str | None:
 
 
 def _clusters(estimate: Estimate, options: Options, kind: str | None) -> tuple[str, ...]:
-    """Those that were named. A clustered kind with none takes the absorbed units."""
+    """The cluster columns that were named. A clustered kind with none takes the absorbed units."""
     if kind is None or not kind.startswith("CR"):
         return () if kind else options.cluster
     if options.cluster:

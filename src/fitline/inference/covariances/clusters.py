@@ -81,10 +81,9 @@ class _Clustering:
         )
         if not corrected:
             return found
-        if unidentified_parts := [
-            part.unidentified for _, part in self.parts if part.unidentified is not None
-        ]:
-            found = replace(found, unidentified=np.sum(unidentified_parts, axis=0))
+        lost = [part.unidentified for _, part in self.parts if part.unidentified is not None]
+        if lost:
+            found = replace(found, unidentified=np.sum(lost, axis=0))
         if any(part.approximate for _, part in self.parts):
             description += ", with each absorbed effect re-estimated as if it were alone"
             found = replace(

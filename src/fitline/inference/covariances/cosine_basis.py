@@ -31,9 +31,9 @@ class TimedRows(NamedTuple):
     """The rows of Z, with their times. A row may stand for the mean of a whole period."""
 
     z: np.ndarray
-    root: np.ndarray  # of the weights
+    root: np.ndarray  # the square roots of the weights
     period: np.ndarray
-    levels: Sequence[np.ndarray]  # of each absorbed effect
+    levels: Sequence[np.ndarray]  # each row's level of each absorbed effect
 
 
 def _products(rows: TimedRows) -> tuple[np.ndarray, np.ndarray]:

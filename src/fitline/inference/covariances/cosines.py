@@ -16,7 +16,8 @@ from fitline.design.reader import group_codes
 from fitline.engine import Reducer
 from fitline.engine.reducers import add
 from fitline.engine.states import GroupSums
-from fitline.estimators.estimate import FULL_LEVERAGE, Estimate, Residuals
+from fitline.estimators.estimate import Estimate
+from fitline.estimators.residuals import Residuals, one_minus
 from fitline.inference.covariances.cosine_basis import TimedRows, cosine_moments, cosine_sums
 from fitline.inference.covariances.covariance import (
     Covariance,
@@ -34,8 +35,7 @@ Series = tuple[np.ndarray, TimedRows, UnitLeverage]  # the scores by period come
 
 def left_out_residuals(block: Residuals) -> np.ndarray:
     """e/(1 - h), and zero for a row that the fit is forced through."""
-    one_minus_h = 1 - block.leverage
-    one_minus_h[block.leverage > FULL_LEVERAGE] = np.inf
+    one_minus_h = one_minus(block.leverage, at_one=np.inf)
     return np.divide(block.e, one_minus_h, out=one_minus_h)
 
 

@@ -1,4 +1,4 @@
-"""The covariance of the coefficients: σ² L M Lᵀ, with L the loadings and M the meat."""
+"""The covariance of the coefficients: σ² L M Lᵀ, with L the bread's factor and M the meat."""
 
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
@@ -44,7 +44,7 @@ class Covariance:
 
     kind: str
     meat: np.ndarray
-    df: float  # the textbook's
+    df: float  # the textbook's degrees of freedom
     description: str  # what it allows for, and its small-sample correction
     unidentified: OptionalArray = None
     notes: tuple[Note, ...] = ()
@@ -123,7 +123,7 @@ class Covariance:
         return self.along(directions, borrow=True).margin(level) * sizes
 
     def uncertainty(self, estimate: Estimate, bread_factor: OptionalArray = None) -> Uncertainty:
-        """Of the coefficients, or of the combinations whose loadings are given as rows."""
+        """The uncertainty of the coefficients, or of combinations c whose cᵀL are the rows."""
         rows = estimate.solution.bread_factor if bread_factor is None else bread_factor
         sizes = lengths(rows, axis=1)  # taken out first, so that no square overflows
         return self.along(rows.T / sizes, bread_factor is None).times(estimate.sigma * sizes)
@@ -142,7 +142,7 @@ class Covariance:
             return correlations * np.outer(errors, errors)
 
     def detached(self) -> "Covariance":
-        """The same answers, holding nothing that describes single rows."""
+        """A copy that gives the same answers and holds nothing that describes single rows."""
         return replace(
             self,
             moments=self.moments and self.moments.detached(),
@@ -150,7 +150,7 @@ class Covariance:
         )
 
     def borrowing(self) -> "Covariance":
-        """For predictions, where a cluster's own level is given its classical variance."""
+        """The covariance for predictions, which gives a cluster's level its classical variance."""
         if self.candidates:
             return replace(self, candidates=tuple(part.borrowing() for part in self.candidates))
         if self.unidentified is None or not isinstance(self.moments, JackknifeMoments):

@@ -13,7 +13,8 @@ import numpy as np
 from fitline.design.levels import Grouping
 from fitline.design.reader import group_codes
 from fitline.engine import Reducer, add
-from fitline.estimators.estimate import FULL_LEVERAGE, Estimate, Residuals
+from fitline.estimators.estimate import Estimate
+from fitline.estimators.residuals import FULL_LEVERAGE, Residuals
 from fitline.inference.covariances.dummies import DummyBasis
 from fitline.inference.covariances.reference import Units
 from fitline.numerics.groups import group_cross_products
@@ -111,7 +112,7 @@ class ClusterSolver:
     def _corrected(
         self, clusters: np.ndarray, z: np.ndarray, e: np.ndarray, leverage: np.ndarray, power: float
     ) -> LeftOut:
-        """From rotated rows, whose hat matrix is the diagonal `leverage`."""
+        """Corrects the scores of rotated rows, whose hat matrix is the diagonal `leverage`."""
         own, full = z[..., : self._k], leverage > self.full_leverage
         plain, unidentified = np.einsum("grk,gr->gk", own, e), own[full]
         z[full] = 0

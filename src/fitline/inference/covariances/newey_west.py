@@ -133,9 +133,8 @@ class _Scores:
         self.residuals = residuals = left_out_residuals if leave_one_out else attrgetter("e")
         self.periods = estimate.sample.n if periods is None else len(periods)
         self.gathered: OptionalArray = None
-        self.unit_leverage: UnitLeverage = (
-            None  # the rows that cannot be left out, known after any pass
-        )
+        # The rows that cannot be left out are known after any pass.
+        self.unit_leverage: UnitLeverage = None
         if periods is not None:
 
             def step(block: Residuals) -> GroupSums:

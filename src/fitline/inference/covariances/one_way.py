@@ -130,7 +130,7 @@ class _Tally:
             self.square_bounds += self.held.pop().square_bounds(self.directions)
 
     def moments(self, shortfall: np.ndarray, clusters: int) -> JackknifeMoments | None:
-        """None if no cluster has leverage enough to matter."""
+        """The moments, or None if no cluster has leverage enough to matter."""
         if not self.values:
             return None
         return JackknifeMoments(

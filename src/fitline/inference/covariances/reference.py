@@ -145,7 +145,7 @@ class JackknifeMoments:
         return mean, float(min(q * (q + 1) / max(variance, 1e-300), self.most_df))
 
     def _joint_df(self, each: np.ndarray) -> float:
-        """From each direction's own df, taking different directions to rest on unrelated rows."""
+        """Combines each direction's own df, as if different directions rested on unrelated rows."""
         q, noise = len(each), float((1 / each).mean())
         if not self.of_rows:
             return 1 / noise
@@ -176,7 +176,7 @@ class JackknifeMoments:
         return _entry_covariance(self.units, np.linalg.inv(self._root).T)
 
     def detached(self) -> "JackknifeMoments":
-        """The same answers without the units, which describe single rows."""
+        """A copy that gives the same answers without the units, which describe single rows."""
         if not self.units:
             return self
         return replace(

@@ -1,4 +1,8 @@
-"""Errors robust to unequal variance: M = Σ ω e² z zᵀ."""
+"""Errors robust to unequal variance: M = Σ ω e² z zᵀ.
+
+HC0 is White's (1980), HC1 to HC3 are MacKinnon and White's (1985), and HC4 is that of
+Cribari-Neto (2004).
+"""
 
 from dataclasses import replace
 from typing import Any
@@ -8,7 +12,8 @@ import numpy as np
 from fitline.design.screen import name_rows
 from fitline.engine import Reducer
 from fitline.engine.states import RowSet
-from fitline.estimators.estimate import FULL_LEVERAGE, Estimate, Residuals
+from fitline.estimators.estimate import Estimate
+from fitline.estimators.residuals import FULL_LEVERAGE, Residuals
 from fitline.inference.covariances.covariance import Covariance, undefined_terms
 from fitline.notes import Note, Topic
 from fitline.numerics.matrix import OptionalArray

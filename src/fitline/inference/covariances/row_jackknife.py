@@ -10,7 +10,8 @@ from typing import NamedTuple
 import numpy as np
 
 from fitline.engine import Reducer
-from fitline.estimators.estimate import FULL_LEVERAGE, Estimate, Residuals
+from fitline.estimators.estimate import Estimate
+from fitline.estimators.residuals import FULL_LEVERAGE, Residuals
 from fitline.inference.covariances.covariance import APPROXIMATE, Covariance, coefficient_directions
 from fitline.inference.covariances.dummies import DummyBasis, dummy_basis
 from fitline.inference.covariances.reference import (
@@ -49,7 +50,7 @@ def row_jackknife(estimate: Estimate) -> Covariance:
 class RowJackknife:
     """One pass of `step` gives the sums, from which comes the `covariance`."""
 
-    directions: np.ndarray  # of the coefficients
+    directions: np.ndarray  # each coefficient's unit direction in Z
     dummies: DummyBasis | None
     by_factor: bool  # whether absorbed effects are left out of the leverage
     slight: float  # a row of no more leverage than this counts as having none

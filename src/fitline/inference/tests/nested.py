@@ -82,7 +82,7 @@ def _contains(large: Estimate, small: Estimate) -> bool:
 
 
 def _spans_numerically(large: Estimate, small: Estimate) -> bool:
-    """For terms that differ in name, as x within poly(x, 2): one pass tries the small design."""
+    """Regresses the smaller design on the larger, to find such terms as x within poly(x, 2)."""
     design, solution = small.design, small.solution
     if large.absorbed:
         return False

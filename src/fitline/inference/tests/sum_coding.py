@@ -51,7 +51,7 @@ def _pure_effects(term: CodedTerm) -> Iterator[tuple[Term, np.ndarray, bool]]:
 
 
 def _parts(coding: Coding) -> list[tuple[Term, np.ndarray, bool]]:
-    """The same for one variable: a number is whole, and a factor is deviations and a mean."""
+    """Splits one variable: a number stays whole, and a factor becomes deviations and a mean."""
     if coding.columns_of is None:
         return [((coding.variable,), np.eye(coding.width), False)]
     levels = len(coding.columns_of)
