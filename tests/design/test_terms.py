@@ -95,6 +95,7 @@ def test_cut(arguments, codes, labels):
         ("relevel(factor(k), ref=30)", "C(k, baseline=30)"),
         ('(g == "a") * x', 'I(g == "a") * x'),
         ('(g in ["a", "b"]) + ((x > 0) | (z > 0))', 'I(g != "c") + I(x > 0 | z > 0)'),
+        ('((x > 0) and (g not in ["a"]))', 'I(x > 0 & g != "a")'),
         ("((x > 0) + z)^2", "I(x > 0) * z"),
         ('ifelse(x > 0, "up", "down")', "I(x > 0)"),
         ('Q("x") + log(Q("y") + z^2, 2)', "x + log2(y + z^2)"),

@@ -58,7 +58,9 @@ class Design:
     def terms(self) -> list[CodedTerm]:
         """The terms that get coefficients."""
         return list(
-            code_terms(self.formula.terms + self.formula.endogenous, self.levels, self._has_level)
+            code_terms(
+                self.formula.terms + self.formula.endogenous, self.levels, self._spans_constant
+            )
         )
 
     @lazy
@@ -68,10 +70,10 @@ class Design:
         exogenous = len(self.formula.terms)
         start = 1 + sum(term.width for term in self.terms[exogenous:])
         terms = self.formula.terms + self.formula.instruments
-        return list(code_terms(terms, self.levels, self._has_level, start))[exogenous:]
+        return list(code_terms(terms, self.levels, self._spans_constant, start))[exogenous:]
 
     @property
-    def _has_level(self) -> bool:
+    def _spans_constant(self) -> bool:
         return self.formula.intercept or bool(self.formula.absorbed)
 
     @lazy
@@ -160,8 +162,8 @@ def _not_finite_error(variable: Expression, values: Any, at: int, kept: UsableRo
         for name in dict.fromkeys(variable.columns())
     ]
     because = "" if variable.operator == "column" or not inputs else f", where {listed(inputs)}"
+    found = "undefined" if np.isnan(value) else value
     return DataError(
-        f"`{variable.text}` is {'undefined' if np.isnan(value) else value} in row "
-        f"{kept.numbers[at]}"
+        f"`{variable.text}` is {found} in row {kept.numbers[at]}"
         f"{because}. Correct it, or drop such rows with drop_infinite=True (--drop-infinite)."
     )

@@ -21,7 +21,7 @@ BASELINE_WORDS = ("baseline", "base", "ref", "reference", "omit")  # as in Treat
 
 
 @dataclass(frozen=True)
-class Setting:
+class CallSetting:
     """An argument that is the same for every row, such as the degree of a polynomial.
 
     `check` is given the setting's name and what was typed: a number, a text, True or False, or a
@@ -42,7 +42,7 @@ class Signature:
     aliases: tuple[str, ...] = ()
     operands = 1  # how many every call has
     variadic = False  # whether more may follow them
-    settings: tuple[Setting, ...] = ()  # in positional order
+    settings: tuple[CallSetting, ...] = ()  # in positional order
 
     is_identity = False  # its value is that of its operand
     is_offset = False  # it is a term whose coefficient is 1

@@ -38,7 +38,8 @@ def _refuse_calls(tokens: Tokens, names: Sequence[str]) -> None:
         if token.kind == "name" and following[:2] == ("symbol", "("):
             depth = 0
             for last in tokens.items[position + 1 :]:
-                depth += {("symbol", "("): 1, ("symbol", ")"): -1}.get(last[:2], 0)
+                if last.kind == "symbol" and last.value in ("(", ")"):
+                    depth += 1 if last.value == "(" else -1
                 if depth == 0:
                     break
             raise _unknown(tokens.text[token.start : last.end].replace("`", ""), names)
@@ -72,7 +73,10 @@ def _variables(name: str) -> list[str]:
     """The name, split at the colons outside any brackets."""
     parts, depth = [""], 0
     for character in name:
-        depth += (character in "([") - (character in ")]")
+        if character in "([":
+            depth += 1
+        elif character in ")]":
+            depth -= 1
         if character == ":" and depth == 0:
             parts.append("")
         else:
@@ -83,7 +87,8 @@ def _variables(name: str) -> list[str]:
 def _with_names_quoted(text: str, names: Sequence[str]) -> str:
     """Puts backticks round each coefficient's name, whatever its spacing, longest first."""
     spellings = spellings_in(text, names)
-    spellings |= {"(Intercept)": "Intercept"} if "Intercept" in spellings else {}
+    if "Intercept" in spellings:
+        spellings["(Intercept)"] = "Intercept"  # as R writes it
     ordered = sorted(spellings, key=lambda name: (-len(name), name not in text))
     patterns = (r"\s*".join(map(re.escape, "".join(name.split()))) for name in ordered)
     pattern = (

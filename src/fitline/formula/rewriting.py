@@ -21,7 +21,7 @@ def power(variable: Expression, exponent: int) -> str:
 
 
 def with_response(formula: Formula, function: str) -> str:
-    tilde = _marks(formula.text, "~")[0]
+    tilde = _places_of(formula.text, "~")[0]
     return f"{function}({formula.text[:tilde].strip()}) {formula.text[tilde:]}"
 
 
@@ -31,7 +31,7 @@ def with_terms(formula: Formula, added: Sequence[str], removed: Sequence[str] = 
     A removed term is cut out if it stands on its own, and otherwise subtracted.
     """
     main = formula.text[: formula.main_end]
-    cuts = [*_marks(main, "~+"), len(main)]
+    cuts = [*_places_of(main, "~+"), len(main)]
     parts = [main[start + 1 : end].strip() for start, end in pairwise(cuts)]
     added = [term for term in added if term not in parts]
     place = next((at for at, part in enumerate(parts) if part in removed), len(parts))
@@ -50,15 +50,18 @@ def with_terms(formula: Formula, added: Sequence[str], removed: Sequence[str] = 
 def reduced_form(formula: Formula) -> str:
     """The response on the exogenous terms and the instruments."""
     text = with_terms(formula, [spelled_term(term) for term in formula.instruments])
-    return text[: _marks(text, "|")[-1]].rstrip()
+    return text[: _places_of(text, "|")[-1]].rstrip()
 
 
-def _marks(text: str, symbols: str) -> list[int]:
+def _places_of(text: str, symbols: str) -> list[int]:
     """Where these symbols stand outside any brackets or quotes."""
     depth, found = 0, []
     for token in Tokens(text).items:
         if token.kind == "symbol":
-            depth += (token.value in "([") - (token.value in ")]")
+            if token.value in ("(", "["):
+                depth += 1
+            elif token.value in (")", "]"):
+                depth -= 1
             if depth == 0 and token.value in symbols:
                 found.append(token.start)
     return found

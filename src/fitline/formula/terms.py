@@ -6,9 +6,9 @@ from functools import partial
 from itertools import combinations
 
 from fitline.exceptions import FormulaError
+from fitline.formula.brackets import holds_condition
 from fitline.formula.endogeneity import require_exogenous
 from fitline.formula.expressions import (
-    COMPARISONS,
     SUM,
     Expression,
     column,
@@ -20,8 +20,6 @@ from fitline.formula.tokens import Tokens, quote
 from fitline.lazy import lazy
 
 MAX_TERMS = 50_000
-_COMPARING = (*COMPARISONS, "in", "!", "&")
-_JOINING = ("|", "and", "or", "not")
 
 Term = tuple[Expression, ...]  # the variables that it multiplies
 
@@ -241,7 +239,7 @@ class _Parser:
 
     def atom(self) -> _Sum:
         tokens = self.tokens
-        if tokens.at("(") and self.condition_follows():
+        if tokens.at("(") and holds_condition(tokens):
             start = tokens.next.start
             condition = read_variable(tokens, read_atom)
             return self.main_effects([replace(condition, text=tokens.since(start))])
@@ -263,32 +261,6 @@ class _Parser:
             hint = "Put arithmetic inside I(...), and a column's name in backticks."
             tokens.fail(f"{variable.text} is not a term. {hint}", token)
         return self.main_effects([variable])
-
-    def condition_follows(self) -> bool:
-        """Whether the brackets that open here hold a condition, as (x > 0) does, and not terms."""
-        depth, joined, compares = 0, False, False
-        for position in range(self.tokens.position, len(self.tokens.items)):
-            kind, value, *_ = self.tokens.items[position]
-            if kind not in ("symbol", "name"):
-                continue
-            if value in ("(", "["):
-                depth += 1
-            elif value in (")", "]"):
-                depth -= 1
-            elif value in _COMPARING:
-                # A column may be called `in`, so that word counts only after an operand.
-                if depth == 1 and (kind == "symbol" or self.follows_operand(position)):
-                    return True
-                compares = True
-            elif depth == 1 and value in _JOINING:
-                joined = True
-            if depth == 0:
-                break
-        return joined and compares
-
-    def follows_operand(self, position: int) -> bool:
-        before = self.tokens.items[position - 1]
-        return before.kind != "symbol" or before.value == ")"
 
     def main_effects(self, variables: Iterable[Expression]) -> _Sum:
         numbers = (self.numbers.setdefault(variable, len(self.numbers)) for variable in variables)

@@ -11,7 +11,7 @@ import numpy as np
 from fitline.design.terms.contract import Function
 from fitline.design.terms.settings import whole_number
 from fitline.formula.expressions import Expression
-from fitline.formula.functions import Setting, summary_refusal
+from fitline.formula.functions import CallSetting, summary_refusal
 
 
 class RowByRow(Function):
@@ -52,7 +52,7 @@ def _base(name: str, value: Any) -> float:
 
 class Log(RowByRow):
     name = "log"
-    settings = (Setting("base", _base, default=e),)
+    settings = (CallSetting("base", _base, default=e),)
 
     def log_base(self, call: Expression) -> float:
         return call.settings["base"]
@@ -72,7 +72,7 @@ class Round(RowByRow):
     """
 
     name = "round"
-    settings = (Setting("digits", whole_number(-22, 22), default=0, synonyms=("decimals",)),)
+    settings = (CallSetting("digits", whole_number(-22, 22), default=0, synonyms=("decimals",)),)
 
     def compute(self, call: Expression, arguments: list[Any], learned: Any) -> Any:
         (x,), digits = arguments, call.settings["digits"]

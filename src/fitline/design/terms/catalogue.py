@@ -9,7 +9,7 @@ from fitline.design.terms.arithmetic import Elementwise, Extreme, FixedLog, Log,
 from fitline.design.terms.centring import Center, Scale
 from fitline.design.terms.contract import Function
 from fitline.design.terms.cut import Cut
-from fitline.design.terms.factors import Factor, Relevel
+from fitline.design.terms.factors import Categorical, Relevel
 from fitline.design.terms.polynomials import Poly
 from fitline.design.terms.special import Identity, IfElse, Offset, QuotedName, RowNumber
 from fitline.design.terms.splines import BasisSpline, NaturalSpline
@@ -43,7 +43,7 @@ BUILT_IN: tuple[Function, ...] = (
     Poly(),
     NaturalSpline(),
     BasisSpline(),
-    Factor(),
+    Categorical(),
     Relevel(),
     Cut(),
     Offset(),

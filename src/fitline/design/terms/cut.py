@@ -20,7 +20,7 @@ from fitline.design.terms.settings import (
 )
 from fitline.exceptions import FormulaError
 from fitline.formula.expressions import Expression
-from fitline.formula.functions import Setting
+from fitline.formula.functions import CallSetting
 from fitline.sources.table import Coded
 
 _INFINITE = {"Inf": inf, "inf": inf, "np.inf": inf}
@@ -54,11 +54,11 @@ class Cut(Function):
 
     name = "cut"
     settings = (
-        Setting("breaks", _breaks, required=True),
-        Setting("labels", _labels),
-        Setting("include_lowest", true_or_false, default=False, synonyms=("include.lowest",)),
-        Setting("right", true_or_false, default=True),
-        Setting("digits", whole_number(1, _MOST_DIGITS), default=3, synonyms=("dig.lab",)),
+        CallSetting("breaks", _breaks, required=True),
+        CallSetting("labels", _labels),
+        CallSetting("include_lowest", true_or_false, default=False, synonyms=("include.lowest",)),
+        CallSetting("right", true_or_false, default=True),
+        CallSetting("digits", whole_number(1, _MOST_DIGITS), default=3, synonyms=("dig.lab",)),
     )
     decides_missing = True
 

@@ -10,7 +10,7 @@ from fitline.design.terms.contract import Function, HasColumns, function_of
 from fitline.design.terms.settings import one_level, several_levels
 from fitline.exceptions import DataError
 from fitline.formula.expressions import Expression
-from fitline.formula.functions import Setting
+from fitline.formula.functions import CallSetting
 from fitline.wording import quoted
 
 
@@ -44,13 +44,13 @@ def _coding(name: str, value: Any) -> str:
     return coding
 
 
-class Factor(OfLevels):
+class Categorical(OfLevels):
     name = "C"
     aliases = ("factor", "as.factor")
     settings = (
-        Setting("coding", _coding, default="treatment", synonyms=("contrast",)),
-        Setting("baseline", one_level, synonyms=("ref", "reference", "base")),
-        Setting("levels", several_levels),
+        CallSetting("coding", _coding, default="treatment", synonyms=("contrast",)),
+        CallSetting("baseline", one_level, synonyms=("ref", "reference", "base")),
+        CallSetting("levels", several_levels),
     )
 
     def assigned(self, name: str, value: Any) -> dict[str, Any]:
@@ -75,12 +75,12 @@ class Relevel(OfLevels):
     """R's relevel(factor(g), ref="b") moves one level to the front."""
 
     name = "relevel"
-    settings = (Setting("ref", one_level, synonyms=("baseline", "reference"), required=True),)
+    settings = (CallSetting("ref", one_level, synonyms=("baseline", "reference"), required=True),)
 
     def parsed(self, call: Expression, strict: bool) -> Expression:
         """Takes over the operand and the levels of a factor(...) within."""
         (operand,) = call.operands
-        if not isinstance(operand.function, Factor):
+        if not isinstance(operand.function, Categorical):
             return replace(call, value=(*call.value, ("levels", None)))
         inner = operand.settings
         if inner["coding"] != "treatment" or inner["baseline"] is not None:

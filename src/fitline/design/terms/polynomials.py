@@ -14,7 +14,7 @@ from fitline.design.terms.contract import Function, Total
 from fitline.design.terms.settings import MAX_BASIS, true_or_false, whole_number
 from fitline.exceptions import DataError
 from fitline.formula.expressions import Expression
-from fitline.formula.functions import Setting
+from fitline.formula.functions import CallSetting
 
 
 class Poly(Function):
@@ -23,8 +23,8 @@ class Poly(Function):
     name = "poly"
     variadic = True
     settings = (
-        Setting("degree", whole_number(1, MAX_BASIS), default=1),
-        Setting("raw", true_or_false, default=False),
+        CallSetting("degree", whole_number(1, MAX_BASIS), default=1),
+        CallSetting("raw", true_or_false, default=False),
     )
     is_basis = True
     keeps_precision = True

@@ -11,7 +11,7 @@ from fitline.design.scope import Scope
 from fitline.design.terms.contract import Function, HasColumns, function_of, require_numbers
 from fitline.exceptions import FormulaError
 from fitline.formula.expressions import Expression, column
-from fitline.formula.functions import Setting
+from fitline.formula.functions import CallSetting
 from fitline.numerics.extended import rounded
 from fitline.sources.table import Coded
 
@@ -63,7 +63,7 @@ class QuotedName(Function):
 
     name = "Q"
     operands = 0
-    settings = (Setting("name", _column_name, required=True),)
+    settings = (CallSetting("name", _column_name, required=True),)
 
     def parsed(self, call: Expression, strict: bool) -> Expression:
         return column(call.settings["name"])
@@ -92,6 +92,7 @@ class IfElse(Function):
         if not isinstance(yes, Coded):
             chosen = np.where(holds == 1, np.asarray(yes, float), np.asarray(no, float))
             return np.where(np.isnan(holds), np.nan, chosen)
+        yes, no = yes.compacted(), no.compacted()
         later_codes = np.where(no.codes < 0, -1, no.codes.astype(int) + len(yes.labels))
         codes = np.select([holds == 1, holds == 0], [yes.codes.astype(int), later_codes], -1)
         return Coded(codes, [*yes.labels, *no.labels])

@@ -12,7 +12,7 @@ from fitline.design.terms.settings import MAX_BASIS, as_tuple, whole_number
 from fitline.engine.states import Range
 from fitline.exceptions import DataError, FormulaError
 from fitline.formula.expressions import Expression
-from fitline.formula.functions import Setting
+from fitline.formula.functions import CallSetting
 
 
 def _knots(name: str, value: Any) -> tuple[float, ...]:
@@ -25,9 +25,9 @@ def _knots(name: str, value: Any) -> tuple[float, ...]:
 class Spline(Function):
     """A basis that has `fewest_columns`, and one more for each inner knot."""
 
-    settings: tuple[Setting, ...] = (
-        Setting("df", whole_number(1, MAX_BASIS)),
-        Setting("knots", _knots),
+    settings: tuple[CallSetting, ...] = (
+        CallSetting("df", whole_number(1, MAX_BASIS)),
+        CallSetting("knots", _knots),
     )
     is_basis = True
 
@@ -74,7 +74,7 @@ class Spline(Function):
 
 class BasisSpline(Spline):
     name = "bs"
-    settings = (*Spline.settings, Setting("degree", whole_number(1, MAX_BASIS), default=3))
+    settings = (*Spline.settings, CallSetting("degree", whole_number(1, MAX_BASIS), default=3))
 
     def fewest_columns(self, call: Expression) -> int:
         return call.settings["degree"]
