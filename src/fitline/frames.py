@@ -1,0 +1,25 @@
+"""Builds the frames that fits return. Polars' own ways need threads, which a fork may lack."""
+
+from collections.abc import Iterable
+from typing import Any
+
+import polars as pl
+
+
+def stacked(frames: Iterable[pl.DataFrame]) -> pl.DataFrame:
+    """The rows of one or more frames in turn, without copying them."""
+    first, *others = frames
+    whole = first.clone()
+    for frame in others:
+        whole.vstack(frame, in_place=True)
+    return whole
+
+
+def with_columns(frame: pl.DataFrame, **columns: Any) -> pl.DataFrame:
+    """The frame with these arrays or series added, or in place of those of the same name."""
+    return pl.DataFrame(frame.to_dict() | columns)
+
+
+def empty_column(name: str, rows: int) -> pl.Series:
+    """A column of numbers with no values."""
+    return pl.Series(name, dtype=pl.Float64).clear(rows)
