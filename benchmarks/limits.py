@@ -8,6 +8,7 @@ import os
 import pickle
 import sys
 import tempfile
+import time
 from pathlib import Path
 
 import numpy as np
@@ -19,6 +20,7 @@ import fitline as fl
 from fitline.numerics import tuning
 
 FORMULA = formula_of(table(1, 10))
+ENTRY_POINT = "import fitline_command; fitline_command.main()"  # what `fitline` runs
 STATSMODELS = """
 import sys, pandas, statsmodels.formula.api as smf
 print(smf.ols(sys.argv[2], pandas.read_csv(sys.argv[1])).fit(cov_type="HC3").summary())"""
@@ -46,7 +48,7 @@ def python(code, *arguments, repeats=3):
 
 
 def command(*arguments, repeats=3):
-    return run_process([sys.executable, "-m", "fitline", *map(str, arguments)], repeats)
+    return run_process([sys.executable, "-c", ENTRY_POINT, *map(str, arguments)], repeats)
 
 
 def cost(run):
@@ -127,6 +129,41 @@ def growth(folder):
         "",
         "100 MB",
     )
+
+
+def text_ids(folder):
+    """CPU time at ten times the rows, when nearly every row has an id of its own."""
+
+    def rows(n):
+        ids = np.arange(n) // 2
+        return table(n, 1).with_columns(g=ids // 50, id=np.char.add("id", ids.astype(str)))
+
+    def files(n):
+        (place := folder / str(n)).mkdir()
+        for number, part in enumerate(rows(n).iter_slices(100)):
+            part.write_csv(place / f"{number}.csv")
+        return place
+
+    def absorbed(data):
+        return fl.ols(f"{line} | id", data, cluster="id").predict(data)
+
+    line = formula_of(table(1, 1))
+    cases = {
+        "by group": (rows, lambda data: fl.ols_by(line, data, by="g", cluster="id")),
+        "clustered": (rows, lambda data: fl.ols(line, data, cluster="id").table()),
+        "absorbed and predicted": (rows, absorbed),
+        "absorbed, in files of 100 rows": (files, absorbed),
+    }
+    tuning.load()
+    for name, (make, work) in cases.items():
+        seconds = []
+        for data in (make(20_000), make(200_000)):
+            start = time.process_time()
+            work(data)
+            seconds.append(time.process_time() - start)
+        times = " and ".join(map(milliseconds, seconds))
+        ratio = f"{seconds[1] / seconds[0]:.1f} times the time"
+        row(f"Text ids in 20,000 and 200,000 rows, {name}", f"{times} ms", "", ratio, "15")
 
 
 def huge(folder):
@@ -215,7 +252,7 @@ def states(folder):
 
 SECTIONS = {
     section.__name__: section
-    for section in (processes, cold, growth, sparse_ridge, simulations, states, huge)
+    for section in (processes, cold, growth, text_ids, sparse_ridge, simulations, states, huge)
 }
 
 if __name__ == "__main__":

@@ -22,4 +22,10 @@ def with_columns(frame: pl.DataFrame, **columns: Any) -> pl.DataFrame:
 
 def empty_column(name: str, rows: int) -> pl.Series:
     """A column of numbers with no values."""
-    return pl.Series(name, dtype=pl.Float64).clear(rows)
+    return pl.Series(name, [None] * rows, pl.Float64)
+
+
+def nan_as_null(column: pl.Series) -> pl.Series:
+    if not column.dtype.is_float():
+        return column
+    return pl.Series(column.name, column.to_numpy(), nan_to_null=True)

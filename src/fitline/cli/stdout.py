@@ -49,6 +49,6 @@ def guard_stdout() -> None:
     stream = sys.stdout
     if stream is sys.__stdout__ and not (stream and stream.isatty()):
         output = _Output(stream.fileno() if stream else -1)  # a closed one fails at the first write
-        sys.stdout = io.TextIOWrapper(io.BufferedWriter(output), stream and stream.encoding)
+        sys.stdout = io.TextIOWrapper(io.BufferedWriter(output), getattr(stream, "encoding", None))
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")

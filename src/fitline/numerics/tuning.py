@@ -62,6 +62,6 @@ def reuse_scratch_memory() -> None:
     """Freeing one large block, even untouched, makes glibc keep about that much for reuse.
 
     Otherwise it hands each block's scratch arrays back to the system, and faulting them in again
-    takes up to a fifth of a pass.
+    triples the page faults of a first fit of a million rows, adding about a fifth to its time.
     """
     np.empty(31 << 20, np.uint8)

@@ -55,7 +55,7 @@ def _places(data: Any) -> list[str | int]:
         with suppress(AttributeError, OSError, ValueError):  # a stream in memory, or a closed one
             descriptor, name = data.fileno(), getattr(data, "name", None)
             is_named = isinstance(name, str) and _identity(name) == _identity(descriptor)
-            return [descriptor, name] if is_named else [descriptor]
+            return [descriptor, str(name)] if is_named else [descriptor]
     return []
 
 
