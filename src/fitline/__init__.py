@@ -21,7 +21,7 @@ from fitline.inference.statistics import Stats
 from fitline.inference.tests.wald import FTest
 from fitline.methods import Method, register
 from fitline.output.comparison import Comparison
-from fitline.prediction.new_rows import Score
+from fitline.prediction.scores import Score
 from fitline.results.base import Result
 from fitline.results.fit import Fit
 from fitline.results.grouped import GroupedFit

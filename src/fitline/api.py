@@ -174,10 +174,7 @@ def compare(*fits: Result, names: Sequence[str] | None = None, nested: bool = Fa
     if len(names) != len(fits):
         raise FitlineError(f"There are {len(fits)} models but {len(names)} names.")
     summaries = [model.to_dict(check=False) for model in fits]
-    samples = {
-        (model.design.formula.response, model.sample.rows, model.sample.row_checksum)
-        for model in fits
-    }
+    samples = {(model.response, model.sample.rows, model.sample.row_checksum) for model in fits}
     caution = (
         "The models differ in their response or rows, so their R², RMSE, AIC and BIC cannot be "
         "compared."
@@ -185,7 +182,7 @@ def compare(*fits: Result, names: Sequence[str] | None = None, nested: bool = Fa
     notes = [caution] if len(samples) > 1 else []
     if nested:
         notes += [_nested_test(before, after) for before, after in pairwise(fits)]
-    return Comparison(names, summaries, notes)
+    return Comparison(tuple(names), summaries, tuple(notes))
 
 
 def _nested_test(before: Result, after: Result) -> str:

@@ -293,7 +293,7 @@ ERRORS = tuple(declared(ErrorKindOptions, ErrorOptions))
 MODELLING = {name: option for name, option in OPTIONS.items() if name not in READING + RUNNING}
 
 # The matrix that errors="matrix" stands for. It is given only to the estimator.
-_COVARIANCE = field(default=None, compare=False, repr=False, metadata={"saved": False})
+_COVARIANCE = field(default=None, compare=False, repr=False)
 _Record: Any = record_of(MODELLING, ("covariance", Any, _COVARIANCE))
 
 

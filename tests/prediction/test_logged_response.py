@@ -1,7 +1,7 @@
 """A logged response is undone wholly or not at all. The data is synthetic."""
 
 import json
-from dataclasses import asdict, replace
+from dataclasses import asdict
 
 import numpy as np
 import polars as pl
@@ -62,9 +62,10 @@ def test_what_cannot_be_undone_is_refused_by_name(response):
 
 
 def test_a_model_without_its_smearing_factor_is_not_half_undone():
-    predictor = fl.ols("100 * log(y) ~ x", DATA)._predictor(0.95, True)
+    record = fl.ols("100 * log(y) ~ x", DATA)._record()
+    record.variance_function.smearing = 0.0
     with pytest.raises(fl.FitlineError, match="Fit it again"):
-        replace(predictor, spread=replace(predictor.spread, smearing=0.0))._unlogged({}, 0)
+        fl.Fit._from_record(record).predict(DATA, original_units=True)
 
 
 def test_sentences_do_not_depend_on_a_constant_factor():

@@ -85,3 +85,10 @@ def test_factors_kept_sparse_give_the_dense_answer(method, monkeypatch):
     assert kept_sparse.validation().height < dense.validation().height
     assert kept_sparse.coef == pytest.approx(dense.refit(alpha=kept_sparse.alpha).coef, abs=1e-8)
     assert kept_sparse.stats.cv_rmse == pytest.approx(dense.stats.cv_rmse, rel=1e-3)
+
+
+def test_a_model_too_wide_for_any_table_still_compares():
+    fit = fl.ols_arrays(sparse.eye_array(5, 60_000), np.arange(5.0), alpha=1.0)
+    assert "Sparse ridge" in fl.compare(fit).to_text()
+    with pytest.raises(fl.FitlineError, match="SciPy sparse matrix"):
+        fit.predict({"x1": [1.0]})

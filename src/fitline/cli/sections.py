@@ -9,6 +9,7 @@ import polars as pl
 from fitline.cli.options import option_group
 from fitline.exceptions import FitlineError
 from fitline.output.tables import frame_rows
+from fitline.results.base import Result
 from fitline.text import number, paragraph, table
 
 _SWITCHED = {
@@ -33,14 +34,14 @@ section_options = option_group(
 )
 
 
-def method_of(model: Any, name: str, flag: str = "") -> Any:
-    if not hasattr(type(model), name):
+def method_of(model: Result, name: str, flag: str = "") -> Any:
+    if not model.offers(name):
         kind = "fits by group" if model.request.options.by else model.request.method
         raise FitlineError(f"--{flag or name.replace('_', '-')} does not apply to {kind}.")
     return getattr(model, name)
 
 
-def compute_sections(model: Any, asked: dict[str, Any], seed: int) -> dict[str, Any]:
+def compute_sections(model: Result, asked: dict[str, Any], seed: int) -> dict[str, Any]:
     arguments = {"test": asked["test"], "anova": [asked["anova"]]}
     keywords = {"bootstrap": {"seed": seed}}
     return {

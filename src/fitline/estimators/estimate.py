@@ -1,7 +1,7 @@
 """What every estimator returns, and the later passes over its rows."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
@@ -86,7 +86,7 @@ class Estimate:
     sample: Sample
     notes: tuple[Note, ...]
     absorbed: Effects | None = None
-    source: FittedRows | None = field(default=None, metadata={"saved": False})
+    source: FittedRows | None = None
 
     @property
     def title(self) -> str:

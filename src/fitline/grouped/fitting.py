@@ -55,7 +55,7 @@ def fit_groups(stream: Stream, request: Request) -> tuple[GroupResults, Sample, 
     results = GroupResults.blank(
         grouping, n, stream.design.model_width, adjusted=not (options.se or for_hac)
     )
-    results = replace(results, rows=rows)
+    results = replace(results, rows=rows, residual_lengths=np.full(len(rows), np.nan))
 
     kind = options.se or ("" if options.cluster else "HC3")
     special = (
@@ -135,6 +135,7 @@ def _solve_together(
     results.record((sound, slice(first, None)), coef[sound], found)
     results.df[sound], results.sigma[sound] = df[sound], sigma[sound]
     results.r2[sound] = 1 - length[sound] ** 2 / factors.totals[sound]
+    results.residual_lengths[sound] = length[sound]
     results.shift[sound] = shift[sound]
     results.slopes[sound] = np.pad(slopes[sound], ((0, 0), (first, 0)))
     results.vcov[sound] = np.pad(vcov[sound], ((0, 0), (first, 0), (first, 0)))
@@ -203,6 +204,7 @@ def _solve_alone(
     results.record((group, solution.columns), solution.coef, covariance.uncertainty(estimate))
     basis = estimate.sigma * solution.basis[:, :width]
     results.shift[group] = solution.shift[[*range(width), -1]]
+    results.residual_lengths[group] = solution.residual_length
     results.slopes[group] = -solution.residual_combination[:width]
     results.vcov[group] = basis.T @ covariance.meat @ basis
     lost = solution.columns[:0]

@@ -43,8 +43,9 @@ class GroupResults:
     adjusted_se: OptionalArray = None
     adjusted_df: OptionalArray = None
     # For later passes: each group's count of rows, and the factors of those solved together.
-    rows: np.ndarray = field(default_factory=lambda: np.empty(0, int), metadata={"saved": False})
-    factors: GroupFactors | None = field(default=None, metadata={"saved": False})
+    rows: np.ndarray = field(default_factory=lambda: np.empty(0, int))
+    residual_lengths: np.ndarray = field(default_factory=lambda: np.empty(0))  # NaN if not fitted
+    factors: GroupFactors | None = None
 
     @staticmethod
     def blank(grouping: Grouping, n: np.ndarray, width: int, adjusted: bool) -> "GroupResults":
@@ -94,11 +95,15 @@ class GroupResults:
         if self.adjusted_se is not None and self.adjusted_df is not None:
             self.adjusted_se[places], self.adjusted_df[places] = uncertainty[1:]
 
-    def predicted(self, codes: np.ndarray, columns: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Each row's prediction, or NaN if its group has none, and its columns less the shift."""
+    def fitted(self, codes: np.ndarray, columns: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """`predicted` for the fitted rows, which break none of their groups' relations."""
         shift = self.shift[codes]
         shifted = columns - shift[:, :-1].T
-        mean = shift[:, -1] + np.einsum("ij,ji->j", shifted, self.slopes[codes])
+        return shift[:, -1] + np.einsum("ij,ji->j", shifted, self.slopes[codes]), shifted
+
+    def predicted(self, codes: np.ndarray, columns: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Each row's prediction, or NaN if its group has none, and its columns less the shift."""
+        mean, shifted = self.fitted(codes, columns)
         if self.relations:
             places, padded = self._padded_relations
             rows = np.flatnonzero(places[codes] >= 0)

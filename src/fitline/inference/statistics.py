@@ -1,17 +1,20 @@
 """How well a model fits."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from math import inf, log
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
+from fitline.display import NamedNumbers
 from fitline.engine import Reducer
 from fitline.estimators.contract import Feature
 from fitline.estimators.estimate import Estimate, Residuals
 from fitline.estimators.moments import cross_products
 from fitline.formula.expressions import Expression
 from fitline.formula.logarithms import holds_logarithm
+from fitline.frozen import FrozenDict
 from fitline.inference.covariances.covariance import Covariance
 from fitline.inference.tests.wald import JointTest, test_of_effects
 from fitline.numerics.matrix import OptionalArray
@@ -22,8 +25,8 @@ from fitline.wording import did_you_mean
 NAN = float("nan")
 
 
-@dataclass(frozen=True)
-class Stats:
+@dataclass(frozen=True, repr=False)
+class Stats(NamedNumbers):
     """NaN marks what is undefined. An estimator's own figures, like `rho`, are attributes too."""
 
     n: int
@@ -45,7 +48,10 @@ class Stats:
     loglik: float = NAN
     aic: float = NAN
     bic: float = NAN
-    figures: dict[str, float] = field(default_factory=dict)
+    figures: Mapping[str, float] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "figures", FrozenDict(self.figures))
 
     def __getattr__(self, name: str) -> float:
         figures = self.__dict__.get("figures", {})
@@ -54,9 +60,9 @@ class Stats:
             raise AttributeError(f"This fit has no statistic `{name}`.{hint}")
         return figures[name]
 
-    def to_dict(self) -> dict[str, Any]:
+    def to_dict(self) -> dict[str, float]:
         common = {name: value for name, value in vars(self).items() if name != "figures"}
-        return common | self.figures
+        return {**common, **self.figures}
 
 
 class ErrorSums(NamedTuple):

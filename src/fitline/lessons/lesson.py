@@ -7,8 +7,8 @@ from functools import cache
 from importlib import resources
 from typing import TYPE_CHECKING
 
+from fitline.display import table_html
 from fitline.lessons.page import Block, Equations, Plot, Section, Tabulation
-from fitline.output.summary import table_html
 from fitline.output.tables import markdown, markdown_text
 from fitline.text import for_terminal, paragraph, plain_division, printable, table
 

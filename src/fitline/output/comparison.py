@@ -2,13 +2,13 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from html import escape
 from itertools import pairwise
 from typing import Any
 
+from fitline.display import html_text, table_html
 from fitline.output import tables
-from fitline.output.summary import Summary, table_html
-from fitline.text import number, plain_division, printable, table
+from fitline.output.summary import Summary
+from fitline.text import for_terminal, number, plain_division, printable, table
 
 _MEASURES = {
     "n": "rows",
@@ -21,16 +21,16 @@ _MEASURES = {
 }
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class Comparison:
     """Each coefficient has its standard error under it in brackets."""
 
-    names: Sequence[str]
-    summaries: Sequence[Summary]
-    notes: Sequence[str]
+    names: tuple[str, ...]
+    _summaries: Sequence[Summary]
+    notes: tuple[str, ...]
 
     def _sections(self, show: Callable[[Any], str] = number) -> list[list[list[str]]]:
-        models = self.summaries
+        models = self._summaries
         coefficients = []
         for term in dict.fromkeys(row["term"] for model in models for row in model["terms"]):
             coefficients.append(
@@ -55,7 +55,7 @@ class Comparison:
         return [row for section in self._sections(show) for row in section]
 
     def _footer(self) -> list[str]:
-        models = zip(self.names, self.summaries, strict=True)
+        models = zip(self.names, self._summaries, strict=True)
         return [
             *(f"{name} {model['title']}: {model['formula']}" for name, model in models),
             *self.notes,
@@ -74,7 +74,7 @@ class Comparison:
         )
 
     def to_html(self) -> str:
-        footer = "<br>".join(map(escape, self._footer()))
+        footer = "<br>".join(map(html_text, self._footer()))
         return plain_division(f"{table_html(self._rows())}<p>{footer}</p>")
 
     def to_latex(self) -> str:
@@ -88,7 +88,9 @@ class Comparison:
         for above, row in pairwise(rows):
             if not row[0]:
                 row[:] = [f"{above[0]} (std error)", *(cell.strip("()") for cell in row[1:])]
-        return tables.csv([*rows, ["formula", *(model["formula"] for model in self.summaries)]])
+        return tables.csv([*rows, ["formula", *(model["formula"] for model in self._summaries)]])
 
-    __str__ = __repr__ = to_text
+    def __repr__(self) -> str:
+        return for_terminal(self.to_text())
+
     _repr_html_ = to_html

@@ -1,9 +1,9 @@
 """A model's summary, from its `to_dict()`: as text for a terminal and as HTML for a notebook."""
 
-from html import escape
 from typing import Any
 
 from fitline.checkup.verdict import checkup_html, checkup_text
+from fitline.display import html_text, table_html
 from fitline.text import (
     degrees,
     digits_to_resolve,
@@ -144,26 +144,14 @@ def summary_text(summary: Summary) -> str:
     return "\n\n".join(filter(None, sections))
 
 
-def table_html(rows: list[list[str]]) -> str:
-    """A table whose first row is its header and whose first column names each row."""
-    if not rows:
-        return ""
-    header = "".join(f'<th scope="col">{escape(cell)}</th>' for cell in rows[0])
-    body = ""
-    for name, *cells in rows[1:]:
-        body += f'<tr><th scope="row" style="text-align:left">{escape(name)}</th>'
-        body += "".join(f"<td>{escape(cell)}</td>" for cell in cells) + "</tr>"
-    return f"<table><thead><tr>{header}</tr></thead><tbody>{body}</tbody></table>"
-
-
 def summary_html(summary: Summary) -> str:
-    settings = "<br>".join(map(escape, setting_lines(summary)))
+    settings = "<br>".join(map(html_text, setting_lines(summary)))
     measures = (", ".join(" ".join(measure) for measure in line) for line in fit_lines(summary))
-    notes = "".join(f"<li>{escape(note)}</li>" for note in summary["notes"])
+    notes = "".join(f"<li>{html_text(note)}</li>" for note in summary["notes"])
     sections = [
-        f"<p><strong>{escape(heading(summary))}</strong><br>{settings}</p>",
+        f"<p><strong>{html_text(heading(summary))}</strong><br>{settings}</p>",
         table_html(coefficient_rows(summary)),
-        f"<p>{'<br>'.join(map(escape, measures))}</p>",
+        f"<p>{'<br>'.join(map(html_text, measures))}</p>",
         table_html(instrument_rows(summary)),
         f"<ul>{notes}</ul>" if notes else "",
         checkup_html(summary) if "findings" in summary else "",

@@ -1,7 +1,7 @@
 """Runs a model over new rows: one row out for each row in."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from numbers import Real
 from typing import Any
 
@@ -18,8 +18,9 @@ from fitline.design.terms.contract import function_of
 from fitline.engine import Reducer
 from fitline.exceptions import DataError
 from fitline.formula.expressions import Expression
-from fitline.inference.statistics import ErrorSums, without_mape_of_logs
+from fitline.formula.logarithms import holds_logarithm
 from fitline.numerics.matrix import OptionalArray
+from fitline.prediction.scores import PredictionSums, Score
 from fitline.request import Request
 from fitline.sources import Block, Table
 
@@ -27,18 +28,6 @@ COLUMNS = ("prediction", "ci_low", "ci_high", "pi_low", "pi_high", "extrapolated
 Predict = Callable[
     [UsableRows, OptionalArray], dict[str, np.ndarray]
 ]  # from rows and their weights
-
-
-@dataclass(frozen=True)
-class Score:
-    """How well a model predicts new rows. R² compares it with those rows' own mean."""
-
-    n: int
-    mae: float
-    mse: float
-    rmse: float
-    mape: float
-    r2: float
 
 
 def predictions(
@@ -80,12 +69,15 @@ def predictions(
         return dict(zip(COLUMNS, whole, strict=True))
 
     if not reader.table.n_rows:
-        yield _frame(dict.fromkeys(COLUMNS, np.empty(0)))
+        yield prediction_frame(dict.fromkeys(COLUMNS, np.empty(0)))
         return
-    yield from map(_frame, reader.engine.map(step, reader.table, design.model_width + len(COLUMNS)))
+    yield from map(
+        prediction_frame, reader.engine.map(step, reader.table, design.model_width + len(COLUMNS))
+    )
 
 
-def _frame(columns: dict[str, np.ndarray]) -> pl.DataFrame:
+def prediction_frame(columns: dict[str, np.ndarray]) -> pl.DataFrame:
+    """The table that `predict` gives, with nulls for NaN."""
     *numbers, extrapolated = (
         pl.Series(name, columns[name], nan_to_null=missing_in(columns[name]) is not None)
         for name in COLUMNS
@@ -101,7 +93,7 @@ def score(
     response: Expression,
     mean_of: Callable[[UsableRows, OptionalArray], np.ndarray],
 ) -> Score:
-    """Rows with a missing value are passed over. Weights count if the new rows have them."""
+    """Passes over rows that lack a value or a prediction. Weights count if the rows have them."""
     is_precision = request.options.weight_type == "precision"
     reader, weights = _open(
         design, request, source, reading, [response], request.options.weights, required=False
@@ -109,24 +101,17 @@ def score(
     required = (*reader.screen.required, *columns_of([weights]))
     screen = replace(reader.screen, required=required, weights=weights)
 
-    def step(kept: UsableRows) -> tuple[int, ErrorSums, list[tuple[float, float, float]]]:
-        observed, w = (
-            np.asarray(design.scope.values(response, kept), float),
-            screen.weights_of(kept),
-        )
-        misses = ErrorSums.of(observed - mean_of(kept, w if is_precision else None), observed, w)
-        mean = np.average(observed, weights=w)
-        variance = np.average((observed - mean) ** 2, weights=w)
-        return kept.size, misses, [(misses.weight, mean, variance)]
+    def step(kept: UsableRows) -> PredictionSums:
+        observed = np.asarray(design.scope.values(response, kept), float)
+        row_weights = screen.weights_of(kept)
+        predicted = mean_of(kept, row_weights if is_precision else None)
+        return PredictionSums.of(observed, predicted, row_weights)
 
     reader = replace(reader, screen=screen)
     if not reader.table.n_rows or (state := reader.fold(Reducer(step), design.width)) is None:
         raise DataError(f"No row of {reader.table.name} is complete, so there is nothing to score.")
-    n, misses, blocks = state
-    sizes, means, variances = np.array(blocks).T
-    total = sizes @ (variances + (means - np.average(means, weights=sizes)) ** 2)
-    r2 = float(1 - misses.squared / total) if total else np.nan
-    return Score(n=n, r2=r2, **without_mape_of_logs(misses.means(), response))
+    found: Score = state.score()
+    return replace(found, mape=np.nan) if holds_logarithm(response) else found
 
 
 def _open(
@@ -172,7 +157,9 @@ def _open(
         Screen.requiring(design.scope, variables, groups, finite=numeric),
         lambda names: table,
     )
-    computed = (v for v in variables if v in numeric or (v.operands and not function_of(v).recodes_levels))
+    computed = (
+        v for v in variables if v in numeric or (v.operands and not function_of(v).recodes_levels)
+    )
     for name in columns_of(computed):
         _require_kind(reader, name, kinds[name])
     return reader, weights

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+from fitline.frozen import FrozenDict
 from fitline.methods import method_named
 from fitline.options import ERRORS, MODELLING, NEWEY_WEST, READING, RUNNING, Options
 from fitline.request import printing
@@ -22,6 +23,9 @@ class Request:
     reading: dict[str, Any] = field(default_factory=dict)
     path: str | None = None  # of the data, as typed, if it is a file
     from_command_line: bool = False
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "reading", FrozenDict(self.reading))
 
     def changed(
         self, formula: str | None = None, method: str | None = None, **new: Any

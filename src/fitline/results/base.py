@@ -1,11 +1,11 @@
 """What every fitted model can do, whatever its estimator."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from functools import partial
 from os import PathLike
-from typing import TYPE_CHECKING, Any, ClassVar, Self
+from typing import TYPE_CHECKING, Any, ClassVar, Self, Unpack
 
 import numpy as np
 import polars as pl
@@ -16,30 +16,42 @@ from fitline.design.screen import UsableRows
 from fitline.design.source import Source
 from fitline.engine import Engine
 from fitline.estimators.estimate import Sample
-from fitline.exceptions import FitlineError, from_rows
+from fitline.exceptions import from_rows
 from fitline.formula.logarithms import undoable_logarithm
+from fitline.frames import stacked
 from fitline.inference.statistics import Stats
 from fitline.lazy import lazy
-from fitline.output.files import require_not_input
+from fitline.options import READING, RUNNING, NewRowOptions, RefitOptions
+from fitline.output.files import require_not_input, write_text
 from fitline.output.plain import strict
+from fitline.output.summary import summary_html, summary_text
 from fitline.prediction import new_rows as prediction
-from fitline.prediction.new_rows import Predict, Score
-from fitline.request import READING, RUNNING, Request
+from fitline.prediction.new_rows import Predict
+from fitline.prediction.scores import Score
+from fitline.request import Request
+from fitline.request.validation import require_known
+from fitline.results.fitting import fit_model
+from fitline.results.refusals import Refusals
 from fitline.saving import files as saving
-from fitline.wording import did_you_mean
+from fitline.signatures import shows_options
+from fitline.text import for_terminal, printable
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-    from fitline.checkup.findings import Checkup
     from fitline.results.charts import ModelCharts
-    from fitline.results.explanation import Explanation
     from fitline.saving.record import Record
+
+# What counts as missing is a fact about the columns, so it carries over to new files.
+CARRIED_OVER = ("missing", "not_missing", "value_labels")
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Result(ABC):
-    """Immutable. Results that take a pass over the rows are computed on first use, and kept."""
+class Result(Refusals, ABC):
+    """A fitted model. It is immutable: what takes a pass over the rows is found on first use.
+
+    A kind of result supplies the abstract members, and overrides those of `Refusals` that apply.
+    """
 
     kind: ClassVar[str]  # names the class in a saved file
     request: Request
@@ -68,10 +80,8 @@ class Result(ABC):
         """What was dropped, repaired or assumed."""
 
     @abstractmethod
-    def table(self, level: float = 0.95) -> pl.DataFrame: ...
-
-    @abstractmethod
-    def check(self) -> "Checkup": ...
+    def table(self, level: float = 0.95) -> pl.DataFrame:
+        """One row for each term. What the model does not estimate is null."""
 
     @abstractmethod
     def _described(self) -> dict[str, Any]:
@@ -101,6 +111,12 @@ class Result(ABC):
     def formula(self) -> str:
         return self.request.formula
 
+    @property
+    def response(self) -> str:
+        """The left side of the formula."""
+        return self.design.formula.response.text
+
+    @shows_options
     def predict(
         self,
         new: Any,
@@ -108,7 +124,7 @@ class Result(ABC):
         *,
         weights: str | float | None = None,
         original_units: bool = False,
-        **options: Any,
+        **options: Unpack[NewRowOptions],
     ) -> pl.DataFrame:
         """One row for each of `new`: the prediction, two intervals, and whether it extrapolates.
 
@@ -120,7 +136,7 @@ class Result(ABC):
                 new, level, weights=weights, original_units=original_units, **options
             )
         )
-        return frames[0] if len(frames) == 1 else pl.concat(frames, rechunk=False)
+        return stacked(frames)
 
     def predict_blocks(
         self,
@@ -129,7 +145,7 @@ class Result(ABC):
         *,
         weights: str | float | None = None,
         original_units: bool = False,
-        **options: Any,
+        **options: Unpack[NewRowOptions],
     ) -> Iterator[pl.DataFrame]:
         """`predict` a block at a time, for data larger than memory."""
         if original_units:
@@ -139,8 +155,14 @@ class Result(ABC):
             self.design, self.request, *self._new(new, options), predictor, weights
         )
 
+    @shows_options
     def score(
-        self, new: Any, y: Any = None, *, original_units: bool = False, **options: Any
+        self,
+        new: Any,
+        y: Any = None,
+        *,
+        original_units: bool = False,
+        **options: Unpack[NewRowOptions],
     ) -> Score:
         """MAE, RMSE, MAPE and R² on new rows, on the scale of the formula's response.
 
@@ -156,21 +178,16 @@ class Result(ABC):
         return scored(column, lambda kept, weights: predict(kept, weights)["prediction"])
 
     def _new(
-        self, new: Any, options: dict[str, Any], y: Any = None
+        self, new: Any, options: Mapping[str, Any], y: Any = None
     ) -> tuple[Source, dict[str, Any]]:
-        for name in options.keys() - {*READING, *RUNNING}:
-            raise FitlineError(
-                f"`{name}` is not an option here.{did_you_mean(name, READING + RUNNING)}"
-            )
+        """The source of new rows, and how to read it."""
+        require_known(options, (*READING, *RUNNING), "predict or score")
         engine = Engine(**{name: options[name] for name in RUNNING if name in options})
-        # What counts as missing is a fact about the columns, so it carries over to new files.
+        carried = {name: self.request.reading.get(name) for name in CARRIED_OVER}
         reading = {
             name: value
-            for name, value in (self.request.reading | options).items()
-            if name in ("missing", "not_missing", "value_labels") or name in options
-        }
-        reading = {
-            name: value for name, value in reading.items() if name in READING and value is not None
+            for name, value in {**carried, **options}.items()
+            if name in READING and value is not None
         }
         if hasattr(new, "tocsr"):
             from fitline.design.sparse_source import beside
@@ -179,12 +196,15 @@ class Result(ABC):
             return beside(new, names, engine), reading
         return Source(named_columns(new, self.design, y), engine), reading
 
+    @shows_options
     def refit(
-        self, formula: str | None = None, *, method: str | None = None, **options: Any
-    ) -> Any:
+        self,
+        formula: str | None = None,
+        *,
+        method: str | None = None,
+        **options: Unpack[RefitOptions],
+    ) -> "Result":
         """Fit the data again as it now stands, with another formula, method or options."""
-        from fitline.results.fitting import fit_model
-
         return fit_model(self.request, from_rows(self.source), formula, method, options)
 
     def to_dict(self, check: bool = True) -> dict[str, Any]:
@@ -193,22 +213,21 @@ class Result(ABC):
         weights = self.request.options.weights
         found["weights"] = weights and {"column": weights, "type": self.sample.weight_type}
         found |= {"coef": self.coef, "stats": self.stats.to_dict(), "notes": self.notes}
-        return strict(found | (self.check().to_dict() if check else {}))
+        if check and self.offers("check"):
+            found |= self.check().to_dict()
+        return strict(found)
 
     def summary(self, check: bool = True) -> str:
-        from fitline.output.summary import summary_text
-
+        """The results as text. `check=False` leaves out the check-up."""
         return summary_text(self.to_dict(check))
 
     def __str__(self) -> str:
-        return self.summary()
+        return for_terminal(self.summary())
 
     def __repr__(self) -> str:
-        return f"<fitline {self.request.method}: {self.formula}>"
+        return for_terminal(printable(f"<fitline {self.request.method}: {self.formula}>"))
 
     def _repr_html_(self) -> str:
-        from fitline.output.summary import summary_html
-
         return summary_html(self.to_dict())
 
     def plot(self) -> "Figure":
@@ -223,21 +242,24 @@ class Result(ABC):
 
     def report(self, path: str | PathLike[str]) -> None:
         """Write the verdict, results and plots as one HTML file that needs no network."""
-        from fitline.results.report import write_report
+        from fitline.output.report import report_html
+        from fitline.results.report import report_of
 
-        write_report(self, path)
+        self._require_not_input(path)
+        write_text(path, report_html(report_of(self)))
 
-    def explain(self, solvers: bool = False) -> "Explanation":
-        """The arithmetic behind the fit. `solvers` also solves it in other ways, to compare."""
-        from fitline.results.explanation import explain
-
-        return explain(self, solvers)
+    def _call(self) -> str:
+        """The Python call that makes this model."""
+        return self.request.call()
 
     def save(self, path: str | PathLike[str]) -> None:
         """Write the model as JSON, for `fitline.load`. The file holds no data rows."""
+        self._require_not_input(path)
+        saving.save(path, self._content(), self.from_content)
+
+    def _require_not_input(self, path: str | PathLike[str]) -> None:
         if self.source:
             require_not_input(path, self.source.inputs())
-        saving.save(path, self._content(), self.from_content)
 
     def _content(self) -> saving.Content:
         from fitline.saving.content import content_of

@@ -36,8 +36,9 @@ class Estimable:
         """With nulls in the rows of the confounded terms."""
         if not self.confounded:
             return table
-        estimable = ~pl.col("term").is_in(self.confounded)
-        return table.with_columns(pl.when(estimable).then(pl.exclude("term")))
+        gaps = [None] * (table.width - 1)
+        rows = [(row[0], *gaps) if row[0] in self.confounded else row for row in table.rows()]
+        return pl.DataFrame(rows, table.schema, orient="row")
 
     def covariance(self, names: Sequence[str], vcov: np.ndarray) -> np.ndarray:
         if not self.confounded:

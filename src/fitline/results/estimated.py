@@ -33,6 +33,4 @@ def _by_group(request: Request, source: Source) -> GroupedFit:
     stream, notes = prepare(request, source)
     results, sample, dropped = fit_groups(stream, request)
     all_notes = (*notes, *dropped)
-    return GroupedFit(
-        request, stream.design, results, sample, all_notes, None, stream, source=source
-    )
+    return GroupedFit(request, stream.design, results, sample, all_notes, stream, source=source)

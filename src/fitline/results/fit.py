@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any, Self, Unpack
 
 import numpy as np
 import polars as pl
@@ -15,6 +15,8 @@ from fitline.design.source import Source
 from fitline.estimators.estimate import Estimate, Sample
 from fitline.estimators.least_squares import degenerate_notes
 from fitline.exceptions import FitlineError
+from fitline.frames import stacked
+from fitline.frozen import freeze_arrays
 from fitline.inference.coefficients import coefficient_columns, coefficient_frame
 from fitline.inference.covariances.choice import StandardErrors, standard_errors
 from fitline.inference.covariances.covariance import Covariance
@@ -32,6 +34,7 @@ from fitline.inference.tests.wald import FTest, wald_test
 from fitline.lazy import lazy
 from fitline.numerics.matrix import OptionalArray
 from fitline.numerics.tails import checked_level
+from fitline.options import ErrorOptions
 from fitline.prediction.estimability import confounded_note
 from fitline.prediction.intervals import Predictor, TrainingRange, expected, learn_training_range
 from fitline.prediction.new_rows import Predict
@@ -39,14 +42,16 @@ from fitline.prediction.variance_function import VarianceFunction, learn_varianc
 from fitline.request import Request
 from fitline.results.base import Result
 from fitline.results.estimable import Estimable
+from fitline.signatures import shows_options
 
 if TYPE_CHECKING:
     from fitline.results.charts import FitCharts
+    from fitline.results.explanation import Explanation
     from fitline.saving.fit import SavedFit
 
 
 @dataclass
-class Computed:
+class _Cache:
     """Results that take a pass over the rows, kept once known and saved with the model."""
 
     row_statistics: dict[str, float] | None = None
@@ -61,10 +66,16 @@ class Fit(Result):
     """A fitted regression. `print(fit)` shows its coefficients, fit, notes and check-up."""
 
     kind = "least_squares"
+    _noun = "this fit"
     estimate: Estimate
     errors: StandardErrors
-    computed: Computed = field(default_factory=Computed)
+    _cache: _Cache = field(default_factory=_Cache)
     _estimable: Estimable = field(default=Estimable(), kw_only=True)
+
+    def __post_init__(self) -> None:
+        estimate, chosen = self.estimate, self.errors.chosen
+        freeze_arrays(estimate.solution, estimate.estimator, chosen, self.errors.conventional)
+        freeze_arrays(*chosen.candidates, *(estimate.absorbed.effects if estimate.absorbed else ()))
 
     @property
     def design(self) -> Design:
@@ -109,9 +120,9 @@ class Fit(Result):
         )
 
     def _once(self, name: str, compute: Callable[[Estimate], Any]) -> Any:
-        if getattr(self.computed, name) is None:
-            setattr(self.computed, name, compute(self.estimate))
-        return getattr(self.computed, name)
+        if getattr(self._cache, name) is None:
+            setattr(self._cache, name, compute(self.estimate))
+        return getattr(self._cache, name)
 
     def table(self, level: float = 0.95) -> pl.DataFrame:
         """term, estimate, std_error, t, p, ci_low, ci_high, df. A term left out is all nulls."""
@@ -124,15 +135,16 @@ class Fit(Result):
         )
         return self._estimable.table(table.slice(int(self.design.intercept)))
 
-    def with_se(self, se: str | None = None, **options: Any) -> "Fit":
+    @shows_options
+    def with_se(self, se: str | None = None, **options: Unpack[ErrorOptions]) -> "Fit":
         """The same coefficients with other errors. It takes cluster=, time=, lags= and so on."""
         request = self.request.with_errors(se=se, **options)
-        unchanged = Computed(self.computed.row_statistics, self.computed.training_range)
+        unchanged = _Cache(self._cache.row_statistics, self._cache.training_range)
         return replace(
             self,
             request=request,
             errors=standard_errors(self.estimate, request.options),
-            computed=unchanged,
+            _cache=unchanged,
         )
 
     def test(self, *hypotheses: str, level: float = 0.95) -> FTest:
@@ -140,7 +152,7 @@ class Fit(Result):
         self._estimable.require(self.estimate, hypotheses)
         return wald_test(self.estimate, self.errors.chosen, hypotheses, level)
 
-    def test_nested(self, other: "Fit") -> FTest:
+    def test_nested(self, other: Result) -> FTest:
         """The classical F test between this model and one nested in it, or that it is nested in."""
         if not isinstance(other, Fit):
             raise FitlineError(
@@ -170,9 +182,13 @@ class Fit(Result):
         if not self.estimate.absorbed:
             raise FitlineError("This applies to a fit with absorbed effects, such as y ~ x | firm.")
         values = self.estimate.absorbed.values(self.estimate.solution.residual_combination)
-        return pl.concat(
+        return stacked(
             pl.DataFrame(
-                {"effect": effect.grouping.name, "level": effect.grouping.labels(), "estimate": own}
+                {
+                    "effect": [effect.grouping.name] * len(own),
+                    "level": effect.grouping.labels(),
+                    "estimate": own,
+                }
             )
             for effect, own in zip(self.estimate.absorbed.effects, values, strict=True)
         )
@@ -196,7 +212,7 @@ class Fit(Result):
 
     def influence(self) -> pl.DataFrame:
         """row, fitted, residual, leverage, studentized, cooks_d, dffits, and DFBETAS per term."""
-        return pl.concat(self.influence_blocks(), rechunk=False)
+        return stacked(self.influence_blocks())
 
     def influence_blocks(self) -> Iterator[pl.DataFrame]:
         """`influence` a block at a time, for data larger than memory."""
@@ -227,6 +243,13 @@ class Fit(Result):
         from fitline.output.sentences import sentences
 
         return self._estimable.terms(sentences(self.estimate, self.errors.chosen, level))
+
+    def explain(self, solvers: bool = False) -> "Explanation":
+        """The arithmetic behind the fit. `solvers` also solves it in other ways, to compare."""
+        from fitline.results.explanation import explanation, least_squares_sections
+
+        sections = least_squares_sections(self.estimate, self.errors, self.stats, solvers)
+        return explanation(self.request, self.estimate, sections)
 
     def hat_matrix(self) -> np.ndarray:
         """H, for which fitted = H y. Only for small data, since it has n² entries."""
@@ -343,7 +366,7 @@ class Fit(Result):
     @classmethod
     def _from_record(cls, record: "SavedFit") -> Self:
         estimate, tests = record.estimate.restored(), record.instrument_tests
-        computed = Computed(
+        computed = _Cache(
             record.measures.restored(),
             record.training_range.restored(estimate),
             record.variance_function.restored(estimate),

@@ -1,27 +1,25 @@
 """The result of one fit per group."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 import polars as pl
 
-from fitline.checkup.findings import Checkup
 from fitline.design.design import Design
 from fitline.design.levels import Levels
-from fitline.design.reader import group_codes
 from fitline.design.screen import UsableRows
-from fitline.design.stream import Rows, Stream
-from fitline.engine import Reducer
-from fitline.engine.states import Range
+from fitline.design.stream import Stream
 from fitline.estimators.estimate import Sample
 from fitline.exceptions import FitlineError, from_rows
+from fitline.frozen import FrozenList
 from fitline.grouped.intervals import GroupReferences, mean_variances
+from fitline.grouped.overall import Overall, overall_pass
 from fitline.grouped.results import GroupResults
 from fitline.inference.coefficients import NUMBERS, t_columns
 from fitline.inference.covariances.covariance import Uncertainty
-from fitline.inference.statistics import ErrorSums, Stats, without_mape_of_logs
+from fitline.inference.statistics import Stats, without_mape_of_logs
 from fitline.lazy import lazy
 from fitline.notes import Note
 from fitline.numerics.matrix import OptionalArray
@@ -39,12 +37,12 @@ if TYPE_CHECKING:
 MOST_NOTES = 20
 
 
-@dataclass(frozen=True)
-class Overall:
-    """What takes a pass over the rows: the errors of all groups together, and each one's range."""
+@dataclass
+class _Cache:
+    """Results that take a pass over the rows, kept once known and saved with the model."""
 
-    means: dict[str, float]
-    ranges: Range
+    overall: Overall | None = None
+    references: GroupReferences | None = None
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -55,40 +53,41 @@ class GroupedFit(Result):
     """
 
     kind = "grouped"
-    shared_design: Design
-    results: GroupResults
-    whole_sample: Sample
-    shared_notes: tuple[Note, ...]
-    overall: Overall | None = None
-    stream: Stream | None = None
-    references: GroupReferences | None = None
+    _noun = "fits by group"
+    _why_not = "Take one group at a time: fits[group], or --where on the command line."
+    _design: Design
+    _results: GroupResults
+    _sample: Sample
+    _notes: tuple[Note, ...]
+    _rows: Stream | None = None
+    _cache: _Cache = field(default_factory=_Cache)
 
     @property
     def design(self) -> Design:
-        return self.shared_design
+        return self._design
 
     @property
     def sample(self) -> Sample:
-        return self.whole_sample
+        return self._sample
 
     @lazy
     def groups(self) -> list[str]:
         """Each group's label; those of several columns are joined by colons."""
-        return self.results.labels
+        return FrozenList(self._results.labels)
 
     def __len__(self) -> int:
-        return len(self.results.grouping)
+        return len(self._results.grouping)
 
-    def __iter__(self) -> Any:
+    def __iter__(self) -> Iterator[str]:
         return iter(self.groups)
 
-    def __getitem__(self, group: Any) -> Fit:
-        at = self.results.position(group)
-        return fit_of_group(self.results, at, self.request, self._stream, from_rows(self.source))
+    def __getitem__(self, group: object) -> Fit:
+        at = self._results.position(group)
+        return fit_of_group(self._results, at, self.request, self._stream, from_rows(self.source))
 
     @property
     def _stream(self) -> Stream:
-        return from_rows(self.stream)
+        return from_rows(self._rows)
 
     def _labelled(self, values: np.ndarray) -> dict[str, float]:
         names = [
@@ -96,7 +95,7 @@ class GroupedFit(Result):
             for group in self.groups
             for term in self.design.names[self.design.reported]
         ]
-        estimable = ~np.isnan(self.results.coef[:, self.design.reported].ravel())
+        estimable = ~np.isnan(self._results.coef[:, self.design.reported].ravel())
         return {
             name: value
             for name, value, kept in zip(
@@ -108,22 +107,22 @@ class GroupedFit(Result):
     @property
     def coef(self) -> dict[str, float]:
         """Keyed as "group: term"."""
-        return self._labelled(self.results.coef)
+        return self._labelled(self._results.coef)
 
     @property
     def se(self) -> dict[str, float]:
-        return self._labelled(self.results.se)
+        return self._labelled(self._results.se)
 
     @property
     def notes(self) -> list[str]:
         problems = [
-            f"Group `{label}`: {problem}" for label, problem in self.results.problems.items()
+            f"Group `{label}`: {problem}" for label, problem in self._results.problems.items()
         ]
         more = [
             f"{counted(len(problems) - MOST_NOTES, 'more group')} with notes: see group_table()."
         ]
         return [
-            *map(str, self.shared_notes),
+            *map(str, self._notes),
             *problems[:MOST_NOTES],
             *(more if len(problems) > MOST_NOTES else []),
         ]
@@ -140,7 +139,7 @@ class GroupedFit(Result):
 
     def table(self, level: float = 0.95) -> pl.DataFrame:
         """The group columns, then those of `Fit.table`. What could not be estimated is null."""
-        results, terms = self.results, self.design.names[self.design.reported]
+        results, terms = self._results, self.design.names[self.design.reported]
         coef = results.coef[:, self.design.reported]
         uncertainty = Uncertainty(*(own[:, self.design.reported] for own in results.uncertainty))
         numbers = dict(zip(NUMBERS, t_columns(coef, uncertainty, level), strict=True))
@@ -153,7 +152,7 @@ class GroupedFit(Result):
 
     def group_table(self) -> pl.DataFrame:
         """One row for each group: n, r2, sigma, and a note on whatever was wrong with it."""
-        results = self.results
+        results = self._results
         figures = [
             pl.Series(name, getattr(results, name), nan_to_null=True)
             for name in ("n", "r2", "sigma")
@@ -162,81 +161,60 @@ class GroupedFit(Result):
         return self._keyed(np.arange(len(self)), [*figures, notes])
 
     def _keyed(self, groups: np.ndarray, columns: list[pl.Series]) -> pl.DataFrame:
-        taken, grouping = {column.name for column in columns}, self.results.grouping
+        taken, grouping = {column.name for column in columns}, self._results.grouping
         keys = (
             _series(name + "_" * (name in taken), levels)
             for name, levels in zip(grouping.names, grouping.members(), strict=True)
         )
         return pl.DataFrame([*(key.gather(groups) for key in keys), *columns])
 
-    def check(self) -> Checkup:
-        raise FitlineError(
-            "Check one group at a time: fits[group].check(), or --where on the command line."
-        )
-
-    def to_dict(self, check: bool = True) -> dict[str, Any]:
-        """The groups have no joint check-up, so `check` changes nothing."""
-        return super().to_dict(check=False)
-
     def _described(self) -> dict[str, Any]:
-        rows = self.table()[:, len(self.results.grouping.names) :].to_dicts()
+        rows = self.table()[:, len(self._results.grouping.names) :].to_dicts()
         per_group = len(rows) // len(self)
         for position, row in enumerate(rows):
             group = self.groups[position // per_group]
             row |= {"group": group, "term": f"{group}: {row['term']}"}
-        df = self.results.df[~np.isnan(self.results.df)]
-        by = self.results.grouping.name
+        df = self._results.df[~np.isnan(self._results.df)]
+        by = self._results.grouping.name
         return {
             "title": f"Least squares in {counted(len(self), 'group')} of {by}",
             "se": self.se,
             "terms": rows,
             "errors": {
-                "kind": " or ".join(self.results.kinds) or "none",
+                "kind": " or ".join(self._results.kinds) or "none",
                 "df": int(df.min()) if len(df) else 0,
                 "description": "within each group",
                 "conventional": None,
                 "fewest_df": True,
-                "adjusted": self.results.adjusted_se is not None,
+                "adjusted": self._results.adjusted_se is not None,
             },
         }
 
-    @lazy
+    @property
     def _overall(self) -> Overall:
-        if self.overall is not None:
-            return self.overall
-        results, design = self.results, self.design
+        if self._cache.overall is None:
+            self._cache.overall = overall_pass(self._stream, self._results)
+        return self._cache.overall
 
-        def step(rows: Rows) -> tuple[ErrorSums, Range]:
-            codes = group_codes(results.grouping, rows.kept)
-            columns = design.predictors(rows.kept).stack()
-            low, high = np.full((2, len(columns), len(results.n)), [[[np.inf]], [[-np.inf]]])
-            for column, least, most in zip(columns, low, high, strict=True):
-                np.minimum.at(least, codes, column)
-                np.maximum.at(most, codes, column)
-            errors = rows.response - _predicted(design, results, rows.kept, codes, columns)[0]
-            fitted = ~np.isnan(errors)
-            weights = None if rows.weights is None else rows.weights[fitted]
-            return ErrorSums.of(errors[fitted], rows.response[fitted], weights), Range(low, high)
-
-        misses, ranges = self._stream.fold(Reducer(step))
-        return Overall(
-            misses.means() if misses.weight and not design.formula.absorbed else {}, ranges
-        )
-
-    @lazy
+    @property
     def _references(self) -> GroupReferences | None:
         """None where the intervals are the textbook's, or the groups cannot predict together."""
-        if self.references or self.results.adjusted_se is None or self.design.formula.absorbed:
-            return self.references
-        return GroupReferences.learn(self._stream, self.request, self.results)
+        needed = self._results.adjusted_se is not None and not self.design.formula.absorbed
+        if needed and self._cache.references is None:
+            # The pass is made afresh, since only it can tell that the rows are those fitted.
+            self._cache.overall = overall_pass(self._stream, self._results)
+            self._cache.references = GroupReferences.learn(
+                self._stream, self.request, self._results
+            )
+        return self._cache.references
 
     def _predictor(self, level: float, original_units: bool) -> Predict:
         if original_units:
             raise FitlineError(
                 "Original units need one group's residuals: use fits[group].predict."
             )
-        results, design, ranges = self.results, self.design, self._overall.ranges
-        references, critical = self._references, t_criticals(level, results.df)
+        results, design, references = self._results, self.design, self._references
+        ranges, critical = self._overall.ranges, t_criticals(level, results.df)
 
         def predict(kept: UsableRows, weights: OptionalArray) -> dict[str, np.ndarray]:
             codes, columns = _new_rows(design, results, kept)
@@ -256,7 +234,7 @@ class GroupedFit(Result):
         return predict
 
     def _mean(self) -> Callable[[UsableRows], np.ndarray]:
-        results, design = self.results, self.design
+        results, design = self._results, self.design
         return lambda kept: _predicted(design, results, kept, *_new_rows(design, results, kept))[0]
 
     def _record(self) -> "SavedGroupedFit":
@@ -267,11 +245,11 @@ class GroupedFit(Result):
         return saved.SavedGroupedFit(
             request=saved.SavedRequest.of(self.request),
             design=saved.SavedDesign.of(self.design),
-            groups=saved.SavedGroups.of(self.results),
+            groups=saved.SavedGroups.of(self._results),
             sample=saved.SavedSample.of(self.sample),
             measures=saved.SavedMeasures(**self._overall.means),
             ranges=saved.SavedRange.of(self._overall.ranges),
-            notes=saved_notes(self.shared_notes),
+            notes=saved_notes(self._notes),
             references=saved.SavedGroupReferences.of(references) if references else None,
         )
 
@@ -282,14 +260,15 @@ class GroupedFit(Result):
         design = record.design.restored()
         results = record.groups.restored(design)
         groups, width = results.coef.shape
+        overall = Overall(record.measures.restored(), record.ranges.restored(width, groups))
+        references = record.references.restored(groups, width) if record.references else None
         return cls(
             record.request.restored(),
             design,
             results,
             record.sample.restored(),
             restored_notes(record.notes),
-            Overall(record.measures.restored(), record.ranges.restored(width, groups)),
-            references=record.references.restored(groups, width) if record.references else None,
+            _cache=_Cache(overall, references),
         )
 
 

@@ -11,9 +11,12 @@ from fitline.design.levels import Grouping
 from fitline.design.plan import wanted_columns
 from fitline.design.source import Source
 from fitline.design.stream import Stream
+from fitline.estimators.estimate import Estimate
 from fitline.estimators.methods import estimate_model
+from fitline.estimators.unchanged import Fingerprint, require_unchanged
 from fitline.formula.tokens import quote
 from fitline.grouped.fitting import only_groups
+from fitline.grouped.overall import ROUNDING
 from fitline.grouped.results import GroupResults
 from fitline.request import Request
 from fitline.results.estimable import Estimable
@@ -33,11 +36,25 @@ def fit_of_group(
     request = request.changed(by=None, where=_filter(results.grouping, group, options.where))
     reader = only_groups(stream.reader, results.grouping, [group])
     estimate = estimate_model(request.method, replace(stream, reader=reader), request.options)
+    _require_same_rows(results, group, estimate)
     fit = fit_of(request, estimate, source)
     if not len(estimate.solution.dependencies):
         return fit
     lost = tuple(compress(estimate.names, np.isnan(results.coef[group, estimate.solution.columns])))
     return replace(fit, _estimable=Estimable(lost, is_partial=True))
+
+
+def _require_same_rows(results: GroupResults, group: int, estimate: Estimate) -> None:
+    """The group has just been fitted again, and so it must leave the residuals that it left."""
+    solution, before = estimate.solution, results.residual_lengths[group]
+    unit = max(before, solution.residual_length)
+    if np.isnan(before) or not unit:
+        return
+    level = abs(solution.shift[-1]) * estimate.sample.weight_total**0.5
+    noise = min((1e-10 * solution.total_length + ROUNDING * level) / unit, 1)
+    fitted = Fingerprint(results.n[group], (before / unit) ** 2)
+    found = Fingerprint(estimate.sample.n, (solution.residual_length / unit) ** 2)
+    require_unchanged(estimate.stream, fitted, found, rounding=2 * noise)
 
 
 @dataclass(frozen=True)

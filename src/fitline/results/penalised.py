@@ -24,7 +24,7 @@ from fitline.estimators.penalised.estimate import (
 )
 from fitline.estimators.penalised.penalty import Penalty
 from fitline.exceptions import FitlineError
-from fitline.inference.coefficients import NUMBERS
+from fitline.frozen import freeze_arrays
 from fitline.inference.statistics import Stats
 from fitline.lazy import lazy
 from fitline.numerics.matrix import OptionalArray
@@ -32,19 +32,16 @@ from fitline.prediction.intervals import outside
 from fitline.prediction.new_rows import Predict
 from fitline.prediction.penalised import Measures, measure, penalised_statistics
 from fitline.request import Request
-from fitline.results.base import Result
+from fitline.results.estimates_only import NO_INFERENCE, EstimatesOnly
 
 if TYPE_CHECKING:
     from fitline.results.charts import PenaltyCharts
+    from fitline.results.explanation import Explanation
     from fitline.saving.penalised import SavedPenalisedFit
 
 WIDEST = 1_000_000  # columns
 WIDEST_SAVED_PATH = 200  # terms
 TITLES = {"ridge": "Ridge", "lasso": "Lasso", "elastic_net": "Elastic net"}
-NO_INFERENCE = (
-    "A penalty shrinks the coefficients towards zero, so the usual standard errors, p-values and "
-    "intervals do not hold for them."
-)
 
 
 def fit_penalised(request: Request, source: Source) -> "PenalisedFit":
@@ -66,48 +63,8 @@ def fit_penalised(request: Request, source: Source) -> "PenalisedFit":
     return PenalisedFit(request, replace(estimate, notes=(*notes, *estimate.notes)), source=source)
 
 
-class WithoutInference:
-    """Says why a penalised fit has no standard errors, to whoever asks for them."""
-
-    _why_not = f"{NO_INFERENCE} Use ols to test a coefficient."
-
-    @property
-    def se(self) -> Any:
-        raise Unavailable(self._why_not)
-
-    vcov = se
-
-    def test(self, *_: Any, **__: Any) -> Any:
-        raise FitlineError(self._why_not)
-
-    with_se = test
-
-    @property
-    def coef(self) -> dict[str, float]:
-        raise NotImplementedError
-
-    def table(self, level: float = 0.95) -> pl.DataFrame:
-        """The columns of `Fit.table`, of which only term and estimate are filled."""
-        coef = self.coef
-        frame = pl.DataFrame(
-            [
-                pl.Series("term", list(coef), pl.String),
-                pl.Series("estimate", [*coef.values()], pl.Float64),
-            ]
-        )
-        return frame.with_columns(pl.lit(None, pl.Float64).alias(name) for name in NUMBERS[1:])
-
-    def _terms(self) -> list[dict[str, Any]]:
-        blank = dict.fromkeys(NUMBERS[1:])
-        return [{"term": term, "estimate": value, **blank} for term, value in self.coef.items()]
-
-
-class Unavailable(FitlineError, AttributeError):
-    """A refused attribute, which `hasattr` takes to be absent."""
-
-
 @dataclass
-class Computed:
+class _Cache:
     """Results that are kept once known, and saved with the model."""
 
     measures: Measures | None = None
@@ -116,12 +73,17 @@ class Computed:
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class PenalisedFit(WithoutInference, Result):
+class PenalisedFit(EstimatesOnly):
     """Coefficients in the user's units, shrunk by a penalty. They have no p-values."""
 
     kind = "penalised"
+    _noun = "a penalised fit"
+    _why_not = f"{NO_INFERENCE} Use ols to test a coefficient or to study the rows."
     estimate: PenalisedEstimate
-    computed: Computed = field(default_factory=Computed)
+    _cache: _Cache = field(default_factory=_Cache)
+
+    def __post_init__(self) -> None:
+        freeze_arrays(self.estimate, self.estimate.validation)
 
     @property
     def design(self) -> Design:
@@ -160,9 +122,9 @@ class PenalisedFit(WithoutInference, Result):
 
     @property
     def _measures(self) -> Measures:
-        if self.computed.measures is None:
-            self.computed.measures = measure(self.estimate)
-        return self.computed.measures
+        if self._cache.measures is None:
+            self._cache.measures = measure(self.estimate)
+        return self._cache.measures
 
     @property
     def stats(self) -> Stats:
@@ -182,7 +144,7 @@ class PenalisedFit(WithoutInference, Result):
 
         A term that is itself called alpha has backticks round its name.
         """
-        if self.computed.path is None:
+        if self._cache.path is None:
             estimate, problem = self.estimate, self.estimate.solved.problem
             if estimate.validation:
                 alphas = estimate.validation.alphas
@@ -193,12 +155,12 @@ class PenalisedFit(WithoutInference, Result):
                     estimate.penalty.path(problem, alphas)
                 )
             values = coefficients(residual_combinations, estimate.shift)[:, self.design.reported]
-            self.computed.path = np.column_stack([alphas, values])
+            self._cache.path = np.column_stack([alphas, values])
         names = [
             "`alpha`" if name == "alpha" else name
             for name in self.design.names[self.design.reported]
         ]
-        return pl.DataFrame(self.computed.path, ["alpha", *names], orient="row")
+        return pl.DataFrame(self._cache.path, ["alpha", *names], orient="row")
 
     def validation(self) -> pl.DataFrame:
         """alpha, mse, std_error: the error on held-out rows along the path."""
@@ -224,20 +186,21 @@ class PenalisedFit(WithoutInference, Result):
             without_penalty=None if self.source is None else lambda: plain()._charts,
         )
 
+    def explain(self, solvers: bool = False) -> "Explanation":
+        """The arithmetic behind the fit."""
+        from fitline.results.explanation import explanation, penalised_sections
+
+        return explanation(self.request, self.estimate, penalised_sections(self.estimate, solvers))
+
     def check(self) -> Checkup:
-        if self.computed.checkup is None:
+        if self._cache.checkup is None:
             from fitline.checkup.penalised import check_penalised
 
-            self.computed.checkup = check_penalised(self.estimate, self.request)
-        return self.computed.checkup
+            self._cache.checkup = check_penalised(self.estimate, self.request)
+        return self._cache.checkup
 
     def _described(self) -> dict[str, Any]:
-        return {
-            "title": TITLES[self.request.method],
-            "se": {},
-            "terms": self._terms(),
-            "errors": None,
-        }
+        return self._described_as(TITLES[self.request.method])
 
     def _predictor(self, level: float, original_units: bool) -> Predict:
         if original_units:
@@ -265,7 +228,7 @@ class PenalisedFit(WithoutInference, Result):
             effective_df=self._measures.effective_df,
             loo_rmse=self._measures.loo_rmse,
             checkup=saved.SavedCheckup.of(self.check()),
-            path=self.computed.path if narrow else None,
+            path=self._cache.path if narrow else None,
         )
 
     @classmethod
@@ -275,7 +238,7 @@ class PenalisedFit(WithoutInference, Result):
         estimate = record.estimate.restored()
         measures = record.restored_measures(estimate.design)
         path = record.restored_path(estimate.design)
-        computed = Computed(measures, path, record.checkup.restored())
+        computed = _Cache(measures, path, record.checkup.restored())
         return cls(record.request.restored(), estimate, computed)
 
 

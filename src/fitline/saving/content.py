@@ -19,7 +19,7 @@ SCHEMAS = {
 }
 
 
-class _ArrayPosition(Record):
+class _ArrayPosition(msgspec.Struct, forbid_unknown_fields=True):
     array: Count
 
 

@@ -15,7 +15,7 @@ Number = Annotated[int, msgspec.Meta(ge=-(2**63), le=2**63 - 1)] | float  # 3 st
 ANY_LENGTH = -1
 
 
-class Record(msgspec.Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True):
+class Record(msgspec.Struct, forbid_unknown_fields=True, omit_defaults=True):
     """A field that has its default is left out of the file, so a default must never change."""
 
     def array(self, key: str, *shape: int, kinds: str = "f") -> np.ndarray:

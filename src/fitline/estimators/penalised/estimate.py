@@ -1,7 +1,7 @@
 """A penalised fit to a stream of rows, at the cheapest precision that keeps its digits."""
 
 from contextlib import AbstractContextManager, nullcontext
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -45,7 +45,7 @@ class PenalisedEstimate:
     sizes: np.ndarray  # the standard deviations of the terms and the response
     validation: Validation | None
     notes: tuple[Note, ...]
-    source: Solved | None = field(default=None, metadata={"saved": False})
+    source: Solved | None = None
 
     @property
     def solved(self) -> Solved:

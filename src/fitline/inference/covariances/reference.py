@@ -9,7 +9,7 @@ With v_g the weights by which unit g's residuals enter its score, and M = I - H,
 those of Γ, where Γ_gh = v_gᵀ M_gh v_h. Off its diagonal Γ_gh = -w_gᵀw_h, with w_g = Z_gᵀv_g.
 """
 
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -106,7 +106,7 @@ class JackknifeMoments:
     squares: np.ndarray  # tr B² of the leave-out part, for each coefficient
     entry_covariance: OptionalArray = None  # of the whitened meat's upper triangle
     # Those two are found from the units on first use. A saved model holds them instead.
-    units: tuple[Units, ...] = field(default=(), metadata={"saved": False})
+    units: tuple[Units, ...] = ()
 
     def along(self, directions: np.ndarray, of_coefficients: bool) -> tuple[np.ndarray, np.ndarray]:
         """a² and the degrees of freedom for each unit direction."""

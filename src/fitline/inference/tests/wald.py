@@ -6,17 +6,18 @@ from typing import NamedTuple
 
 import numpy as np
 
+from fitline.display import html_text
 from fitline.estimators.estimate import Estimate
 from fitline.exceptions import FitlineError, FormulaError
 from fitline.formula.hypotheses import parse_hypothesis, spellings_in
 from fitline.inference.covariances.covariance import CANCELLED, Covariance
 from fitline.numerics.tails import f_p
 from fitline.numerics.triangular import lengths
-from fitline.text import degrees
+from fitline.text import degrees, for_terminal, plain_division, printable
 from fitline.wording import quoted
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class FTest:
     """`statistic` is F. A single combination also has its estimate, error and interval."""
 
@@ -33,17 +34,21 @@ class FTest:
     ci_high: float | None = None
     level: float | None = None
 
-    def __str__(self) -> str:
-        text = (
+    def _lines(self) -> list[str]:
+        test = (
             f"{self.hypothesis}: F({self.df}, {degrees(self.df_resid)}) = {self.statistic:.4g}, "
             f"p = {self.p:.3g} ({self.kind})"
         )
         if self.estimate is None:
-            return text
-        return (
-            f"{text}\nEstimate {self.estimate:.6g}, error {self.std_error:.4g}, {self.level:.0%} "
-            f"interval [{self.ci_low:.6g}, {self.ci_high:.6g}]"
-        )
+            return [test]
+        interval = f"{self.level:.0%} interval [{self.ci_low:.6g}, {self.ci_high:.6g}]"
+        return [test, f"Estimate {self.estimate:.6g}, error {self.std_error:.4g}, {interval}"]
+
+    def __repr__(self) -> str:
+        return for_terminal("\n".join(map(printable, self._lines())))
+
+    def _repr_html_(self) -> str:
+        return plain_division("<br>".join(map(html_text, self._lines())))
 
 
 class JointTest(NamedTuple):
