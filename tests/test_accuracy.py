@@ -69,8 +69,9 @@ def test_nist_repeated_keeps_10_digits(nist, either_form, order, rows, block_row
     assert repeated_digits(nist, rows, order, block_rows) >= 10
 
 
-def test_nist_repeated_to_a_million_rows_in_one_block(nist):
-    assert repeated_digits(nist, 1_000_000, np.tile, block_rows=2_000_000) >= 10
+@pytest.mark.parametrize(("order", "block_rows"), [(np.tile, None), (np.repeat, 2_000_000)])
+def test_nist_repeated_to_a_million_rows(nist, order, block_rows):
+    assert repeated_digits(nist, 1_000_000, order, block_rows) >= 10
 
 
 def test_merging_many_blocks_costs_no_digits():

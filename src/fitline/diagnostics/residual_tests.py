@@ -61,7 +61,8 @@ def residual_tests(estimate: Estimate, options: Options, order: int = 1) -> pl.D
         else:
             watson = _durbin_watson(estimate, *serial[0][1:])
             godfrey, godfrey_f = _breusch_godfrey(estimate, serial[0][0])
-        results = [koenker, _white(quadratic), _added_columns("reset", estimate, reset)]
+        powers_added = _added_by(reset, len(estimate.solution.coef))
+        results = [koenker, _white(quadratic), _added_columns("reset", estimate, powers_added)]
         results += [watson, godfrey, _jarque_bera(powers), original, godfrey_f]
     return pl.DataFrame(results, list(zip(Result._fields, _TYPES, strict=True)), orient="row")
 
@@ -115,7 +116,7 @@ def _added_by(products: np.ndarray, given: int) -> _SumsOfSquares:
     """
     factor = Factor.of_products(products)
     noise = np.full(factor.width, factor.noise[:-1].max())
-    regression = replace(factor, noise=noise).regress()
+    regression = Factor(factor.r, noise).regress()
     effects = regression.effects[regression.columns >= given]
     return _SumsOfSquares(float(effects @ effects), regression.residual_length**2, len(effects))
 
@@ -143,8 +144,8 @@ def _variance_sums(estimate: Estimate) -> Reducer:
     return Reducer(step)
 
 
-def _n_r_squared(name: str, products: np.ndarray) -> Result:
-    added, n = _added_by(products, 1), products[0, 0]
+def _n_r_squared(name: str, products: np.ndarray, added: _SumsOfSquares) -> Result:
+    n = products[0, 0]
     if not 0 < added.rank < n - 1 or added.total <= 1e-12 * products[-1, -1]:
         return Result(name, note=NOTHING_TO_TEST)
     return _chi_squared(name, n * added.explained / added.total, added.rank)
@@ -156,18 +157,18 @@ def _chi_squared(name: str, statistic: float, df: int) -> Result:
 
 def _breusch_pagan(products: np.ndarray) -> tuple[Result, Result]:
     """Koenker's n R² of e² on the predictors, and the original, which assumes normal errors."""
-    explained, _, rank = _added_by(products, 1)
+    added = _added_by(products, 1)
     variance, name = products[0, -1] / products[0, 0], "breusch_pagan_original"
-    koenker = _n_r_squared("breusch_pagan", products)
-    if not rank:
+    koenker = _n_r_squared("breusch_pagan", products, added)
+    if not added.rank:
         return koenker, Result(name, note=NOTHING_TO_TEST)
-    return koenker, _chi_squared(name, explained / (2 * variance**2), rank)
+    return koenker, _chi_squared(name, added.explained / (2 * variance**2), added.rank)
 
 
 def _white(products: np.ndarray | None) -> Result:
     if products is None:
         return Result("white", note=f"it takes at most {WIDEST_WHITE} predictor columns")
-    return _n_r_squared("white", products)
+    return _n_r_squared("white", products, _added_by(products, 1))
 
 
 def _reset_sums(estimate: Estimate) -> Reducer:
@@ -185,9 +186,9 @@ def _reset_sums(estimate: Estimate) -> Reducer:
     return Reducer(step)
 
 
-def _added_columns(name: str, estimate: Estimate, products: np.ndarray) -> Result:
+def _added_columns(name: str, estimate: Estimate, added: _SumsOfSquares) -> Result:
     """The F test of the columns that stand between z and e."""
-    explained, left, rank = _added_by(products, len(estimate.solution.coef))
+    explained, left, rank = added
     df = estimate.df_resid - rank
     if not rank or df < 1:
         return Result(name, note=NOTHING_TO_TEST)
@@ -234,10 +235,10 @@ def _breusch_godfrey(estimate: Estimate, lagged: Windows) -> tuple[Result, Resul
     before = Windows.of(np.zeros((k + 1, order)), order, lagged.total_of)
     units = np.append(np.ones(k), np.full(order + 1, df**-0.5))
     products = (before + lagged).total * np.outer(units, units)
-    as_f = _added_columns("breusch_godfrey_f", estimate, products)
+    added = _added_by(products, k)
+    as_f = _added_columns("breusch_godfrey_f", estimate, added)
     if as_f.note:
         return as_f._replace(test="breusch_godfrey"), as_f
-    added = _added_by(products, k)
     statistic = estimate.sample.n * added.explained / added.total
     return _chi_squared("breusch_godfrey", statistic, added.rank), as_f
 

@@ -15,12 +15,15 @@ from fitline.design.design import ones
 from fitline.design.screen import Dropped
 from fitline.design.stream import PREVIEW_ROWS, Rows, Stream
 from fitline.engine import Reducer
+from fitline.engine.executors import LONGEST_BLOCK
+from fitline.engine.reducers import add
 from fitline.exceptions import DataError
 from fitline.numerics.extended import power_of_two, running_sum, sum_of
 from fitline.numerics.matrix import Matrix, OptionalArray
 
 SMALLEST_SQUARE, LARGEST_SQUARE = 1e-100, 1e100  # beyond these the columns are scaled first
 Beside = Callable[[Rows, np.ndarray], Any]
+Primitive = Callable[[Matrix, np.ndarray, OptionalArray], Any]  # of a matrix, shift and root
 
 
 class RowCounts(NamedTuple):
@@ -125,12 +128,28 @@ def _sum_products(
     beside: Beside | None, stream: Stream, shift: np.ndarray, scale: OptionalArray
 ) -> Moments:
     def step(rows: Rows) -> tuple[Any, Any]:
-        matrix, centre = scaled(rows.matrix, shift, scale)
-        products = running_sum(matrix.cross_products(centre, rows.root))
+        products = block_sum(_running_products, rows, shift, scale)
         return products, beside(rows, shift) if beside else None
 
     (products, further), counts = counted_pass(stream, step)
     return Moments(stream, shift, scale, sum_of(products), *counts, further)
+
+
+def _running_products(matrix: Matrix, shift: np.ndarray, root: OptionalArray) -> Any:
+    return running_sum(matrix.cross_products(shift, root))
+
+
+def block_sum(primitive: Primitive, rows: Rows, shift: np.ndarray, scale: OptionalArray) -> Any:
+    """A sum over one block. A very long block is cut up, or its rounding errors would drift."""
+    matrix, centre = scaled(rows.matrix, shift, scale)
+    if matrix.size <= LONGEST_BLOCK:
+        return primitive(matrix, centre, rows.root)
+    total = None
+    for start in range(0, matrix.size, LONGEST_BLOCK):
+        run = slice(start, start + LONGEST_BLOCK)
+        root = None if rows.root is None else rows.root[run]
+        total = add(total, primitive(matrix[run], centre, root))
+    return total
 
 
 def _within_range(moments: Moments, summation: Summation) -> Moments:

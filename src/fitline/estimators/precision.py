@@ -5,11 +5,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fitline.engine.executors import LONGEST_BLOCK
 from fitline.estimators.moments import Moments
 from fitline.numerics.extended import rounded
 from fitline.numerics.matrix import OptionalArray
 from fitline.numerics.triangular import EPSILON, RankRule, Triangle, lengths
+
+# How many times its own size a small coefficient may be judged against. The first route has more
+# leeway, so that a coefficient that is small by chance seldom costs a large fit a second pass.
+PLAIN_LEEWAY, ORTHOGONAL_LEEWAY = 100, 10
 
 
 class Losses(NamedTuple):
@@ -38,10 +41,8 @@ class PrecisionCheck:
             floor, slack, rounding if noise is None else rounding + (noise * units)[first:]
         )
         # Rounding errors in a long sum of like terms, as in sorted rows, add up and do not cancel.
-        # Blocks are merged with compensation, so it is the length of a block that counts.
-        block_rows = min(self.rows, moments.stream.reader.engine.block_rows or LONGEST_BLOCK)
+        # Blocks are merged with compensation, so the drift stops growing at the length of one.
         self.drift = min(1 + self.rows / 1000, 32)
-        self.overlength = max(block_rows / LONGEST_BLOCK, 1)
         # Small problems get every digit, since it costs them next to nothing.
         self.tolerance = min(max(1e-16 * self.rows * len(floor), 1e-13), 1e-10)
 
@@ -93,21 +94,21 @@ class PrecisionCheck:
         plain, orthogonal = [cancellation * cancellation, worst * worst], [cancellation, worst]
         coefficients = np.abs(unshifted[:, -1] / spreads).tolist()
         for condition, coefficient in zip(conditions, coefficients, strict=True):
-            size = self._reference_size(coefficient, condition)
+            size = self._reference_size(coefficient, condition, PLAIN_LEEWAY)
             plain.append(condition * cancellation / size)
+            size = self._reference_size(coefficient, condition, ORTHOGONAL_LEEWAY)
             orthogonal.append((condition + cancellation) / size)
-        error = EPSILON * self.overlength
         return Losses(
-            error * max(plain), error * max(orthogonal), EPSILON * max(cancellation, worst)
+            EPSILON * max(plain), EPSILON * max(orthogonal), EPSILON * max(cancellation, worst)
         )
 
-    def _reference_size(self, coefficient: float, condition: float) -> float:
+    def _reference_size(self, coefficient: float, condition: float, leeway: float) -> float:
         """What a coefficient's error is judged against, in units of √n standard errors.
 
         A coefficient that is near zero by chance is judged against its standard error. But
         collinearity inflates that error, and must not excuse the digits that it costs. So the
-        allowance stops at ten times the coefficient, or at the error without the inflation.
+        allowance stops at `leeway` times the coefficient, or at the uninflated error.
         """
         standard_error = self.rows**-0.5
-        allowance = max(10 * coefficient, standard_error / max(condition, 1))
+        allowance = max(leeway * coefficient, standard_error / max(condition, 1))
         return max(coefficient / self.drift, min(standard_error, allowance))

@@ -17,7 +17,7 @@ import numpy as np
 from fitline.design.prepare import widest_factor
 from fitline.design.stream import Stream
 from fitline.engine import Reducer
-from fitline.estimators.moments import Moments, cross_products, scaled
+from fitline.estimators.moments import Moments, Primitive, block_sum, cross_products
 from fitline.estimators.precision import PrecisionCheck
 from fitline.exceptions import DataError
 from fitline.numerics import extended
@@ -89,11 +89,9 @@ def _factor(moments: Moments, first: int, check: PrecisionCheck) -> tuple[Triang
     return triangle, EXTENDED, row_error
 
 
-def _summed(moments: Moments, primitive: Callable[[Matrix, np.ndarray, OptionalArray], Any]) -> Any:
+def _summed(moments: Moments, primitive: Primitive) -> Any:
     shift, scale = moments.shift, moments.scale
-    return moments.stream.fold(
-        Reducer(lambda rows: primitive(*scaled(rows.matrix, shift, scale), rows.root))
-    )
+    return moments.stream.fold(Reducer(lambda rows: block_sum(primitive, rows, shift, scale)))
 
 
 def _whitened_products(moments: Moments, first: int, inverse: Any) -> np.ndarray:

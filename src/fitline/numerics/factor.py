@@ -6,6 +6,7 @@ rows of R has the same answer as on the many rows of A (Golub, 1965).
 
 from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import lru_cache
 
 import numpy as np
 
@@ -122,13 +123,20 @@ def _orthonormalise(a: np.ndarray, noise: np.ndarray) -> tuple[np.ndarray, np.nd
     """Which columns of `a` are independent, and Q and R⁻¹ for those columns."""
     height, width = a.shape
     if height >= width:
-        q, r = np.linalg.qr(a)
+        # The leading columns of a triangular factor are their own R.
+        is_triangular = not a[_below_diagonal(height, width)].any()
+        q, r = (np.eye(height, width), a[:width]) if is_triangular else np.linalg.qr(a)
         if (np.abs(r.diagonal()) > noise).all():
             signs = np.sign(r.diagonal())
             inverse = np.linalg.inv(r) * signs
             if (noise @ np.abs(inverse) < 1).all():
                 return np.ones(width, bool), q * signs, inverse
     return _gram_schmidt(a, noise)
+
+
+@lru_cache(maxsize=64)
+def _below_diagonal(height: int, width: int) -> np.ndarray:
+    return np.tri(height, width, -1, dtype=bool)
 
 
 def _gram_schmidt(a: np.ndarray, noise: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
