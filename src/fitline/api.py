@@ -72,7 +72,7 @@ def ols(formula: str, data: object, **options: Unpack[OlsOptions]) -> Fit:
 
 
 @overload
-def ols_arrays(
+def ols_arrays(  # type: ignore[overload-overlap]  # a sparse matrix is an object too
     X: SparseMatrix,
     y: object,
     *,

@@ -5,7 +5,7 @@ from typing import Any
 
 import click
 
-from fitline.checkup.findings import KINDS
+from fitline.checkup.checklist import finding_kinds
 from fitline.cli.options import fit_file, flag, given, model_options
 from fitline.cli.sections import (
     HEADINGS,
@@ -17,7 +17,7 @@ from fitline.cli.sections import (
 )
 from fitline.exceptions import FitlineError, one_of
 from fitline.output.files import require_distinct, write_frames
-from fitline.saving.codec import strict
+from fitline.output.plain import strict
 
 FOUND = 1  # the exit status when --fail-on finds something
 
@@ -78,5 +78,6 @@ def _fatal_kinds(fail_on: tuple[str, ...], no_check: bool) -> set[str]:
     if fail_on and no_check:
         raise FitlineError("--fail-on needs the check-up, which --no-check skips.")
     words = (word.strip().replace("-", "_") for value in fail_on for word in value.split(","))
-    kinds = {one_of("--fail-on", word, ("any", *KINDS)) for word in words}
-    return set(KINDS) if "any" in kinds else kinds
+    known = finding_kinds()
+    kinds = {one_of("--fail-on", word, ("any", *known)) for word in words}
+    return set(known) if "any" in kinds else kinds

@@ -30,7 +30,7 @@ def estimator_named(name: str) -> type[Estimator]:
     )
 
 
-def _subclasses(base: type[Estimator]) -> Iterator[type[Estimator]]:
+def _subclasses(base: type) -> Iterator[type[Estimator]]:
     for subclass in base.__subclasses__():
         yield subclass
         yield from _subclasses(subclass)
