@@ -1,6 +1,7 @@
 """Finds, from the list of methods, the code that a request or a saved model names."""
 
 from collections.abc import Iterator
+from typing import Any
 
 from fitline.design.stream import Stream
 from fitline.estimators.contract import Estimator
@@ -30,7 +31,7 @@ def estimator_named(name: str) -> type[Estimator]:
     )
 
 
-def _subclasses(base: type) -> Iterator[type[Estimator]]:
+def _subclasses(base: Any) -> Iterator[type[Estimator]]:
     for subclass in base.__subclasses__():
         yield subclass
         yield from _subclasses(subclass)
