@@ -10,6 +10,7 @@ from fitline.estimators.estimate import Estimate
 from fitline.estimators.instruments import Roles, TwoStage, solution_of
 from fitline.estimators.least_squares import LeastSquares
 from fitline.exceptions import FitlineError
+from fitline.frames import stacked
 from fitline.inference.coefficients import NUMBERS, t_columns
 from fitline.inference.covariances.choice import standard_errors
 from fitline.inference.covariances.covariance import Covariance
@@ -162,9 +163,9 @@ def first_stages(estimate: Estimate, options: Options) -> pl.DataFrame:
         first = stages.on_instruments(stages.unit[j])
         uncertainty = _covariance(first, options).uncertainty(first)
         numbers = t_columns(first.solution.coef, uncertainty, 0.95)
-        labels = {"endogenous": estimate.design.names[j], "term": first.names}
+        labels = {"endogenous": [estimate.design.names[j]] * len(first.names), "term": first.names}
         frames.append(pl.DataFrame(labels | dict(zip(NUMBERS, numbers, strict=True))))
-    return pl.concat(frames)
+    return stacked(frames)
 
 
 def anderson_rubin(estimate: Estimate, options: Options, level: float) -> list[tuple[float, float]]:

@@ -4,7 +4,6 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
-import polars as pl
 
 from fitline.diagnostics.influence import influence_blocks
 from fitline.engine import Reducer
@@ -162,8 +161,12 @@ def work_out(estimate: Estimate, errors: StandardErrors, stats: Stats) -> Workin
 def _dominant(estimate: Estimate, row: LargestShare, variance: float) -> dict[str, float] | None:
     if not row.share > DOMINANT_SHARE * variance > 0:
         return None
-    blocks = (block.filter(row=row.number) for block in influence_blocks(estimate))
-    return pl.concat(blocks).row(0, named=True) | {"share": row.share / variance}
+    block = next(
+        each for each in influence_blocks(estimate) if row.number in each["row"].to_numpy()
+    )
+    return block.row(block["row"].to_list().index(row.number), named=True) | {
+        "share": row.share / variance
+    }
 
 
 def _reducers(

@@ -10,6 +10,7 @@ from fitline.estimators.penalised.penalty import Penalty
 from fitline.estimators.penalised.solvers.quadratic import Explicit
 from fitline.estimators.penalised.standardised import Standardised, from_factor
 from fitline.exceptions import FitlineError
+from fitline.frames import with_columns
 from fitline.lessons.page import Block, Plot, shown
 from fitline.lessons.simulations.process import DataGeneratingProcess, MonteCarlo
 from fitline.lessons.simulations.sampling import (
@@ -90,7 +91,7 @@ def simulate(
     quantities = [*pair, "prediction, in step", "prediction, out of step"]
     cases = [(quantity, method) for quantity in quantities for method in methods]
     labels = pl.DataFrame(cases, schema=["quantity", "estimator"], orient="row")
-    table = labels.with_columns(**found)
+    table = with_columns(labels, **found)
     return CollinearityDraws(
         monte_carlo, table, draws + level, pair, float(correlations[second]), alpha
     )

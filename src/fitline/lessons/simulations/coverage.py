@@ -9,6 +9,7 @@ import polars as pl
 from fitline.constraints import number
 from fitline.estimators.residuals import FULL_LEVERAGE, one_minus
 from fitline.exceptions import FitlineError
+from fitline.frames import with_columns
 from fitline.inference.covariances.bartlett import (
     moving_sums,
     persistence_of,
@@ -94,7 +95,8 @@ def simulate(
         for scale, correlation in cases.values()
     ]
     labels = [(case, kind) for case in cases for kind in KINDS]
-    table = pl.DataFrame(labels, schema=["errors", "se"], orient="row").with_columns(
+    table = with_columns(
+        pl.DataFrame(labels, schema=["errors", "se"], orient="row"),
         coverage=covered,
         coverage_mc_error=np.sqrt(covered * (1 - covered) / monte_carlo.reps),
         mean_std_error=errors.mean(axis=0).ravel(),

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
+from fitline.frames import with_columns
 from fitline.lessons.page import Block, Plot, shown
 from fitline.lessons.simulations.process import SPREAD_RATIO, DataGeneratingProcess, MonteCarlo
 from fitline.lessons.simulations.sampling import (
@@ -78,7 +79,7 @@ def simulate(process: DataGeneratingProcess, term: int, monte_carlo: MonteCarlo)
     found = moments(draws, process.coef[term], means, lengths(on_noise, 1) ** 2)
     labels = pl.DataFrame(cases, schema=["errors", "estimator"], orient="row")
     return GaussMarkov(
-        monte_carlo, labels.with_columns(**found), draws, process.estimate.names[term]
+        monte_carlo, with_columns(labels, **found), draws, process.estimate.names[term]
     )
 
 

@@ -7,6 +7,7 @@ import numpy as np
 import polars as pl
 
 from fitline.exceptions import FitlineError
+from fitline.frames import with_columns
 from fitline.lessons.page import Block, Plot, Tabulation
 from fitline.lessons.simulations.process import DataGeneratingProcess, MonteCarlo, whole
 
@@ -57,7 +58,7 @@ def simulate(
             f"{name}_mc_error": values.std(axis=0, ddof=1) / monte_carlo.reps**0.5,
             f"{name}_fell": pl.Series([None, *(np.diff(values) < 0).mean(axis=0).tolist()]),
         }
-        table = table.with_columns(**figures)
+        table = with_columns(table, **figures)
     return Noise(monte_carlo, table, draws["r2"], draws["adj_r2"])
 
 

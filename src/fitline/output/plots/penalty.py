@@ -31,7 +31,7 @@ _ALPHA = "alpha, the strength of the penalty"
 def path(frame: pl.DataFrame, coef: Mapping[str, float], intercept: bool, alpha: float) -> Chart:
     """`frame` holds alpha and then a column for each term of `coef`."""
     names, sizes = list(coef)[intercept:], np.abs(list(coef.values()))[intercept:]
-    table = frame.to_numpy()
+    table = np.column_stack([column.to_numpy() for column in frame])
     alphas, lines = table[:, 0], table[:, 1 + intercept :].T
     # The largest at the chosen alpha come first, and then those that grow largest.
     ranked = np.lexsort((-np.abs(lines).max(axis=1), -sizes))[:_MOST_LINES]
@@ -69,7 +69,7 @@ def path(frame: pl.DataFrame, coef: Mapping[str, float], intercept: bool, alpha:
 
 def validation(frame: pl.DataFrame, alpha: float) -> Chart:
     """`frame` holds alpha, mse and std_error."""
-    alphas, mse, error = frame.select("alpha", "mse", "std_error").to_numpy().T
+    alphas, mse, error = (frame[name].to_numpy() for name in ("alpha", "mse", "std_error"))
 
     def draw(ax: Axes) -> None:
         dress(ax, "Error on held-out rows", _ALPHA, "mean squared error")
