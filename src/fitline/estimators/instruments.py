@@ -58,6 +58,9 @@ class TwoStage(Estimator):
     def title(self, estimate: Estimate) -> str:
         return "Two-stage least squares"
 
+    def saved_shapes(self, width: int) -> dict[str, tuple[int, ...]]:
+        return {"joint_factor": (width, width)}
+
     def why_not(self, feature: Feature) -> str:
         if feature in (Feature.INFLUENCE, Feature.LEAVE_ONE_OUT):
             return "with instruments, leaving a row out also changes the first stage"

@@ -10,6 +10,7 @@ from fitline.design.design import INTERCEPT
 from fitline.estimators.contract import Feature
 from fitline.estimators.estimate import Estimate
 from fitline.exceptions import FitlineError
+from fitline.frames import nan_as_null
 from fitline.inference.covariances.covariance import Covariance
 from fitline.inference.tests.sum_coding import sum_coded
 from fitline.inference.tests.wald import joint_test
@@ -45,10 +46,9 @@ def anova(estimate: Estimate, covariance: Covariance, kind: int) -> pl.DataFrame
     )
     numbers = dict.fromkeys(["sum_sq", "f", "p", *ROBUST], pl.Float64)
     table = pl.DataFrame(rows, {"term": pl.String, "df": pl.Int64, **numbers}, orient="row")
-    table = table.insert_column(3, (pl.col("sum_sq") / pl.col("df")).alias("mean_sq")).fill_nan(
-        None
-    )
-    return table.drop(ROBUST) if covariance.kind == "classical" else table
+    table.insert_column(3, (table["sum_sq"] / table["df"]).alias("mean_sq"))
+    shown = table.get_columns()[: -len(ROBUST) if covariance.kind == "classical" else None]
+    return pl.DataFrame([nan_as_null(column) for column in shown])
 
 
 def _tested(estimate: Estimate, kind: int) -> Iterator[tuple[str, np.ndarray, np.ndarray]]:
@@ -62,7 +62,7 @@ def _tested(estimate: Estimate, kind: int) -> Iterator[tuple[str, np.ndarray, np
         elif len(solution.dependencies):
             directions = _added_by(estimate, term, above)
         else:
-            # A coefficient's loadings are orthogonal to every other column.
+            # A coefficient's row of the bread's factor is orthogonal to every other column.
             ignored = np.flatnonzero(
                 np.isin(solution.columns, [j for other in above for j in other.span])
             )
@@ -71,7 +71,7 @@ def _tested(estimate: Estimate, kind: int) -> Iterator[tuple[str, np.ndarray, np
 
 
 def _last(estimate: Estimate) -> Iterator[tuple[str, np.ndarray, np.ndarray]]:
-    """The same for each term added last, with every factor taken as if it were sum-coded."""
+    """Type 3 adds each term last, with every factor taken as if it were sum-coded."""
     solution = estimate.solution
     for name, weights in sum_coded(estimate.design).items():
         bread_factor = weights @ solution.bread_factor
