@@ -17,8 +17,9 @@ from fitline.estimators.penalised.direct import coefficients_of, require_finite
 from fitline.estimators.penalised.penalty import Penalty
 from fitline.exceptions import DataError, FitlineError
 from fitline.request import Request
-from fitline.results.penalised import Unavailable
+from fitline.results.refusals import Unavailable
 from fitline.results.sparse import fit_sparse
+from fitline.sources.forks import require_polars
 
 try:
     from sklearn.base import BaseEstimator, MultiOutputMixin, RegressorMixin
@@ -64,7 +65,12 @@ class _Linear(MultiOutputMixin, RegressorMixin, BaseEstimator):
         if not (self._is_plain(X) and X.shape[1] == getattr(self, "n_features_in_", None)):
             check_is_fitted(self)
             X = validate_data(
-                self, X, reset=False, accept_sparse="csr", dtype=FLOATS, ensure_all_finite=False
+                self,
+                _convertible(X),
+                reset=False,
+                accept_sparse="csr",
+                dtype=FLOATS,
+                ensure_all_finite=False,
             )
         with np.errstate(all="ignore"):
             predictions = X @ self.coef_.T
@@ -94,7 +100,14 @@ class _Linear(MultiOutputMixin, RegressorMixin, BaseEstimator):
             self.n_features_in_ = X.shape[1]
         else:
             accepted = {"accept_sparse": "csr", "dtype": FLOATS, "ensure_all_finite": False}
-            X, y = validate_data(self, X, y, multi_output=True, y_numeric=True, **accepted)
+            X, y = validate_data(
+                self,
+                _convertible(X),
+                _convertible(y),
+                multi_output=True,
+                y_numeric=True,
+                **accepted,
+            )
             y = check_array(y, ensure_2d=False, dtype=float, input_name="y")
         require_finite("y", y)
         return X, y
@@ -159,7 +172,7 @@ class _Inputs:
         else:
             model = fit_sparse(X, y, self.intercept, options, self.method)
         # Dependent columns may be shared out differently, so compare the fitted values.
-        found, values = model.table()["estimate"].fill_null(0).to_numpy(), self.values[target]
+        found, values = np.nan_to_num(model.table()["estimate"].to_numpy()), self.values[target]
         found = found if self.intercept else np.append(0, found)
         gap = found[0] - values[0] + X @ (found[1:] - values[1:])
         if self.weights is not None:
@@ -284,3 +297,9 @@ class ElasticNet(_Linear):
 def _keep(arguments: dict[str, Any]) -> None:
     """Stores each argument of a constructor under its own name, as scikit-learn requires."""
     vars(arguments.pop("self")).update(arguments)
+
+
+def _convertible(data: Any) -> Any:
+    if isinstance(data, pl.DataFrame):
+        require_polars("turn a Polars frame into an array")
+    return data

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from functools import partial
 from os import PathLike
-from typing import TYPE_CHECKING, Any, ClassVar, Self, Unpack
+from typing import TYPE_CHECKING, Any, ClassVar, Self, Unpack, overload
 
 import numpy as np
 import polars as pl
@@ -195,6 +195,16 @@ class Result(Refusals, ABC):
             names = named_columns(np.broadcast_to(0.0, new.shape), self.design, y)
             return beside(new, names, engine), reading
         return Source(named_columns(new, self.design, y), engine), reading
+
+    @overload
+    def refit(
+        self, formula: str | None = None, *, method: None = None, **options: Unpack[RefitOptions]
+    ) -> Self: ...
+
+    @overload
+    def refit(
+        self, formula: str | None = None, *, method: str | None, **options: Unpack[RefitOptions]
+    ) -> "Result": ...
 
     @shows_options
     def refit(

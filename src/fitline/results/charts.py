@@ -189,11 +189,13 @@ class FitCharts(ModelCharts):
             predicted = self.predict({name: grid[inside]})
         except FitlineError:  # a term is undefined between the rows, as 1/x is at 0
             return None
-        frame = predicted.drop("extrapolated").with_columns(
-            x=pl.Series(x[inside], dtype=pl.Float64)
-        )
-        frame = frame.filter(pl.col("prediction").is_finite()).sort("x")
-        return {column.name: column.to_numpy() for column in frame} if frame.height else None
+        columns = {
+            column.name: column.to_numpy() for column in predicted if column.dtype.is_float()
+        }
+        columns["x"] = np.asarray(x[inside], float)
+        finite = np.flatnonzero(np.isfinite(columns["prediction"]))
+        order = finite[np.argsort(columns["x"][finite])]
+        return {name: column[order] for name, column in columns.items()} if len(order) else None
 
 
 @dataclass(frozen=True, eq=False)

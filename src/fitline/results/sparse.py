@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 from os import PathLike
-from typing import TYPE_CHECKING, Any, Self, Unpack
+from typing import TYPE_CHECKING, Any, Self, NoReturn, Unpack
 
 import numpy as np
 import polars as pl
@@ -178,7 +178,7 @@ class SparseFit(EstimatesOnly):
         *,
         method: str | None = None,
         **options: Unpack[RefitOptions],
-    ) -> Result:
+    ) -> NoReturn:
         raise Unavailable(f"`refit` does not apply to {self._noun}. Call ols_arrays again.")
 
     def predict_blocks(
