@@ -55,8 +55,13 @@ def joined(pieces: Sequence[Any]) -> Column:
 
 @dataclass(frozen=True, slots=True)
 class Field:
+    """What a column holds. Readers fill it through `typed`, `categorical` and `labelled`."""
+
     kind: Kind
-    order: tuple[str, ...] | None = None  # the levels of an ordered categorical
+    order: tuple[str, ...] | None = None  # the levels as declared; the first is the baseline
+    ordered: bool = False  # whether one level is less than the next
+    zone: str | None = None  # of dates, as "Europe/Berlin" or "+05:30"; their values are in UTC
+    codes: Mapping[str, float] | None = None  # the number behind each value label
     # How it was written, where it was text.
     levels: tuple[str, ...] | None = field(default=None, compare=False)  # all, where they are few
     sign: str | None = field(default=None, compare=False)  # a currency or %; "" for bare numbers

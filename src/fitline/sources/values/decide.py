@@ -237,7 +237,7 @@ class Decision:
             self.notes.append(f"The order of `{self.name}` varies, so its levels are sorted.")
             return self._with_levels(reading)
         levels = tuple(name for name in reading.level_names(longest) if name is not None)
-        return replace(reading, field=Field("text", levels, levels))
+        return replace(reading, field=Field("text", levels, self.survey.ordered, levels=levels))
 
     def _with_levels(self, reading: ColumnReading) -> ColumnReading:
         """Give all parts the same labels, where the survey has listed every one."""

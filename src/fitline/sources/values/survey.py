@@ -1,14 +1,15 @@
 """A small account of what some rows of a column hold. The accounts of all rows decide its type."""
 
 from collections import Counter
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from fitline.sources.options import ReadOptions
 from fitline.sources.table import Coded, Column
-from fitline.sources.values.cells import Form, missing_spellings, read_cell
+from fitline.sources.values.cells import Form, missing_spellings, read_cell, spell
 
 MOST_LEVELS = 10_000  # beyond this a survey stops listing them, so that it stays small
 
@@ -31,7 +32,10 @@ class Survey:
     units: dict[str, str] = field(default_factory=dict)  # an example of each; "" is a bare number
     blanks: set[str] = field(default_factory=set)  # the spellings of missing
     styles: set[str] = field(default_factory=set)
-    orders: set[tuple[str, ...]] = field(default_factory=set)  # of ordered categoricals
+    orders: set[tuple[str, ...]] = field(default_factory=set)  # declared orders of levels
+    ordered: bool = False
+    zones: set[str] = field(default_factory=set)
+    value_labels: dict[str, str] = field(default_factory=dict)  # by the spelling of each code
     converted: bool = False  # some rows are held as numbers, so their spelling is gone
 
     def absorb(self, later: "Survey", source: str, start: int) -> None:
@@ -48,6 +52,9 @@ class Survey:
         self.blanks |= later.blanks
         self.styles |= later.styles
         self.orders |= later.orders
+        self.ordered |= later.ordered
+        self.zones |= later.zones
+        self.value_labels |= later.value_labels
         self.converted |= later.converted
 
 
@@ -58,20 +65,50 @@ class Raw(NamedTuple):
     survey: Survey
 
 
-def typed(values: np.ndarray, form: Form, present: int | None = None, style: str = "") -> Raw:
-    """A column that the source already holds as numbers, booleans or dates."""
+def typed(
+    values: np.ndarray,
+    form: Form,
+    present: int | None = None,
+    style: str = "",
+    zone: str | None = None,
+) -> Raw:
+    """A column that the source already holds as numbers, booleans or dates.
+
+    Dates with a `zone`, such as "Europe/Berlin" or "+05:30", are days since 1970-01-01 in UTC.
+    """
     present = len(values) if present is None else present
     if not present:
         return Raw(values, Survey())
-    return Raw(values, Survey({form: FormCount(present)}, styles={style} - {""}, converted=True))
+    forms, zones = {form: FormCount(present)}, {zone} if zone else set()
+    return Raw(values, Survey(forms, styles={style} - {""}, zones=zones, converted=True))
 
 
-def categorical(column: Coded, ordered: bool = False) -> Raw:
-    """A column whose labels are levels, whatever they look like."""
+def categorical(column: Coded, ordered: bool = False, declared: bool = False) -> Raw:
+    """A column whose labels are levels, whatever they look like.
+
+    If the labels stand in an order that their owner `declared`, the first is the baseline. If they
+    are `ordered`, which implies that, they also compare with < and >.
+    """
     survey = Survey({Form.LEVEL: FormCount(len(column))}, set(column.labels[: MOST_LEVELS + 1]))
-    if ordered:
+    if ordered or declared:
         survey.orders.add(tuple(column.labels))
+    survey.ordered = ordered
     return Raw(column, survey)
+
+
+def labelled(codes: Raw, labels: Mapping[Any, str]) -> Raw:
+    """A column of numeric or text `codes`, with the file's label for each code that has one.
+
+    The reader decides nothing: whether the model sees the labels or the codes, `value_labels=`
+    and the notes are all settled once every row is known.
+    """
+    survey = codes.survey
+    for code, label in labels.items():
+        survey.value_labels[code.strip() if isinstance(code, str) else spell(code)] = label
+    if isinstance(codes.values, np.ndarray):
+        distinct = np.unique(codes.values)[: MOST_LEVELS + 1]
+        survey.levels = set(map(spell, distinct[distinct == distinct].tolist()))
+    return codes
 
 
 def text(column: Coded, options: ReadOptions, is_label: bool = False) -> Raw:
