@@ -256,11 +256,8 @@ def test_a_saved_model_predicts_in_a_new_process_and_does_not_grow(base, tmp_pat
     (row,) = json.loads(subprocess.check_output([sys.executable, "-c", code, small]))
     assert [row["prediction"], row["pi_low"]] == near(9.7, 4.421501817)
     # The verdict is saved too, and there is more to say of 6,000 rows than of 12.
-    models = [json.loads(path.read_text())["model"] for path in (small, large)]
-    sizes = [
-        len(json.dumps(model | {"computed": model["computed"] | {"checkup": None}}))
-        for model in models
-    ]
+    files = [json.loads(path.read_text()) for path in (small, large)]
+    sizes = [len(json.dumps(file | {"model": file["model"] | {"checkup": None}})) for file in files]
     assert sizes[1] < 1.1 * sizes[0]
     assert large.stat().st_size < 2 * small.stat().st_size
 

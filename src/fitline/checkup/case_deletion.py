@@ -13,7 +13,7 @@ from fitline.checkup.contract import (
 from fitline.checkup.findings import Shift
 from fitline.checkup.sampling import SampledRows
 from fitline.design.terms.contract import built_on
-from fitline.estimators.estimate import FULL_LEVERAGE
+from fitline.estimators.residuals import FULL_LEVERAGE
 from fitline.inference.statistics import typical_weight
 from fitline.lazy import lazy
 from fitline.numerics.tails import f_p, t_p

@@ -16,7 +16,8 @@ from fitline.formula.expressions import Expression
 from fitline.formula.terms import Formula
 from fitline.inference.covariances.covariance import Covariance
 from fitline.lazy import lazy
-from fitline.request import NEWEY_WEST, Request
+from fitline.options import NEWEY_WEST
+from fitline.request import Request
 
 ALPHA = 0.005  # each check's false-alarm rate, shared among the tests within it
 MOST_LEVELS = 12  # of a factor whose levels are compared one by one

@@ -15,7 +15,8 @@ from fitline.design.reader import group_codes
 from fitline.design.screen import UsableRows
 from fitline.engine import Reducer
 from fitline.engine.states import GroupSums
-from fitline.estimators.estimate import FULL_LEVERAGE, Estimate, Residuals
+from fitline.estimators.estimate import Estimate
+from fitline.estimators.residuals import FULL_LEVERAGE, Residuals
 from fitline.numerics.matrix import Matrix
 
 SAMPLE_ROWS = 10_000

@@ -16,13 +16,14 @@ from fitline.diagnostics.quadratic_forms import chance_negative, ratio_moments
 from fitline.engine import Reducer
 from fitline.engine.states import Windows
 from fitline.estimators.contract import Feature
-from fitline.estimators.estimate import Estimate, Residuals
+from fitline.estimators.estimate import Estimate
+from fitline.estimators.residuals import Residuals
 from fitline.exceptions import FitlineError
 from fitline.numerics.factor import Factor
 from fitline.numerics.matrix import Matrix
 from fitline.numerics.tails import chi2_p, f_p
 from fitline.numerics.triangular import lengths
-from fitline.request import Options
+from fitline.options import Options
 
 WIDEST_WHITE = 30  # predictor columns; the work grows as their fourth power
 WHITE_ROWS = 4096  # of its squares and products held at once
@@ -31,7 +32,7 @@ HIGHEST_ORDER = 500
 NOTHING_TO_TEST = "the model leaves nothing for it to test"
 
 
-class Result(NamedTuple):
+class TestResult(NamedTuple):
     test: str
     statistic: float | None = None
     df: int | None = None
@@ -55,7 +56,7 @@ def residual_tests(estimate: Estimate, options: Options, order: int = 1) -> pl.D
         koenker, original = _breusch_pagan(linear)
         if unordered:
             watson, godfrey, godfrey_f = (
-                Result(name, note=unordered)
+                TestResult(name, note=unordered)
                 for name in ("durbin_watson", "breusch_godfrey", "breusch_godfrey_f")
             )
         else:
@@ -64,7 +65,7 @@ def residual_tests(estimate: Estimate, options: Options, order: int = 1) -> pl.D
         powers_added = _added_by(reset, len(estimate.solution.coef))
         results = [koenker, _white(quadratic), _added_columns("reset", estimate, powers_added)]
         results += [watson, godfrey, _jarque_bera(powers), original, godfrey_f]
-    return pl.DataFrame(results, list(zip(Result._fields, _TYPES, strict=True)), orient="row")
+    return pl.DataFrame(results, list(zip(TestResult._fields, _TYPES, strict=True)), orient="row")
 
 
 def _require_testable(estimate: Estimate, order: int) -> None:
@@ -144,30 +145,30 @@ def _variance_sums(estimate: Estimate) -> Reducer:
     return Reducer(step)
 
 
-def _n_r_squared(name: str, products: np.ndarray, added: _SumsOfSquares) -> Result:
+def _n_r_squared(name: str, products: np.ndarray, added: _SumsOfSquares) -> TestResult:
     n = products[0, 0]
     if not 0 < added.rank < n - 1 or added.total <= 1e-12 * products[-1, -1]:
-        return Result(name, note=NOTHING_TO_TEST)
+        return TestResult(name, note=NOTHING_TO_TEST)
     return _chi_squared(name, n * added.explained / added.total, added.rank)
 
 
-def _chi_squared(name: str, statistic: float, df: int) -> Result:
-    return Result(name, float(statistic), df, float(chi2_p(statistic, df)))
+def _chi_squared(name: str, statistic: float, df: int) -> TestResult:
+    return TestResult(name, float(statistic), df, float(chi2_p(statistic, df)))
 
 
-def _breusch_pagan(products: np.ndarray) -> tuple[Result, Result]:
+def _breusch_pagan(products: np.ndarray) -> tuple[TestResult, TestResult]:
     """Koenker's n R² of e² on the predictors, and the original, which assumes normal errors."""
     added = _added_by(products, 1)
     variance, name = products[0, -1] / products[0, 0], "breusch_pagan_original"
     koenker = _n_r_squared("breusch_pagan", products, added)
     if not added.rank:
-        return koenker, Result(name, note=NOTHING_TO_TEST)
+        return koenker, TestResult(name, note=NOTHING_TO_TEST)
     return koenker, _chi_squared(name, added.explained / (2 * variance**2), added.rank)
 
 
-def _white(products: np.ndarray | None) -> Result:
+def _white(products: np.ndarray | None) -> TestResult:
     if products is None:
-        return Result("white", note=f"it takes at most {WIDEST_WHITE} predictor columns")
+        return TestResult("white", note=f"it takes at most {WIDEST_WHITE} predictor columns")
     return _n_r_squared("white", products, _added_by(products, 1))
 
 
@@ -186,14 +187,14 @@ def _reset_sums(estimate: Estimate) -> Reducer:
     return Reducer(step)
 
 
-def _added_columns(name: str, estimate: Estimate, added: _SumsOfSquares) -> Result:
+def _added_columns(name: str, estimate: Estimate, added: _SumsOfSquares) -> TestResult:
     """The F test of the columns that stand between z and e."""
     explained, left, rank = added
     df = estimate.df_resid - rank
     if not rank or df < 1:
-        return Result(name, note=NOTHING_TO_TEST)
+        return TestResult(name, note=NOTHING_TO_TEST)
     f = explained / rank / (left / df) if left > 1e-13 * (explained + left) else np.inf
-    return Result(name, f, rank, float(f_p(f, rank, df)), df)
+    return TestResult(name, f, rank, float(f_p(f, rank, df)), df)
 
 
 def _power_sums(block: Residuals) -> np.ndarray:
@@ -201,7 +202,7 @@ def _power_sums(block: Residuals) -> np.ndarray:
     return block.total(np.array([np.ones(block.size), e, squares, squares * e, squares**2]))
 
 
-def _jarque_bera(sums: np.ndarray) -> Result:
+def _jarque_bera(sums: np.ndarray) -> TestResult:
     """Jarque and Bera's (1980) statistic is n (skew² + excess kurtosis²/4) / 6."""
     mean, second, third, fourth = sums[1:] / sums[0]
     variance = second - mean**2
@@ -229,7 +230,7 @@ def _serial_sums(order: int, keep_basis: bool) -> Reducer:
     return Reducer(step)
 
 
-def _breusch_godfrey(estimate: Estimate, lagged: Windows) -> tuple[Result, Result]:
+def _breusch_godfrey(estimate: Estimate, lagged: Windows) -> tuple[TestResult, TestResult]:
     """Regresses e on z and its own lags, which are zero before the first row."""
     order, k, df = lagged.lags, len(estimate.solution.coef), estimate.df_resid
     before = Windows.of(np.zeros((k + 1, order)), order, lagged.total_of)
@@ -245,20 +246,20 @@ def _breusch_godfrey(estimate: Estimate, lagged: Windows) -> tuple[Result, Resul
 
 def _durbin_watson(
     estimate: Estimate, differences: Windows, second_differences: Windows, basis: list[np.ndarray]
-) -> Result:
+) -> TestResult:
     """d = Σ(Δe)² / Σe² = eᵀAe / eᵀe. The p-value is for positive autocorrelation."""
     n, df = estimate.sample.n, estimate.df_resid
     if df < 2:
-        return Result("durbin_watson", note=NOTHING_TO_TEST)
+        return TestResult("durbin_watson", note=NOTHING_TO_TEST)
     d, zaz = float(differences.total[-1, -1] / df), differences.total[:-1, :-1]
     if basis:
         residual_space = np.linalg.svd(np.hstack(basis))[2][n - df :]
         weights = np.linalg.svd(np.diff(residual_space, prepend=residual_space[:, :1]))[1] ** 2
-        return Result("durbin_watson", d, p=chance_negative(weights - d))
+        return TestResult("durbin_watson", d, p=chance_negative(weights - d))
     # Az is the second difference of z, and the first difference at either end.
     ends = second_differences.head, second_differences.tail
     az = second_differences.total + sum((np.diff(end) ** 2).sum() for end in ends)
     mean, spread = ratio_moments(
         2 * (n - 1) - zaz.trace(), 2 * (3 * n - 4) - 2 * az + (zaz**2).sum(), df
     )
-    return Result("durbin_watson", d, p=float(special.ndtr((d - mean) / spread)))
+    return TestResult("durbin_watson", d, p=float(special.ndtr((d - mean) / spread)))

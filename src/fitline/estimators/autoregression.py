@@ -14,7 +14,7 @@ from fitline.estimators.least_squares import least_squares
 from fitline.estimators.whitened import GLS_FEATURES, KnownCovariance, whitened_least_squares
 from fitline.exceptions import DataError
 from fitline.numerics.matrix import Matrix, OptionalArray
-from fitline.request import Options
+from fitline.options import Options
 
 MOST_ITERATIONS = 10_000
 

@@ -13,7 +13,6 @@ from fitline.design.stream import Rows, Stream
 from fitline.engine import Reducer, together
 from fitline.estimators.absorbing.effects import Effects
 from fitline.estimators.contract import Estimator, Feature
-from fitline.estimators.residuals import FULL_LEVERAGE as FULL_LEVERAGE
 from fitline.estimators.residuals import Residuals
 from fitline.estimators.unchanged import Fingerprint, require_unchanged
 from fitline.exceptions import FitlineError, from_rows

@@ -10,9 +10,10 @@ from fitline.design.stream import Rows, Stream
 from fitline.engine import Engine, Reducer
 from fitline.estimators.autoregression import autoregressive
 from fitline.estimators.contract import Feature, Figure
-from fitline.estimators.estimate import Estimate, Residuals
+from fitline.estimators.estimate import Estimate
 from fitline.estimators.least_squares import LeastSquares, least_squares
 from fitline.estimators.log_variance import LogVariance
+from fitline.estimators.residuals import Residuals
 from fitline.estimators.whitened import (
     GLS_FEATURES,
     GLS_REASON,
@@ -23,7 +24,7 @@ from fitline.estimators.whitened import (
 from fitline.exceptions import DataError, FitlineError
 from fitline.notes import Note, Topic
 from fitline.numerics.matrix import Matrix
-from fitline.request import Options
+from fitline.options import Options
 
 LARGEST_COVARIANCE = 20_000  # rows; the matrix then takes 3.2 GB
 

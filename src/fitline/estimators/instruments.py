@@ -21,7 +21,7 @@ from fitline.numerics.extended import rounded
 from fitline.numerics.factor import Factor, Regression
 from fitline.numerics.matrix import OptionalArray
 from fitline.numerics.triangular import lengths
-from fitline.request import Options
+from fitline.options import Options
 from fitline.wording import counted, quoted
 
 

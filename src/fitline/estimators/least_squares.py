@@ -9,15 +9,16 @@ import numpy as np
 from fitline.design.design import Design
 from fitline.design.stream import Stream
 from fitline.estimators.contract import Estimator, Feature, Likelihood
-from fitline.estimators.estimate import Estimate, FittedRows, Residuals, Sample, Solution
+from fitline.estimators.estimate import Estimate, FittedRows, Sample, Solution
 from fitline.estimators.moments import Moments, constant_terms
 from fitline.estimators.reduction import Reduction, reduce_rows
+from fitline.estimators.residuals import Residuals
 from fitline.exceptions import DataError
 from fitline.notes import Note, Topic
 from fitline.numerics.extended import Extended, rounded
 from fitline.numerics.matrix import OptionalArray
 from fitline.numerics.triangular import Triangle, lengths
-from fitline.request import Options
+from fitline.options import Options
 from fitline.wording import quoted
 
 ROW_TOLERANCE = 1e-11  # rows whose float64 residuals would be worse are taken in extended precision

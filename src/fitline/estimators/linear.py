@@ -6,7 +6,7 @@ from fitline.design.stream import Stream
 from fitline.estimators.estimate import Estimate
 from fitline.estimators.instruments import two_stage
 from fitline.estimators.least_squares import least_squares
-from fitline.request import Options
+from fitline.options import Options
 
 
 def linear_model(stream: Stream, options: Options) -> Estimate:

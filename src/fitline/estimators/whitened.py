@@ -10,7 +10,7 @@ from fitline.estimators.estimate import Estimate
 from fitline.estimators.least_squares import LeastSquares, estimate_from
 from fitline.estimators.reduction import reduce_rows
 from fitline.numerics.matrix import Matrix
-from fitline.request import Options
+from fitline.options import Options
 
 GLS_FEATURES = frozenset(
     {

@@ -12,11 +12,12 @@ from fitline.design.reader import Reader, group_codes
 from fitline.design.screen import Screen, UsableRows
 from fitline.design.stream import Rows, Stream
 from fitline.engine import Engine, Reducer
-from fitline.estimators.estimate import FULL_LEVERAGE, Sample
+from fitline.estimators.estimate import Sample
 from fitline.estimators.least_squares import degenerate_notes
 from fitline.estimators.methods import estimate_model
 from fitline.estimators.moments import constant_terms
 from fitline.estimators.reduction import reduce_rows
+from fitline.estimators.residuals import FULL_LEVERAGE
 from fitline.exceptions import DataError
 from fitline.grouped.factors import GroupFactors, group_factors, group_means
 from fitline.grouped.jackknife import (
@@ -35,8 +36,9 @@ from fitline.inference.statistics import statistics
 from fitline.notes import Note, Topic
 from fitline.numerics.groups import group_cross_products
 from fitline.numerics.matrix import Matrix, OptionalArray
+from fitline.options import NEWEY_WEST
 from fitline.prediction.estimability import confounded, confounded_note, relations
-from fitline.request import NEWEY_WEST, Request
+from fitline.request import Request
 from fitline.sources import Block
 
 MOST_VALUES = 200_000_000  # groups times columns squared

@@ -14,7 +14,7 @@ import numpy as np
 
 from fitline.design.stream import Rows, Stream
 from fitline.engine import Reducer
-from fitline.estimators.estimate import FULL_LEVERAGE
+from fitline.estimators.residuals import FULL_LEVERAGE
 from fitline.grouped.factors import GroupFactors
 from fitline.inference.covariances.reference import EVERY_ROW_UP_TO, LINKED_BELOW, SLIGHT_LEVERAGE
 from fitline.inference.covariances.row_jackknife import EXACT_WORK

@@ -10,8 +10,9 @@ import numpy as np
 from fitline.display import NamedNumbers
 from fitline.engine import Reducer
 from fitline.estimators.contract import Feature
-from fitline.estimators.estimate import Estimate, Residuals
+from fitline.estimators.estimate import Estimate
 from fitline.estimators.moments import cross_products
+from fitline.estimators.residuals import Residuals
 from fitline.formula.expressions import Expression
 from fitline.formula.logarithms import holds_logarithm
 from fitline.frozen import FrozenDict

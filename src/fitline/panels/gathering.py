@@ -21,7 +21,8 @@ from fitline.design.time import time_line
 from fitline.engine import Reducer, add
 from fitline.engine.states import Range
 from fitline.estimators.contract import Feature
-from fitline.estimators.estimate import FULL_LEVERAGE, Estimate, Residuals
+from fitline.estimators.estimate import Estimate
+from fitline.estimators.residuals import FULL_LEVERAGE, Residuals
 from fitline.exceptions import DataError
 from fitline.formula.expressions import Expression, column
 from fitline.inference.statistics import typical_weight

@@ -9,7 +9,7 @@ from fitline.design.levels import Grouping
 from fitline.design.reader import complete, group_codes
 from fitline.design.scope import Scope
 from fitline.diagnostics.influence import cooks_distance
-from fitline.estimators.estimate import Residuals
+from fitline.estimators.residuals import Residuals
 from fitline.formula.expressions import Expression
 from fitline.numerics.extended import rounded
 from fitline.numerics.triangular import lengths

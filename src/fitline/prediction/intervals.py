@@ -12,7 +12,8 @@ from fitline.engine import Reducer
 from fitline.engine.states import Range
 from fitline.estimators.absorbing.cells import read_cells
 from fitline.estimators.contract import Feature
-from fitline.estimators.estimate import Estimate, Residuals
+from fitline.estimators.estimate import Estimate
+from fitline.estimators.residuals import Residuals
 from fitline.exceptions import DataError, FitlineError
 from fitline.formula.logarithms import undoable_logarithm
 from fitline.inference.covariances.covariance import Covariance

@@ -7,10 +7,10 @@ import numpy as np
 from fitline.design.stream import Rows
 from fitline.engine import Reducer
 from fitline.engine.states import Range
-from fitline.estimators.estimate import FULL_LEVERAGE
 from fitline.estimators.penalised.estimate import PenalisedEstimate
 from fitline.estimators.penalised.solvers.conjugate import Implicit
 from fitline.estimators.penalised.standardised import reciprocals
+from fitline.estimators.residuals import FULL_LEVERAGE
 from fitline.estimators.unchanged import Fingerprint, require_unchanged
 from fitline.inference.statistics import NAN, ErrorSums, Stats, without_mape_of_logs
 from fitline.numerics.matrix import Matrix, times

@@ -13,8 +13,9 @@ import numpy as np
 
 from fitline.engine import Reducer
 from fitline.estimators.contract import Feature
-from fitline.estimators.estimate import Estimate, Residuals
+from fitline.estimators.estimate import Estimate
 from fitline.estimators.log_variance import LogVariance
+from fitline.estimators.residuals import Residuals
 from fitline.formula.logarithms import logarithm_in
 from fitline.inference.statistics import typical_weight
 from fitline.numerics.matrix import Matrix

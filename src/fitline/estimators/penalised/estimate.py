@@ -20,7 +20,7 @@ from fitline.estimators.penalised.standardised import Standardised, from_factor
 from fitline.estimators.reduction import reduce_rows
 from fitline.exceptions import from_rows
 from fitline.notes import Note, Topic
-from fitline.request import Options
+from fitline.options import Options
 from fitline.wording import quoted
 
 

@@ -15,7 +15,7 @@ from fitline.inference.covariances.clusters import at_least, clustered
 from fitline.inference.covariances.covariance import Covariance, classical
 from fitline.inference.covariances.one_way import FEW_CLUSTERS, score_sums
 from fitline.inference.covariances.row_jackknife import RowJackknife
-from fitline.request import Options
+from fitline.options import Options
 from fitline.wording import counted, listed
 
 MANY_PERIODS = 30  # from here, clustering by period as well costs little power

@@ -10,7 +10,7 @@ from fitline.inference.covariances.covariance import Covariance, classical
 from fitline.inference.covariances.newey_west import newey_west
 from fitline.inference.covariances.robust import robust
 from fitline.inference.covariances.row_jackknife import row_jackknife
-from fitline.request import NEWEY_WEST, Options
+from fitline.options import NEWEY_WEST, Options
 
 
 @dataclass(frozen=True)

@@ -14,7 +14,8 @@ from fitline.design.screen import UsableRows
 from fitline.engine import Reducer
 from fitline.engine.states import GroupSums
 from fitline.estimators.absorbing.effects import Effect
-from fitline.estimators.estimate import Estimate, Residuals
+from fitline.estimators.estimate import Estimate
+from fitline.estimators.residuals import Residuals
 from fitline.inference.covariances.dummies import dummy_basis
 from fitline.inference.covariances.leave_out import ClusterRows, ClusterSolver
 from fitline.numerics.matrix import Matrix

@@ -12,7 +12,8 @@ import numpy as np
 from fitline.design.levels import Grouping
 from fitline.design.reader import group_codes
 from fitline.estimators.absorbing.cells import read_cells
-from fitline.estimators.estimate import Estimate, Residuals
+from fitline.estimators.estimate import Estimate
+from fitline.estimators.residuals import Residuals
 
 
 @dataclass(frozen=True)

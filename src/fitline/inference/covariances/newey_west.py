@@ -13,7 +13,8 @@ from fitline.design.reader import group_codes
 from fitline.design.time import time_line
 from fitline.engine import Reducer
 from fitline.engine.states import GroupSums, Windows
-from fitline.estimators.estimate import Estimate, Residuals
+from fitline.estimators.estimate import Estimate
+from fitline.estimators.residuals import Residuals
 from fitline.exceptions import DataError, FitlineError
 from fitline.inference.covariances.bartlett import (
     moving_sums,
@@ -30,7 +31,7 @@ from fitline.inference.covariances.covariance import Covariance
 from fitline.inference.covariances.robust import UnitLeverage, pooling_notes, unit_leverage_rows
 from fitline.notes import Note, Topic
 from fitline.numerics.matrix import Matrix, OptionalArray
-from fitline.request import NEWEY_WEST, Options
+from fitline.options import NEWEY_WEST, Options
 from fitline.wording import counted
 
 LONGEST_FOR_COSINES = 1_000  # periods

@@ -10,7 +10,8 @@ from fitline.design.reader import group_codes
 from fitline.design.stream import Rows
 from fitline.engine import Reducer
 from fitline.engine.states import GroupSums
-from fitline.estimators.estimate import Estimate, Residuals
+from fitline.estimators.estimate import Estimate
+from fitline.estimators.residuals import Residuals
 from fitline.inference.covariances.covariance import coefficient_directions
 from fitline.inference.covariances.crossing import DEFAULT_WORK, NAMED_WORK, cluster_solver
 from fitline.inference.covariances.leave_out import ClusterSolver

@@ -18,7 +18,7 @@ from fitline.inference.tests.wald import test_of_effects
 from fitline.numerics.factor import Factor
 from fitline.numerics.tails import chi2_p, f_critical
 from fitline.numerics.triangular import lengths
-from fitline.request import Options
+from fitline.options import Options
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,8 @@ import numpy as np
 
 from fitline.engine import Reducer
 from fitline.estimators.contract import Feature
-from fitline.estimators.estimate import Estimate, Residuals
+from fitline.estimators.estimate import Estimate
+from fitline.estimators.residuals import Residuals
 from fitline.exceptions import FitlineError
 from fitline.inference.tests.wald import FTest
 from fitline.numerics.factor import Factor

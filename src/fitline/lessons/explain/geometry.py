@@ -4,7 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from fitline.estimators.estimate import Estimate, Residuals
+from fitline.estimators.estimate import Estimate
+from fitline.estimators.residuals import Residuals
 from fitline.exceptions import FitlineError
 from fitline.lessons.explain.arithmetic import Working
 from fitline.lessons.explain.factor import require_plain, zeroed

@@ -6,7 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from fitline.engine import Reducer
-from fitline.estimators.estimate import Estimate, Residuals
+from fitline.estimators.estimate import Estimate
+from fitline.estimators.residuals import Residuals
 from fitline.exceptions import FitlineError
 from fitline.lessons.explain.arithmetic import Working
 from fitline.lessons.explain.factor import TextbookSums

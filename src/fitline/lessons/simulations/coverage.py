@@ -24,7 +24,7 @@ from fitline.lessons.page import Block, Plot, Tabulation, shown
 from fitline.lessons.simulations.process import SPREAD_RATIO, DataGeneratingProcess, MonteCarlo
 from fitline.lessons.simulations.sampling import CHANCE, EQUAL, UNEQUAL, setting
 from fitline.numerics.tails import t_critical
-from fitline.request import Options
+from fitline.options import Options
 from fitline.text import degrees
 
 KINDS = ("classical", "HC3", "HC3, default", "Newey-West, plain", "Newey-West, default")

@@ -8,7 +8,8 @@ import numpy as np
 
 from fitline.constraints import whole_number
 from fitline.engine.threads import single_blas
-from fitline.estimators.estimate import Estimate, Residuals
+from fitline.estimators.estimate import Estimate
+from fitline.estimators.residuals import Residuals
 from fitline.exceptions import FitlineError
 from fitline.lazy import lazy
 from fitline.lessons.explain.factor import TextbookSums, require_plain
