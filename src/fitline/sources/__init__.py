@@ -54,7 +54,7 @@ def open_table(
         return memory_table(data, request, in_parts=client is not None)
     if library(data) in ("dask", "dask_expr") and hasattr(data, "columns"):
         require_polars("read a Dask DataFrame")
-        from fitline.sources.cluster import dask_table
+        from fitline.sources.dask_frames import dask_table
 
         return dask_table(data, request, client)
     if names_paths(data) or is_open_file(data):

@@ -6,12 +6,10 @@ worker is lost.
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
-from functools import partial
 from itertools import pairwise
 from typing import Any
 
 from fitline.exceptions import DataError
-from fitline.sources.memory import NAME, read_piece
 from fitline.sources.paths import File
 from fitline.sources.pieces import Origin, Piece, Summary, finish, make_plan
 from fitline.sources.readers.delimited import Parser, has_open_quote
@@ -20,32 +18,11 @@ from fitline.sources.readers.layout import Layout, find_layout
 from fitline.sources.readers.text import utf8_blocks, whole_lines
 from fitline.sources.refusing import refusing
 from fitline.sources.request import ColumnRequest
-from fitline.sources.store import stored_table
 from fitline.sources.table import Block, Table
 from fitline.sources.values.readings import ColumnReading
 
 RANGE_BYTES = 64 << 20  # of a CSV file, for one task
 TOP_BYTES = 1 << 20  # in which the header is looked for
-
-
-def dask_table(frame: Any, request: ColumnRequest, client: Any) -> Table:
-    from dask import delayed
-
-    origin = Origin(NAME, [str(name) for name in frame.columns])
-    chosen = request.choose(origin.header, NAME, origin.notes)
-    used = frame[[frame.columns[position] for position in chosen.values() or [0]]]
-    read = delayed(partial(_partition_pieces, origin, request))
-    tasks = [read(partition) for partition in used.to_delayed()]
-    with refusing("The Dask DataFrame"):
-        if client is None:
-            return stored_table(NAME, (task.compute()[0] for task in tasks), request)
-        return _table(NAME, client.compute(tasks), request, client, lambda: None)
-
-
-def _partition_pieces(origin: Origin, request: ColumnRequest, partition: Any) -> list[Piece]:
-    piece = read_piece(partition, Origin(NAME), request)
-    piece.summary.origin = origin
-    return [piece]
 
 
 def files_on_workers(
@@ -69,10 +46,10 @@ def files_on_workers(
         # Read from the top, the file either is sound or is refused at the right line.
         failed = len(tasks) > 1 and any(task.exception() for task in tasks)
         futures += whole(file, kind) if failed else tasks
-    return _table(name, futures, request, client, confirm)
+    return table_on_workers(name, futures, request, client, confirm)
 
 
-def _table(
+def table_on_workers(
     name: str, futures: list[Any], request: ColumnRequest, client: Any, confirm: Callable[[], None]
 ) -> Table:
     """`futures` each give a list of pieces."""
