@@ -44,4 +44,7 @@ def coefficient_frame(
 ) -> pl.DataFrame:
     """Terms left out are null, and what is undefined for an estimated term is NaN."""
     columns = coefficient_columns(estimate, covariance, level, units)
-    return pl.DataFrame(list(zip(*columns.values(), strict=True)), _SCHEMA, orient="row")
+    rows = list(zip(*columns.values(), strict=True))
+    # Polars infers types in half the time that it takes to check them, but cannot from nulls.
+    complete = 0 < len(rows) == len(estimate.solution.coef)
+    return pl.DataFrame(rows, list(_SCHEMA) if complete else _SCHEMA, orient="row")

@@ -126,6 +126,9 @@ class Covariance:
         """The uncertainty of the coefficients, or of combinations c whose cᵀL are the rows."""
         rows = estimate.solution.bread_factor if bread_factor is None else bread_factor
         sizes = lengths(rows, axis=1)  # taken out first, so that no square overflows
+        if self.kind == "classical":
+            errors = estimate.sigma * sizes
+            return Uncertainty(errors, errors, np.full(len(errors), float(self.df)))
         return self.along(rows.T / sizes, bread_factor is None).times(estimate.sigma * sizes)
 
     def std_errors(self, estimate: Estimate, bread_factor: OptionalArray = None) -> np.ndarray:
