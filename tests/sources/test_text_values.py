@@ -104,9 +104,11 @@ def test_numbers_with_a_unit_do_not_become_levels(column):
 
 
 def test_levels(column):
-    table, values = column(["None", "a", " a", "A", "NA", "Zu\u0308rich", "Zürich", "7"])
+    table, values = column(
+        ["None", "a", " a", "A", "NA", "Zu\u0308rich", "Zürich", "7"], spellings="keep"
+    )
     assert values == ["None", "a", "a", "A", None, "Zürich", "Zürich", "7"]
-    for phrase in ("one level", "differ only in case", "--not-missing 'NA'", "`7` are levels"):
+    for phrase in ("one level", "--not-missing 'NA'", "`7` are levels"):
         assert phrase in table.notes
     assert column(["New York", "New\xa0York\u200b"])[1] == ["New York"] * 2
     assert column(["EU", "NA"], not_missing="NA")[1] == ["EU", "NA"]

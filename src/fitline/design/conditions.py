@@ -10,55 +10,33 @@ from fitline.exceptions import FormulaError
 from fitline.formula.expressions import COMPARISONS, Expression
 from fitline.numerics.extended import rounded
 from fitline.sources.table import Coded, Field
+from fitline.sources.values.spellings import respelled
 from fitline.wording import did_you_mean
 
 _ORDERINGS = (operator.eq, operator.ne, operator.lt, operator.le, operator.gt, operator.ge)
 _COMPARE = dict(zip(COMPARISONS, _ORDERINGS, strict=True))
 
 
-def require_comparable(comparison: Expression, symbol: str, kinds: Sequence[str]) -> None:
-    """Text goes with text, for equality only, or with a date that it spells."""
-    if set(kinds) == {"date", "number"} and len(list(comparison.columns())) == 1:
-        raise FormulaError(f'In `{comparison.text}`, write the date in quotes, as "2024-12-31".')
-    if "text" not in kinds or "date" in kinds:
-        return
-    if set(kinds) == {"text", "number"} and symbol in ("==", "!="):
-        raise FormulaError(
-            f"In `{comparison.text}`, one side is text and the other is numbers. Put quotes "
-            "around text, and none around numbers."
-        )
-    if set(kinds) != {"text"} or symbol not in ("==", "!="):
-        raise FormulaError(
-            f"In `{comparison.text}`, text can only be compared with other text, by == or !=."
-        )
-
-
 def absent_levels(condition: Expression, fields: Mapping[str, Field]) -> Iterator[str]:
-    """A note for each quoted value that its column never has. A slip of letter case is refused."""
+    """A note for each quoted value that its column lacks. One that may be a slip is refused."""
     asked: dict[str, set[str]] = {}
     for part in condition.walk():
         names = [each.value for each in part.operands if each.operator == "column"]
         if len(names) == 1 and not part.is_call and fields[names[0]].levels:
             constants = [each.value for each in part.operands if each.operator == "constant"]
             values = part.value if part.operator in ("in", "not in") else constants
-            asked.setdefault(names[0], set()).update(values)
-    for name, values in asked.items():
+            asked.setdefault(names[0], set()).update(
+                each for each in values if isinstance(each, str)
+            )
+    for name, written in asked.items():
         levels = fields[name].levels or ()
+        values = set(respelled(written, levels, fields[name].spellings))
         unasked = {level.casefold() for level in levels if level not in values}
         for value in sorted(values.difference(levels)):
             message = f"No row has `{value}` in `{name}`.{did_you_mean(value, levels)}"
             if value.strip().casefold() in unasked:
                 raise FormulaError(message)
             yield message
-
-
-def days(text: Any) -> float:
-    try:
-        return float((np.datetime64(text) - np.datetime64(0, "D")) / np.timedelta64(1, "D"))
-    except (ValueError, TypeError):
-        raise FormulaError(
-            'A date can only be compared with one written as "2024-12-31".'
-        ) from None
 
 
 def compare(symbol: str, left: Any, right: Any) -> Any:

@@ -1,14 +1,16 @@
 """The distinct values of a factor, cluster or group column, and their integer codes."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 
 from fitline.lazy import lazy
 from fitline.numerics.groups import look_up
-from fitline.sources.table import Coded, Column
+from fitline.sources.table import Coded, Column, Field, Spellings
+from fitline.sources.values.cells import Form, read_cell
+from fitline.sources.values.spellings import respelled
 
 DENSEST_RANGE = 4_000_000  # whole numbers within a range this wide are looked up in a table
 
@@ -32,13 +34,14 @@ class Levels:
     kind: str
     texts: tuple[str, ...] = ()
     numbers: np.ndarray = field(default_factory=lambda: np.empty(0))
+    spellings: Spellings = "keep"  # which other spellings stand for these texts
 
     def __len__(self) -> int:
         return len(self.texts) + len(self.numbers)
 
     def take(self, positions: Sequence[int] | np.ndarray) -> "Levels":
         if self.kind == "text":
-            return Levels(self.kind, tuple(self.texts[position] for position in positions))
+            return replace(self, texts=tuple(self.texts[position] for position in positions))
         return Levels(self.kind, numbers=self.numbers[positions])
 
     @lazy
@@ -48,6 +51,13 @@ class Levels:
     @lazy
     def positions(self) -> dict[str, int]:
         return {label: position for position, label in enumerate(self.labels)}
+
+    def named(self, value: Any) -> str:
+        """The label of the level that a formula's constant names, as "north" may name `North`."""
+        label = label_of(value)
+        if self.kind == "date" and (cell := read_cell(label)).form in (Form.DATE, Form.PERIOD):
+            return label_of(cell.value, "date")
+        return respelled([label], self.texts, self.spellings)[0]
 
     def encode(self, column: Column) -> np.ndarray:
         """The position of each value, or -1 if it is not a level."""
@@ -70,6 +80,9 @@ class Levels:
         last = self.__dict__.get("_last")
         if last is None or last[0] is not labels:
             found = [self.positions.get(label, -1) for label in labels]
+            if self.spellings != "keep" and -1 in found:
+                known = respelled(labels, self.texts, self.spellings)
+                found = [self.positions.get(label, -1) for label in known]
             last = self.__dict__["_last"] = labels, np.array([*found, -1])
         return last[1]
 
@@ -139,13 +152,13 @@ class Seen:
         labels = self.labels or ()
         return self.other_texts | {labels[code] for code in self._values().tolist()}
 
-    def levels(self, kind: str, order: Sequence[str] | None = None) -> Levels:
-        """Sorted, or in the `order` of an ordered categorical."""
+    def levels(self, kind: str, of: Field | None = None) -> Levels:
+        """Sorted, or in the order that the column declares."""
         if self.labels is None:
             return Levels(kind, numbers=self._values())
-        texts = self._texts()
+        texts, order = self._texts(), of.order if of else None
         ordered = sorted(texts) if order is None else [text for text in order if text in texts]
-        return Levels("text", tuple(ordered))
+        return Levels("text", tuple(ordered), spellings=of.spellings if of else "keep")
 
 
 @dataclass(frozen=True, eq=False)

@@ -4,7 +4,7 @@ The results depend only on text and the columns' kinds, so they are cached: a lo
 would otherwise spend a fifth of its time here.
 """
 
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import lru_cache
@@ -18,6 +18,7 @@ from fitline.exceptions import DataError, FormulaError
 from fitline.formula.expressions import Expression, column
 from fitline.formula.terms import Formula
 from fitline.request import Options
+from fitline.sources import Field
 
 
 @dataclass(frozen=True)
@@ -29,6 +30,9 @@ class Wanted:
     keys: tuple[str, ...]  # of clusters, groups, effects and time
     names: tuple[str, ...]
     labels: tuple[str, ...]  # those that only name groups, and so may mix numbers and text
+    ids: tuple[str, ...]  # of clusters and effects, whose spellings are never merged
+    numbers: tuple[str, ...]  # those whose value labels give way to their codes
+    compared: frozenset[str]
 
 
 @dataclass(frozen=True)
@@ -49,14 +53,50 @@ def wanted_columns(text: str, options: Options, constants: tuple[str, ...] = ())
     """Until the table is open and `constants` are known, a name such as `pi` may be a column."""
     formula = parse_formula(text, constants=constants)
     where = parse_expression(options.where, constants) if options.where else None
-    groups = [*options.cluster, *options.by, *(n for effect in formula.absorbed for n in effect)]
+    effects = [name for effect in formula.absorbed for name in effect]
+    groups = [*options.cluster, *options.by, *effects]
     times = [options.time] if options.time else []
     measured = [*times, *columns_of([where]), *weight_columns(options.weights)]
     # A dot brings in the bare column of any C(...) too.
     as_values = [v for v in formula.variables if formula.has_dot or not _is_bare_factor(v)]
     names = (*formula.mentioned, *groups, *measured)
     labels = set(names) - {*columns_of(as_values), *measured}
-    return Wanted(formula, where, (*groups, *times), names, tuple(labels))
+    expressions = [*formula.variables, *filter(None, [where])]
+    with suppress(FormulaError):
+        expressions += [parse_expression(options.weights)] if options.weights else []
+    parts = [part for expression in expressions for part in expression.walk()]
+    as_numbers = [
+        formula.response,
+        where,
+        *(each for part in parts for each in _numeric_operands(part)),
+    ]
+    numbers = [name for each in as_numbers if each and (name := _bare_column(each))]
+    return Wanted(
+        formula,
+        where,
+        keys=(*groups, *times),
+        names=names,
+        labels=tuple(labels),
+        ids=(*options.cluster, *effects),
+        numbers=(*numbers, *filter(None, [options.weights])),
+        compared=frozenset(columns_of(filter(_compares, parts))),
+    )
+
+
+def _compares(expression: Expression) -> bool:
+    return expression.is_comparison or expression.operator in ("in", "not in")
+
+
+def _numeric_operands(expression: Expression) -> Sequence[Expression]:
+    if _compares(expression) or expression.is_identity:
+        return ()
+    return function_of(expression).numeric_operands(expression)
+
+
+def _bare_column(expression: Expression) -> str | None:
+    if expression.is_identity:
+        return _bare_column(expression.operands[0])
+    return expression.value if expression.operator == "column" else None
 
 
 def _is_bare_factor(variable: Expression) -> bool:
@@ -79,8 +119,13 @@ def weights_expression(text: str | None, columns: Collection[str]) -> Expression
 
 
 @lru_cache(maxsize=128)
-def make_plan(text: str, options: Options, kinds: tuple[tuple[str, str], ...]) -> Plan:
-    scope = Scope(dict(kinds), {})
+def make_plan(
+    text: str,
+    options: Options,
+    kinds: tuple[tuple[str, str], ...],
+    fields: tuple[tuple[str, Field], ...] = (),
+) -> Plan:
+    scope = Scope(dict(kinds), {}, dict(fields))
     constants = constants_beside(scope.kinds)
     wanted = wanted_columns(text, options, constants)
     formula, weights = wanted.formula, weights_expression(options.weights, scope.kinds)

@@ -1,6 +1,6 @@
 """Opens the data for a request, and learns the levels and transforms that its formula needs."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -22,7 +22,7 @@ from fitline.formula.expressions import Expression
 from fitline.formula.tokens import checked_text
 from fitline.notes import Note, Topic
 from fitline.request import Request
-from fitline.sources import Table
+from fitline.sources import Field, Table
 from fitline.wording import counted
 
 MAX_COLUMNS = 5_000  # the cross-products of this many take 200 MB, and several are held at once
@@ -35,7 +35,12 @@ def prepare(
     options, text = request.options, checked_text(request.formula)
     wanted = wanted_columns(text, options)
     table = source.open(
-        wanted.names, request.reading, labels=wanted.labels, everything=wanted.formula.has_dot
+        wanted.names,
+        request.reading,
+        everything=wanted.formula.has_dot,
+        labels=wanted.labels,
+        ids=wanted.ids,
+        numbers=wanted.numbers,
     )
     if not CONSTANTS.keys().isdisjoint(wanted.names):
         wanted = wanted_columns(text, options, constants_beside(table.fields))
@@ -49,12 +54,12 @@ def prepare(
         raise DataError(f"There are no rows in {table.name}.")
 
     def reopen(names: Sequence[str]) -> Table:
-        labels = [name for name in names if name in wanted.labels or name not in table.fields]
-        return source.open(names, request.reading, labels=labels)
+        added = [name for name in names if name not in table.fields]
+        labels, ids = [*wanted.labels, *added], [*wanted.ids, *added]
+        return source.open(names, request.reading, labels=labels, ids=ids, numbers=wanted.numbers)
 
-    plan = make_plan(
-        text, options, tuple((name, field.kind) for name, field in table.fields.items())
-    )
+    kinds = tuple((name, field.kind) for name, field in table.fields.items())
+    plan = make_plan(text, options, kinds, _meanings(table, wanted.compared))
     reader = Reader(table, source.engine, plan.screen, reopen)
     design, notes = plan.design, [*table.notes, *plan.notes]
     fields = table.fields.items()
@@ -77,6 +82,18 @@ def prepare(
                 f"`{name}` has only one level, `{levels.labels[0]}`, so it has nothing to compare."
             )
     return Stream(reader, design), [Note(Topic.READING, text) for text in notes]
+
+
+def _meanings(table: Table, compared: Collection[str]) -> tuple[tuple[str, Field], ...]:
+    """What comparisons and new rows need to know of each column, besides its kind."""
+    meanings = []
+    for name, field in table.fields.items():
+        has_calendar = field.zone or field.offsets or field.first_year
+        if has_calendar or field.codes or (name in compared and field.kind == "text"):
+            order = field.order if field.ordered and name in compared else None
+            kept = replace(field, order=order, ordered=order is not None)
+            meanings.append((name, replace(kept, levels=None, sign=None, convention=None)))
+    return tuple(meanings)
 
 
 def _with_transforms(reader: Reader, calls: Sequence[Expression]) -> Reader:
@@ -116,8 +133,8 @@ def _learn_levels(reader: Reader, factors: Sequence[Expression]) -> dict[str, Le
     found = {}
     for factor, seen in zip(factors, seen_of_each, strict=True):
         bare = built_on(factor)[0]
-        order = reader.table.fields[bare.value].order if bare.operator == "column" else None
-        levels = seen.levels(scope.kind_of(factor), order)
+        field = reader.table.fields[bare.value] if bare.operator == "column" else None
+        levels = seen.levels(scope.kind_of(factor), field)
         if not np.isfinite(levels.numbers).all():
             raise DataError(f"`{factor.text}` is infinite or undefined in some rows.")
         found[factor.text] = function_of(factor).arranged(factor, levels, scope)

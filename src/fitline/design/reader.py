@@ -78,9 +78,7 @@ class Reader:
             )
         )
         fields = [self.table.fields[name] for name in names]
-        return [
-            state.levels(field.kind, field.order) for state, field in zip(seen, fields, strict=True)
-        ]
+        return [state.levels(field.kind, field) for state, field in zip(seen, fields, strict=True)]
 
     def grouping(self, names: Sequence[str], levels: Sequence[Levels] | None = None) -> Grouping:
         """The combinations of these columns that occur, given each one's levels if known."""

@@ -1,19 +1,21 @@
 """Evaluates an expression on a block's columns."""
 
 import operator
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, field
+from typing import Any, get_args
 
 import numpy as np
 
 from fitline.design import conditions
+from fitline.design.comparisons import Side, in_same_terms, is_among, require_comparable
 from fitline.design.terms.contract import HasColumns, function_of, require_numbers
 from fitline.exceptions import FormulaError
 from fitline.formula.expressions import Expression
 from fitline.numerics.extended import extended, rounded
-from fitline.sources.table import Coded, Column
+from fitline.sources.table import Coded, Column, Field, Kind
 
 _ARITHMETIC = {"+": operator.add, "-": operator.sub, "*": operator.mul, "/": operator.truediv}
+_PLAIN: dict[str, Field] = {kind: Field(kind) for kind in get_args(Kind)}
 
 
 @dataclass(frozen=True)
@@ -22,6 +24,7 @@ class Scope:
 
     kinds: dict[str, str]
     learned: dict[str, np.ndarray]
+    fields: dict[str, Field] = field(default_factory=dict)  # of columns whose kind is not enough
 
     def kind_of(self, expression: Expression) -> str:
         """Number, boolean, date or text. Refuses an expression that mixes them wrongly."""
@@ -42,11 +45,13 @@ class Scope:
         if name == "positive":
             return kinds[0]
         if name in ("in", "not in"):
-            members = {"text" if isinstance(member, str) else "number" for member in value}
-            conditions.require_comparable(expression, "==", [*kinds, *members])
+            for member in {type(member): member for member in value}.values():
+                require_comparable(
+                    expression, "==", self._field(operands[0], kinds[0]), _of(member)
+                )
             return "boolean"
         if expression.is_comparison:
-            conditions.require_comparable(expression, value[0], kinds)
+            require_comparable(expression, value[0], *map(self._field, operands, kinds))
             return "boolean"
         require_numbers(expression, operands, kinds)
         for operand, kind in zip(operands, kinds, strict=True):
@@ -90,14 +95,11 @@ class Scope:
             return function_of(expression).evaluate(expression, self, rows, exact)
         if name in ("in", "not in"):
             (subject,) = expression.operands
-            members = [self._beside(subject, member) for member in value]
-            found = conditions.among(self.values(subject, rows), members)
+            found = is_among(expression, self._side(subject, rows, repeated=True))
             return found if name == "in" else 1 - found
         if expression.is_comparison:
-            left, right = expression.operands
-            return conditions.compare(
-                value[0], self._side(left, right, rows), self._side(right, left, rows)
-            )
+            sides = (self._side(operand, rows) for operand in expression.operands)
+            return conditions.compare(value[0], *in_same_terms(expression, value[0], *sides))
         first, *others = (self.evaluate(operand, rows, exact) for operand in expression.operands)
         if name == "positive":
             return first
@@ -110,15 +112,26 @@ class Scope:
             first = _combine(symbol, first, other)
         return first
 
-    def _side(self, side: Expression, other: Expression, rows: HasColumns) -> Any:
+    def _side(self, side: Expression, rows: HasColumns, repeated: bool = False) -> Side:
         """One side of a comparison, in its own type, so that long identifiers are not rounded."""
-        return self._beside(
-            other, side.value if side.operator == "constant" else self.values(side, rows)
-        )
+        is_constant = side.operator == "constant" and not repeated
+        values = side.value if is_constant else self.values(side, rows)
+        values = values.compacted() if isinstance(values, Coded) else values
+        return Side(self._field(side, self.kind_of(side)), values)
 
-    def _beside(self, other: Expression, value: Any) -> Any:
-        is_date = isinstance(value, str | Coded) and self.kind_of(other) == "date"
-        return conditions.days(value) if is_date else value
+    def _field(self, expression: Expression, kind: str) -> Field:
+        """What an expression's values mean. The later of two dates, say, keeps their zone."""
+        if kind == "date":
+            dates = (self.fields.get(name) for name in expression.columns())
+            return next((each for each in dates if each and each.kind == kind), _PLAIN[kind])
+        if expression.is_identity:
+            return self._field(expression.operands[0], kind)
+        is_column = expression.operator == "column"
+        return self.fields.get(expression.value, _PLAIN[kind]) if is_column else _PLAIN[kind]
+
+
+def _of(member: Any) -> Field:
+    return _PLAIN["text" if isinstance(member, str) else "number"]
 
 
 def missing_in(column: Column) -> np.ndarray | None:

@@ -26,7 +26,7 @@ def time_line(reader: Reader, time: str | None) -> TimeLine:
         note = "No time column was given, so row order was taken as time."
         return TimeLine(None, (Note(Topic.TIME, note),))
     field = reader.table.fields[time]
-    if field.kind == "text" and field.order is not None:
+    if field.ordered or (field.order and all(map(str.isdigit, field.order))):
         return TimeLine(reader.grouping([time]), ())
     if field.kind == "text":
         labelled = reader.grouping([time])

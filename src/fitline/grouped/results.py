@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from fitline.design.conditions import days
+from fitline.design.comparisons import days
 from fitline.design.levels import Grouping, label_of
 from fitline.exceptions import FitlineError
 from fitline.grouped.factors import GroupFactors

@@ -22,7 +22,8 @@ from fitline.formula.logarithms import holds_logarithm
 from fitline.numerics.matrix import OptionalArray
 from fitline.prediction.scores import PredictionSums, Score
 from fitline.request import Request
-from fitline.sources import Block, Table
+from fitline.sources import Block, Field, Table
+from fitline.sources.values.dates import USUAL_FIRST_YEAR
 
 COLUMNS = ("prediction", "ci_low", "ci_high", "pi_low", "pi_high", "extrapolated")
 Predict = Callable[
@@ -136,7 +137,8 @@ def _open(
         labels=texts,
         texts=texts,
         everything=not needed,
-        conventions=design.conventions,
+        numbers=[name for name in wanted if name not in texts],
+        earlier=_fitted_fields(design),
     )
     require_columns(table, needed)
     for name in needed:
@@ -163,6 +165,18 @@ def _open(
     for name in columns_of(computed):
         _require_kind(reader, name, kinds[name])
     return reader, weights
+
+
+def _fitted_fields(design: Design) -> dict[str, Field]:
+    """The fitted columns that settle how new rows are read, where those leave it in doubt."""
+    fields = dict(design.scope.fields)
+    for name, kind in design.scope.kinds.items():
+        if kind == "date" and name not in fields:
+            # Release 0.1.0 knew only one century.
+            fields[name] = Field("date", first_year=None if design.strict else USUAL_FIRST_YEAR)
+    for name, convention in design.conventions.items():
+        fields[name] = replace(fields.get(name, Field("number")), convention=convention)
+    return fields
 
 
 def _require_sign(table: Table, name: str, fitted: str) -> None:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from contextlib import suppress
+from math import isnan, nan
 from typing import Annotated, Any, Literal
 
 import msgspec
@@ -20,10 +21,13 @@ from fitline.options import MODELLING, READING, Options
 from fitline.request import Request
 from fitline.request.validation import checked, require_known
 from fitline.saving.record import ANY_LENGTH, Count, Number, Record, require, shaped
-from fitline.sources import Block, ReadOptions
+from fitline.sources import Block, Field, ReadOptions
+from fitline.sources.table import Spellings
 
 Setting = bool | int | float | str
 ColumnKind = Literal["number", "boolean", "date", "text"]
+Day = Annotated[int, msgspec.Meta(ge=-(2**31), le=2**31)]
+Minutes = Annotated[int, msgspec.Meta(ge=-6100, le=6100)]
 
 
 class SavedRequest(Record):
@@ -70,15 +74,17 @@ class SavedLevels(Record):
     kind: ColumnKind
     texts: tuple[str, ...] = ()
     numbers: np.ndarray | None = None
+    spellings: Spellings = "keep"
 
     @classmethod
     def of(cls, levels: Levels) -> "SavedLevels":
-        return cls(levels.kind, levels.texts, levels.numbers if len(levels.numbers) else None)  # type: ignore[arg-type]
+        numbers = levels.numbers if len(levels.numbers) else None
+        return cls(levels.kind, levels.texts, numbers, levels.spellings)  # type: ignore[arg-type]
 
     def restored(self) -> Levels:
         if self.numbers is None:
             require(self.kind == "text", "a factor has no levels")
-            return Levels(self.kind, texts=self.texts)
+            return Levels(self.kind, texts=self.texts, spellings=self.spellings)
         require(self.kind != "text" and not self.texts, "a factor has both text and numbers")
         return Levels(self.kind, numbers=self.array("numbers", ANY_LENGTH, kinds="fiub"))
 
@@ -107,6 +113,36 @@ class SavedGrouping(Record):
         )
 
 
+class SavedField(Record):
+    """What comparisons and new rows need to know of a column, besides its kind."""
+
+    order: tuple[str, ...] | None = None  # of levels that compare
+    zone: str | None = None
+    offsets: tuple[tuple[Day, Minutes], ...] = ()
+    first_year: Annotated[int, msgspec.Meta(ge=1, le=9900)] | None = None
+    codes: dict[str, float | None] = {}  # None for a code that is not a number
+    spellings: Spellings = "keep"
+
+    @classmethod
+    def of(cls, field: Field) -> "SavedField":
+        codes = {label: None if isnan(code) else code for label, code in field.codes}
+        return cls(field.order, field.zone, field.offsets, field.first_year, codes, field.spellings)
+
+    def restored(self, kind: ColumnKind) -> Field:
+        return Field(
+            kind,
+            order=self.order,
+            ordered=self.order is not None,
+            zone=self.zone,
+            offsets=self.offsets,
+            first_year=self.first_year,
+            codes=tuple(
+                (label, nan if code is None else code) for label, code in self.codes.items()
+            ),
+            spellings=self.spellings,
+        )
+
+
 class SavedDesign(Record):
     formula: str
     kinds: dict[str, ColumnKind]  # of each column
@@ -116,6 +152,7 @@ class SavedDesign(Record):
     signs: dict[str, str] = {}
     conventions: dict[str, bool] = {}
     lenient: bool = False  # the formula is read by the looser rules of release 0.1.0
+    fields: dict[str, SavedField] = {}
 
     @classmethod
     def of(cls, design: Design) -> "SavedDesign":
@@ -128,13 +165,16 @@ class SavedDesign(Record):
             signs=design.signs,
             conventions=design.conventions,
             lenient=not design.strict,
+            fields={name: SavedField.of(field) for name, field in design.scope.fields.items()},
         )
 
     def restored(self) -> Design:
+        require(self.kinds.keys() >= self.fields.keys(), "it describes an unknown column")
+        fields = {name: field.restored(self.kinds[name]) for name, field in self.fields.items()}
         design = Design(
             text=self.formula,
             dot=self.dot,
-            scope=Scope(kinds=dict(self.kinds), learned=self.learned),
+            scope=Scope(kinds=dict(self.kinds), learned=self.learned, fields=fields),
             levels={text: levels.restored() for text, levels in self.levels.items()},
             signs=self.signs,
             conventions=self.conventions,

@@ -25,6 +25,7 @@ class Origin:
     header: Sequence[str] = ()
     notes: list[str] = field(default_factory=list)
     separator: str | None = None  # "" in a sheet; None where columns have types of their own
+    encoding: str | None = None  # once it has been detected
     marks: set[Form] = field(default_factory=set)  # decimal marks in columns that are not read
 
 
@@ -105,12 +106,8 @@ def make_plan(summaries: Iterable[Summary], request: ColumnRequest) -> TablePlan
     separator = ";" if ";" in separators else next(iter(separators - {None}), None)
     readings = {}
     for name, survey in surveys.items():
-        earlier = (request.conventions or {}).get(name)
-        decision = Decision(name, survey, request.options, marks, separator, earlier)
-        if name in request.labels:
-            readings[name] = decision.reading_as_labels(keep_spelling=name in request.texts)
-        else:
-            readings[name] = decision.reading()
+        decision = Decision(name, survey, request, marks, separator)
+        readings[name] = decision.reading()
         notes.update(dict.fromkeys(decision.notes))
     return TablePlan(readings, list(header), list(notes), starts)
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from fitline.exceptions import DataError
 from fitline.sources.options import ReadOptions
+from fitline.sources.table import Field
 from fitline.sources.values.cells import tidy
 from fitline.text import printable
 
@@ -20,7 +21,9 @@ class ColumnRequest:
     labels: Collection[str]
     options: ReadOptions
     texts: Collection[str] = ()
-    conventions: Mapping[str, bool] | None = None
+    earlier: Mapping[str, Field] | None = None
+    ids: Collection[str] = ()
+    numbers: Collection[str] = ()
 
     def choose(self, header: Sequence[str], source: str, notes: list[str]) -> dict[str, int]:
         """The position in `header` of each column to read, under the name that the model uses."""

@@ -7,6 +7,8 @@ from typing import Any, Literal, Protocol
 import numpy as np
 
 Kind = Literal["number", "boolean", "date", "text"]
+# Which labels that differ only in case, width, spacing or a full stop are one level.
+Spellings = Literal["keep", "words", "merge"]
 
 
 @dataclass(frozen=True, slots=True)
@@ -61,7 +63,10 @@ class Field:
     order: tuple[str, ...] | None = None  # the levels as declared; the first is the baseline
     ordered: bool = False  # whether one level is less than the next
     zone: str | None = None  # of dates, as "Europe/Berlin" or "+05:30"; their values are in UTC
-    codes: Mapping[str, float] | None = None  # the number behind each value label
+    offsets: tuple[tuple[int, int], ...] = ()  # for want of a zone: a day, and minutes from then on
+    first_year: int | None = None  # of the hundred that two-digit years stand for
+    codes: tuple[tuple[str, float], ...] = ()  # each value label, and the number behind it
+    spellings: Spellings = "keep"
     # How it was written, where it was text.
     levels: tuple[str, ...] | None = field(default=None, compare=False)  # all, where they are few
     sign: str | None = field(default=None, compare=False)  # a currency or %; "" for bare numbers

@@ -55,6 +55,10 @@ class Function(Signature):
         require_numbers(call, call.operands, kinds)
         return "number"
 
+    def numeric_operands(self, call: Expression) -> Sequence[Expression]:
+        """The operands that must be numbers, so that a column's value labels give way."""
+        return () if self.recodes_levels else call.operands
+
     def learns(self, call: Expression) -> bool:
         return False
 

@@ -31,7 +31,7 @@ class OfLevels(Function):
         levels = function_of(operand).arranged(operand, levels, scope)
         if not (listed := call.settings["levels"]):
             return levels
-        order = dict.fromkeys(map(label_of, listed))
+        order = dict.fromkeys(map(levels.named, listed))
         if unlisted := [label for label in levels.labels if label not in order]:
             raise DataError(f"`{call.text}` does not list {quoted(unlisted)}, found in the data.")
         return in_order(levels, list(order))
@@ -113,7 +113,7 @@ def in_order(levels: Levels, labels: Sequence[str]) -> Levels:
 
 
 def position_of(level: Any, call: Expression, levels: Levels) -> int:
-    label = label_of(level)
+    label = levels.named(level)
     if label not in levels.positions:
         raise DataError(
             f"`{call.text}` has no level `{label}`. Its levels are "

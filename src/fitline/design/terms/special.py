@@ -86,6 +86,14 @@ class IfElse(Function):
             raise FormulaError(f"In `{call.text}`, both values must be text, or neither.")
         return "number"
 
+    def numeric_operands(self, call: Expression) -> Sequence[Expression]:
+        """The condition, and both values if either is written as a number."""
+        values = call.operands[1:]
+        has_number = any(
+            each.operator == "constant" and not isinstance(each.value, str) for each in values
+        )
+        return call.operands if has_number else call.operands[:1]
+
     def evaluate(self, call: Expression, scope: Scope, rows: HasColumns, exact: bool) -> Any:
         holds = self._holds(call, scope, rows)
         yes, no = (scope.values(operand, rows) for operand in call.operands[1:])

@@ -8,6 +8,7 @@ from math import isfinite, isnan, nan
 from typing import NamedTuple
 
 from fitline.sources.options import ReadOptions
+from fitline.sources.values.dates import MONTHS, USUAL_FIRST_YEAR, read_date, read_period
 
 
 class Form(IntEnum):
@@ -22,6 +23,7 @@ class Form(IntEnum):
     DAY_FIRST = auto()  # 31/01/2024
     MONTH_FIRST = auto()  # 01/31/2024
     EITHER_FIRST = auto()  # 01/02/2024
+    PERIOD = auto()  # 2024-01 or 2024Q1, unless the column shows it to be a code
     BOOLEAN = auto()
     LEVEL = auto()  # held as a category
     WORD = auto()
@@ -37,6 +39,8 @@ class Cell(NamedTuple):
     other_value: float = nan  # with a decimal comma, or the day first
     unit: str = ""  # a currency or per cent sign
     style: str = ""  # what else was interpreted, as a note says it
+    short_year: int | None = None  # a year written in two digits
+    offset: int | None = None  # minutes ahead of UTC
 
 
 LARGEST_EXACT = 2**53
@@ -59,20 +63,10 @@ _WITH_COMMA = re.compile(r"(\d*|[1-9]\d{0,2}([.' ]\d{3})+)(,\d+)?")
 _THOUSANDS = {Form.POINT: ",", Form.COMMA: "."}
 _LONGEST_CELL = 400  # characters; no number or date is longer
 
-_MONTH_NAMES = (
-    "january february march april may june july august september october november december"
-)
-_MONTHS = {
-    name[:length]: str(number)
-    for number, name in enumerate(_MONTH_NAMES.split(), 1)
-    for length in (3, 4, 9)
-}
-_DATE = re.compile(
-    r"(\d{1,4}|[a-z]{3,9})([-/. ]) ?(\d\d?|[a-z]{3,9})(?:\2 ?|, )(\d{1,4})"
-    r"(?:(?:t|,? )(\d\d?):(\d\d)(?::(\d\d(?:\.\d+)?))? ?([ap]m)? ?(?:z|utc|([-+]\d\d):?(\d\d)?)?)?"
-)
 _WORD = Cell(Form.WORD)
-_OPENING = re.compile(rf"[-+(.,−–－ \xa0{_UNITS}]*\d|[a-z]{{3,9}}[-/. ]+\d")  # of a number or date
+_OPENING = re.compile(  # of a number or date
+    rf"[-+(.,−–－ \xa0{_UNITS}]*\d|(?:{'|'.join(MONTHS)})[-/.,' ]*\d|q[1-4][-/.,' ]*\d\d"
+)
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 
 
@@ -87,13 +81,13 @@ def missing_spellings(options: ReadOptions) -> set[str]:
     return MISSING.difference(options.not_missing).union(options.missing)
 
 
-def read_cell(text: str, missing: set[str] = MISSING) -> Cell:
+def read_cell(text: str, missing: set[str] = MISSING, first_year: int = USUAL_FIRST_YEAR) -> Cell:
     text = text.strip()
     if text in missing:
         return Cell(Form.MISSING)
     lower = text.lower()
     if _OPENING.match(lower) and len(text) <= _LONGEST_CELL:
-        return _number(text) or _date(lower) or _WORD
+        return _number(text) or _date(lower, first_year) or _period(lower, first_year) or _WORD
     if lower in ("true", "false"):
         return Cell(Form.BOOLEAN, lower == "true", lower == "true")
     if lower in ("inf", "+inf", "-inf", "infinity", "+infinity", "-infinity"):
@@ -159,50 +153,19 @@ def _number(text: str) -> Cell | None:
     return Cell(form, value, other, unit, style)
 
 
-def _date(text: str) -> Cell | None:
-    match = _DATE.fullmatch(text)
-    if not match:
+def _date(text: str, first_year: int) -> Cell | None:
+    date = read_date(text, first_year)
+    if not date:
         return None
-    first, mark, second, third, *clock = match.groups("")
-    named = first in _MONTHS or second in _MONTHS
-    style = ""
-    if len(first) == 4 and first.isdigit():
-        orders = [(first, second, third)] * 2
+    if date.month_first == date.day_first:
+        form = Form.DATE
+    elif isnan(date.month_first):
+        form = Form.DAY_FIRST
     else:
-        if len(third) == 2 and (named or mark == "/" or (mark == "." and len(first + second) == 4)):
-            third = ("20" if third < "69" else "19") + third
-            style = "two-digit years run from 1969 to 2068"
-        orders = [(third, first, second), (third, second, first)]
-    if len(orders[0][0]) != 4 or (mark == " " and not named):
-        return None
-    month_first, day_first = (_moment(*order, clock) for order in orders)
-    if isnan(month_first) and isnan(day_first):
-        return None
-    if named or month_first == day_first:
-        value = day_first if isnan(month_first) else month_first
-        return Cell(Form.DATE, value, value, style=style)
-    if isnan(month_first) or isnan(day_first):
-        form = Form.DAY_FIRST if isnan(month_first) else Form.MONTH_FIRST
-    else:
-        form = Form.EITHER_FIRST
-    return Cell(form, month_first, day_first, style=style)
+        form = Form.MONTH_FIRST if isnan(date.day_first) else Form.EITHER_FIRST
+    return Cell(form, date.month_first, date.day_first, "", "", date.short_year, date.offset)
 
 
-def _moment(year: str, month: str, day: str, clock: list[str]) -> float:
-    """Days since 1970-01-01, or NaN if there is no such date."""
-    hour, minute, second, half, zone_hours, zone_minutes = clock
-    hours = int(hour or 0)
-    if half:
-        hours = hours % 12 + 12 * (half == "pm")
-    try:
-        moment = datetime(
-            int(year), int(_MONTHS.get(month, month)), int(day), hours, int(minute or 0)
-        )
-        moment += timedelta(seconds=float(second or 0))
-        if zone_hours:
-            moment -= timedelta(
-                hours=int(zone_hours), minutes=int(zone_hours[0] + (zone_minutes or "0"))
-            )
-    except (ValueError, OverflowError):
-        return nan
-    return days(moment)
+def _period(text: str, first_year: int) -> Cell | None:
+    period = read_period(text, first_year)
+    return period and Cell(Form.PERIOD, period.start, period.start, short_year=period.short_year)

@@ -1,23 +1,32 @@
 """Choose a column's type and conventions from its survey, or refuse where two are possible."""
 
 import re
-import unicodedata
 from collections import Counter
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field, replace
 
 from fitline.exceptions import DataError
 from fitline.sources.options import ReadOptions, override
+from fitline.sources.request import ColumnRequest
 from fitline.sources.table import Field, Kind
-from fitline.sources.values.cells import Form, tidy
+from fitline.sources.values.calendars import (
+    DOUBTFUL_YEARS,
+    are_periods,
+    first_year_of,
+    offsets_in_force,
+)
+from fitline.sources.values.cells import Form
+from fitline.sources.values.dates import USUAL_FIRST_YEAR, full_year
+from fitline.sources.values.factors import FactorDecision
 from fitline.sources.values.readings import ColumnReading
 from fitline.sources.values.survey import MOST_LEVELS, FormCount, Survey
 from fitline.wording import quoted
 
 MARKED = (Form.POINT, Form.COMMA, Form.POINT_OR_THOUSANDS, Form.COMMA_OR_THOUSANDS)
+DAYS = (Form.DATE, Form.DAY_FIRST, Form.MONTH_FIRST, Form.EITHER_FIRST)
 FORMS: dict[Kind, tuple[Form, ...]] = {
     "number": (Form.NUMBER, Form.WHOLE, Form.CODE, *MARKED),
-    "date": (Form.DATE, Form.DAY_FIRST, Form.MONTH_FIRST, Form.EITHER_FIRST),
+    "date": (*DAYS, Form.PERIOD),
     "boolean": (Form.BOOLEAN,),
     "text": (Form.WORD,),
 }
@@ -28,6 +37,7 @@ _MEASURE = re.compile(
     r"[-+]?\d[\d.,]* ?(?!(?:st|nd|rd|th)$)(?![-_/:]|[QHW]\d)([^\d.,]{1,12}\d?)"
     r"|([A-Z]{3} (?=\d+[.,])|(?:USD|EUR|GBP|JPY|CHF|CNY|INR|[A-Z]{1,2}\$|Rs\.?) ?)\d[\d.,]*"
 )
+_NO_EARLIER = Field("number")
 _FRACTION = re.compile(r"\d+[.,]0*[1-9]\d*")  # as labels, 1.1 and 1.10 differ
 
 
@@ -37,15 +47,43 @@ class Decision:
 
     name: str
     survey: Survey
-    options: ReadOptions
+    request: ColumnRequest
     marks: Collection[Form]  # the decimal marks that other columns prove
     separator: str | None  # None where the source holds types of its own
-    earlier: bool | None = None  # the convention of the data that the model was fitted on
     notes: list[str] = field(default_factory=list)
+
+    def __post_init__(self) -> None:
+        self.options: ReadOptions = self.request.options
+        self.earlier = (self.request.earlier or {}).get(self.name, _NO_EARLIER)
+        self.factor = FactorDecision(self.name, self.survey, self.request, self.notes)
 
     def reading(self) -> ColumnReading:
         if Form.LEVEL in self.survey.forms:
-            return self._categorical()
+            return self.factor.categories()
+        if not self._has_value_labels():
+            is_recoded = self.earlier.codes and self.name in self.request.texts
+            return self.factor.labelled_as(self.earlier) if is_recoded else self._unlabelled()
+        if labelled := self.factor.value_labels():
+            return labelled
+        reading = self._unlabelled()
+        if reading.field.kind != "number":
+            return reading
+        codes = tuple(self.factor.numbers_of_labels().items())
+        return replace(reading, field=replace(reading.field, codes=codes))
+
+    def _has_value_labels(self) -> bool:
+        """Text codes in new rows stay codes, if that is what the model was fitted on."""
+        if not self.survey.value_labels or self.options.value_labels is False:
+            return False
+        is_new_text = self.name in self.request.texts and Form.NUMBER not in self.survey.forms
+        return bool(self.earlier.codes) or not is_new_text
+
+    def _unlabelled(self) -> ColumnReading:
+        if Form.PERIOD in self.survey.forms and not self._holds_periods():
+            self._take_periods_as_words()
+        return self._as_labels() if self.name in self.request.labels else self._as_values()
+
+    def _as_values(self) -> ColumnReading:
         kinds = [kind for kind in FORMS if self._seen(FORMS[kind])]
         if not kinds:
             kinds = ["text" if Form.NONE in self.survey.forms else "number"]
@@ -53,7 +91,7 @@ class Decision:
             self._check_mixture(kinds)
         if "text" in kinds:
             self._check_measures()
-            return self._text()
+            return self.factor.text()
         other = {"number": self._decimal_comma, "date": self._day_first}.get(kinds[0], bool)()
         self.notes += [f"In `{self.name}`, {style}." for style in sorted(self.survey.styles)]
         self._note_blanks(self.survey.blanks - {"NA", "NaN", "nan"})
@@ -61,24 +99,82 @@ class Decision:
             self._note_blanks({none.text})
         convention = other if other or self._seen(CONVENTIONAL) else None
         sign = max(self.survey.units, default=None)
-        return ColumnReading(Field(kinds[0], sign=sign, convention=convention), self.options)
+        found = Field(kinds[0], sign=sign, convention=convention)
+        return self._dates(found) if kinds[0] == "date" else ColumnReading(found, self.options)
 
-    def reading_as_labels(self, keep_spelling: bool) -> ColumnReading:
+    def _as_labels(self) -> ColumnReading:
         """For a column of labels, whatever is not plainly of one type is text."""
         forms = self.survey.forms
-        if Form.LEVEL in forms:
-            return self._categorical()
-        if keep_spelling and not self.survey.converted:
-            return self._text()
+        if self.name in self.request.texts and not self.survey.converted:
+            return self.factor.text()
+        if forms.keys() == {Form.PERIOD}:
+            years = self.survey.short_years
+            first_year = first_year_of(years) if years else USUAL_FIRST_YEAR
+            return self.factor.periods(first_year) if first_year else self.factor.text()
         fractions = (level for level in sorted(self.survey.levels) if _FRACTION.fullmatch(level))
         if twins := _first_alike({level: level.rstrip("0") for level in fractions}):
             self.notes.append(f"In `{self.name}`, {quoted(twins)} are kept as separate labels.")
         elif not (forms.keys() & {Form.WORD, Form.CODE, Form.NONE} or any(self.survey.units)):
             try:
-                return self.reading()
+                return self._as_values()
             except DataError:
                 self.notes.clear()
-        return self._text()
+        return self.factor.text()
+
+    def _holds_periods(self) -> bool:
+        if self.earlier.kind == "date":
+            return True
+        is_listed = len(self.survey.levels) <= MOST_LEVELS
+        return is_listed and not self._seen(DAYS) and are_periods(self.survey.levels)
+
+    def _take_periods_as_words(self) -> None:
+        forms = self.survey.forms
+        codes = forms.pop(Form.PERIOD)
+        if not forms and self.name not in self.request.labels:
+            self.notes.append(
+                f"`{self.name}` is read as levels: values like `{codes.text}` may not be months "
+                "or quarters. For dates, write them as 2024M01 or 2024Q1."
+            )
+        if words := forms.get(Form.WORD):
+            first = min(words, codes, key=lambda seen: seen.row)
+            distinct = words.distinct + codes.distinct
+            codes = replace(first, rows=words.rows + codes.rows, distinct=distinct)
+        forms[Form.WORD] = codes
+
+    def _dates(self, found: Field) -> ColumnReading:
+        """Dates with their century and zone. New rows that name neither take those of the fit."""
+        survey, earlier = self.survey, self.earlier
+        if period := survey.forms.get(Form.PERIOD):
+            self.notes.append(
+                f"In `{self.name}`, a value like `{period.text}` is a date, that of its first day. "
+                f"For levels, write {self._written_as_levels()}."
+            )
+        if survey.short_years:
+            found = replace(found, first_year=earlier.first_year or self._first_year())
+        if not (survey.zones or survey.offsets):
+            found = replace(found, zone=earlier.zone, offsets=earlier.offsets)
+            return ColumnReading(found, self.options, is_local=bool(found.zone or found.offsets))
+        if len(survey.zones) == 1 and not survey.offsets:
+            found = replace(found, zone=min(survey.zones))
+        elif not survey.zones and (offsets := offsets_in_force(survey.offsets)):
+            found = replace(found, offsets=offsets)
+        else:
+            self.notes.append(f"`{self.name}` has several time zones, so its dates are in UTC.")
+        return ColumnReading(found, self.options)
+
+    def _first_year(self) -> int:
+        first_year = first_year_of(self.survey.short_years)
+        if first_year is None:
+            doubtful = min(set(self.survey.short_years).intersection(DOUBTFUL_YEARS))
+            raise DataError(
+                f"`{self.name}` has two-digit years, and their order does not show the century: "
+                f"{doubtful} may be 19{doubtful} or 20{doubtful}. Write the years in four digits."
+            )
+        years = [full_year(year, first_year) for year in self.survey.short_years]
+        self.notes.append(
+            f"In `{self.name}`, two-digit years run from {min(years)} to {max(years)}."
+        )
+        return first_year
 
     def _seen(self, forms: Iterable[Form]) -> list[FormCount]:
         return [self.survey.forms[form] for form in forms if form in self.survey.forms]
@@ -106,7 +202,7 @@ class Decision:
         raise DataError(
             f"`{self.name}` holds {NOUNS[main]}, but {_place(stray)}. Correct it, or pass "
             f"{override('missing', stray.text[:60])} if it means missing, or write "
-            f"{self._as_levels()} if the values are labels."
+            f"{self._written_as_levels()} if the values are labels."
         )
 
     def _check_measures(self) -> None:
@@ -128,7 +224,7 @@ class Decision:
         if count > FEW_LEVELS or (count > 2 and 2 * count > words.rows):
             raise DataError(
                 f"`{self.name}` holds numbers with the unit `{unit}`: {_place(words)}. Remove the "
-                f"unit, or write {self._as_levels()} if the values are labels."
+                f"unit, or write {self._written_as_levels()} if the values are labels."
             )
         self.notes.append(f"`{self.name}` is read as levels, because of the unit `{unit}`.")
 
@@ -156,9 +252,10 @@ class Decision:
         """Whether the decimal mark is a comma, in a column of values like 1,234 or 1.234."""
         marks = set(self.marks)
         only_points = Form.COMMA_OR_THOUSANDS not in self.survey.forms
-        if self.earlier is not None and not marks and not (only_points and self.separator == ","):
-            return self.earlier
-        usual = only_points and not marks and self.separator != ";" and not self.earlier
+        earlier = self.earlier.convention
+        if earlier is not None and not marks and not (only_points and self.separator == ","):
+            return earlier
+        usual = only_points and not marks and self.separator != ";" and not earlier
         if marks == {Form.POINT} or usual:
             return False
         if marks == {Form.COMMA} and (self.separator == ";" or not only_points):
@@ -189,8 +286,8 @@ class Decision:
         if Form.DAY_FIRST in forms or Form.MONTH_FIRST in forms:
             first = "day" if Form.DAY_FIRST in forms else "month"
             self.notes.append(f"The dates in `{self.name}` have the {first} first.")
-        elif self.earlier is not None:
-            return self.earlier
+        elif self.earlier.convention is not None:
+            return self.earlier.convention
         elif doubtful := forms.get(Form.EITHER_FIRST):
             raise DataError(
                 f"The dates in `{self.name}` may have the day or the month first: "
@@ -209,58 +306,16 @@ class Decision:
         if len(both := self._seen((one, other))) == 2:
             raise DataError(f"`{self.name}` mixes {what}: {_place(both[0])}; {_place(both[1])}.")
 
-    def _text(self) -> ColumnReading:
-        reading = self._with_levels(ColumnReading(Field("text"), self.options))
-        if blanks := self.survey.blanks.difference(self.options.missing):
-            self._note_blanks(blanks)
-            self.notes[-1] += f" For a level, pass {override('not_missing', min(blanks))}."
-        spellings = sorted(self.survey.levels)
-        if same := _first_alike({label: tidy(label) for label in spellings if label.strip()}):
-            self.notes.append(f"In `{self.name}`, {quoted(same)} are read as one level.")
-        names = filter(None, reading.level_names(spellings))
-        if alike := _first_alike({name: _loosely(name) for name in names}):
-            self.notes.append(
-                f"In `{self.name}`, {quoted(alike)} differ only in case or spacing, or a full "
-                "stop. "
-                "They are kept as separate levels."
-            )
-        return reading
-
-    def _categorical(self) -> ColumnReading:
-        reading = ColumnReading(Field("text"), self.options, categorical=True)
-        orders = self.survey.orders
-        if not orders:
-            return self._with_levels(reading)
-        longest = max(sorted(orders), key=len)
-        agree = all(order == tuple(filter(set(order).__contains__, longest)) for order in orders)
-        if not agree or self.survey.converted or not self.survey.levels.issubset(longest):
-            self.notes.append(f"The order of `{self.name}` varies, so its levels are sorted.")
-            return self._with_levels(reading)
-        levels = tuple(name for name in reading.level_names(longest) if name is not None)
-        return replace(reading, field=Field("text", levels, self.survey.ordered, levels=levels))
-
-    def _with_levels(self, reading: ColumnReading) -> ColumnReading:
-        """Give all parts the same labels, where the survey has listed every one."""
-        if self.survey.converted or len(self.survey.levels) > MOST_LEVELS:
-            return reading
-        names = set(reading.level_names(self.survey.levels))
-        levels = tuple(sorted(name for name in names if name is not None))
-        return replace(reading, field=Field("text", levels=levels))
-
     def _note_blanks(self, blanks: set[str]) -> None:
         if inferred := sorted(blanks.difference(self.options.missing)):
             self.notes.append(f"In `{self.name}`, {quoted(inferred, 'or')} is read as missing.")
 
-    def _as_levels(self) -> str:
+    def _written_as_levels(self) -> str:
         return f"C({self.name})" if self.name.isidentifier() else f"C(`{self.name}`)"
 
 
 def _place(seen: FormCount) -> str:
     return f"row {seen.row + 1} of {seen.source} has `{seen.text[:60]}`"
-
-
-def _loosely(name: str) -> str:
-    return "".join(unicodedata.normalize("NFKC", name).casefold().split()).rstrip(".")
 
 
 def _first_alike(keys: dict[str, str]) -> tuple[str, str] | None:

@@ -1,6 +1,6 @@
 """How a column's rows become the numbers or levels that a model sees, once its type is decided."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from math import isnan
 
@@ -8,7 +8,9 @@ import numpy as np
 
 from fitline.sources.options import ReadOptions
 from fitline.sources.table import Coded, Column, Field
+from fitline.sources.values.calendars import in_utc
 from fitline.sources.values.cells import missing_spellings, read_cell, spell, tidy
+from fitline.sources.values.dates import USUAL_FIRST_YEAR
 
 
 @dataclass(frozen=True)
@@ -16,6 +18,8 @@ class ColumnReading:
     field: Field
     options: ReadOptions
     categorical: bool = False  # the labels are levels exactly as they stand
+    renamed: Mapping[str, str | None] | None = None  # the level of a code or a rarer spelling
+    is_local: bool = False  # the dates name no zone, and are taken in the field's
 
     def apply(self, column: Column) -> Column:
         if self.field.kind == "text":
@@ -26,18 +30,22 @@ class ColumnReading:
                 codes = list(np.array(codes).astype(values.dtype))
             absent = np.isin(values, codes)
             return np.where(absent, np.nan, values) if absent.any() else values
-        return values
+        return in_utc(values, self.field) if self.is_local else values
 
     @property
     def changes_numbers(self) -> bool:
-        return self.field.kind == "text" or bool(self.options.missing)
+        return self.field.kind == "text" or self.is_local or bool(self.options.missing)
 
     def level_names(self, labels: Iterable[str]) -> list[str | None]:
         """The level that each label stands for; None where it means missing."""
         if self.categorical:
-            return [None if label in self.options.missing else label for label in labels]
-        missing = missing_spellings(self.options)
-        return [None if name in missing else name for name in map(tidy, labels)]
+            names = [None if label in self.options.missing else label for label in labels]
+        else:
+            missing = missing_spellings(self.options)
+            names = [None if name in missing else name for name in map(tidy, labels)]
+        if renamed := self.renamed:
+            return [None if name is None else renamed.get(name, name) for name in names]
+        return names
 
     def _levels(self, column: Coded) -> Coded:
         names = self.level_names(column.labels)
@@ -56,7 +64,7 @@ class ColumnReading:
         return np.array([*values, np.nan], np.float64).take(column.codes)
 
     def _value(self, text: str, missing: set[str]) -> float:
-        cell = read_cell(text, missing)
+        cell = read_cell(text, missing, self.field.first_year or USUAL_FIRST_YEAR)
         return cell.other_value if self.field.convention else cell.value
 
     def _missing_numbers(self) -> list[float]:

@@ -1,5 +1,7 @@
 """Polars series as arrays or coded text."""
 
+import re
+
 import numpy as np
 import polars as pl
 
@@ -8,6 +10,7 @@ from fitline.sources.request import ColumnRequest
 from fitline.sources.table import Coded
 from fitline.sources.values import survey
 from fitline.sources.values.cells import LARGEST_EXACT, ROUNDED, Form, missing_spellings, read_cell
+from fitline.sources.values.dates import offset_of
 from fitline.sources.values.raw import (
     IN_DAYS,
     coded,
@@ -23,6 +26,7 @@ SAMPLE = 4096  # rows that suggest the levels of a long column
 MICROSECONDS_A_DAY = 86_400e6
 WIDE_INTEGERS = (pl.Int128, pl.UInt128)
 _ISO_DATE = r"^\d{4}-\d\d-\d\d"
+_OFFSET = r":[\d.]+ ?(Z|UTC|[-+]\d\d:?\d?\d?)$"
 _MAYBE_THOUSANDS = r"^[-+]?([1-9]\d{0,2}[.,]\d{3}|\d+)$"
 
 
@@ -53,7 +57,7 @@ def read_series(series: pl.Series, name: str, request: ColumnRequest) -> Raw:
     if dtype == pl.Categorical:
         return categorical(encode(series.cast(pl.String)))
     if dtype in (pl.Date, pl.Datetime):
-        return typed(_days(series), Form.DATE, present)
+        return typed(_days(series), Form.DATE, present, zone=getattr(dtype, "time_zone", None))
     if dtype == pl.Duration:
         return typed(
             series.dt.total_days(fractional=True).to_numpy(), Form.NUMBER, present, IN_DAYS
@@ -172,7 +176,15 @@ def _parse_dates(strings: pl.Series) -> Raw | None:
         moments = strings.str.to_datetime(time_unit="us", time_zone="UTC")
     except pl.exceptions.PolarsError:
         return None
-    return _parsed(_days(moments), Form.DATE, strings, strings.is_not_null())
+    days = _days(moments)
+    parsed = _parsed(days, Form.DATE, strings, strings.is_not_null())
+    if re.search(_OFFSET, parsed.survey.forms[Form.DATE].text):  # all rows share one format
+        endings = encode(strings.str.extract(_OFFSET))
+        for code, ending in enumerate(endings.labels):
+            offset = offset_of(ending)
+            local = np.floor(days[endings.codes == code] + offset / survey.MINUTES_A_DAY)
+            parsed.survey.offsets.update((int(day), offset) for day in np.unique(local))
+    return parsed
 
 
 def _parsed(values: np.ndarray, form: Form, strings: pl.Series, examples: pl.Series) -> Raw:

@@ -3,15 +3,19 @@
 from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
+from math import floor
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from fitline.sources.options import ReadOptions
 from fitline.sources.table import Coded, Column
-from fitline.sources.values.cells import Form, missing_spellings, read_cell, spell
+from fitline.sources.values.cells import LARGEST_EXACT, Form, missing_spellings, read_cell, spell
+from fitline.sources.values.spellings import may_have_twins
 
 MOST_LEVELS = 10_000  # beyond this a survey stops listing them, so that it stays small
+FIRST_ROWS = 1024  # where an example is looked for first
+MINUTES_A_DAY = 1440
 
 
 @dataclass(frozen=True, slots=True)
@@ -29,12 +33,15 @@ class FormCount:
 class Survey:
     forms: dict[Form, FormCount] = field(default_factory=dict)
     levels: set[str] = field(default_factory=set)
+    counts: Counter[str] = field(default_factory=Counter)  # the rows of each level
     units: dict[str, str] = field(default_factory=dict)  # an example of each; "" is a bare number
     blanks: set[str] = field(default_factory=set)  # the spellings of missing
     styles: set[str] = field(default_factory=set)
     orders: set[tuple[str, ...]] = field(default_factory=set)  # declared orders of levels
     ordered: bool = False
     zones: set[str] = field(default_factory=set)
+    offsets: set[tuple[int, int]] = field(default_factory=set)  # local days, and minutes ahead
+    short_years: list[int] = field(default_factory=list)  # in order of first appearance
     value_labels: dict[str, str] = field(default_factory=dict)  # by the spelling of each code
     converted: bool = False  # some rows are held as numbers, so their spelling is gone
 
@@ -48,12 +55,15 @@ class Survey:
                 self.forms[form] = replace(seen, row=start + seen.row, source=source)
         if len(self.levels) <= MOST_LEVELS:
             self.levels |= later.levels
+            self.counts.update(later.counts)
         self.units = later.units | self.units
         self.blanks |= later.blanks
         self.styles |= later.styles
         self.orders |= later.orders
         self.ordered |= later.ordered
         self.zones |= later.zones
+        self.offsets |= later.offsets
+        self.short_years += [year for year in later.short_years if year not in self.short_years]
         self.value_labels |= later.value_labels
         self.converted |= later.converted
 
@@ -93,6 +103,8 @@ def categorical(column: Coded, ordered: bool = False, declared: bool = False) ->
     if ordered or declared:
         survey.orders.add(tuple(column.labels))
     survey.ordered = ordered
+    if len(column.labels) <= MOST_LEVELS and (not survey.orders or may_have_twins(column.labels)):
+        survey.counts = _counts(column)
     return Raw(column, survey)
 
 
@@ -103,12 +115,24 @@ def labelled(codes: Raw, labels: Mapping[Any, str]) -> Raw:
     and the notes are all settled once every row is known.
     """
     survey = codes.survey
-    for code, label in labels.items():
-        survey.value_labels[code.strip() if isinstance(code, str) else spell(code)] = label
+    named = {
+        plain_code(code) if isinstance(code, str) else spell(code): label
+        for code, label in labels.items()
+    }
+    if len(named) < len(labels):  # the text codes 1 and 01, which only their spelling tells apart
+        return codes
+    survey.value_labels = named
     if isinstance(codes.values, np.ndarray):
         distinct = np.unique(codes.values)[: MOST_LEVELS + 1]
         survey.levels = set(map(spell, distinct[distinct == distinct].tolist()))
     return codes
+
+
+def plain_code(text: str) -> str:
+    """A code as it is spelled whether its rows are held as text or as numbers."""
+    cell = read_cell(text)
+    is_number = cell.form in (Form.WHOLE, Form.CODE, Form.POINT) and abs(cell.value) < LARGEST_EXACT
+    return spell(cell.value) if is_number else text.strip()
 
 
 def text(column: Coded, options: ReadOptions, is_label: bool = False) -> Raw:
@@ -119,26 +143,63 @@ def text(column: Coded, options: ReadOptions, is_label: bool = False) -> Raw:
         # One word makes every label text, so thousands of ids need no closer look.
         survey.forms[Form.WORD] = FormCount(len(column), len(column.labels), column.labels[-1])
         survey.blanks = missing.intersection(map(str.strip, column.labels)) - {""}
+        if len(column.labels) <= MOST_LEVELS:
+            survey.counts = _counts(column)
         return Raw(column, survey)
-    forms = []
-    for label in column.labels:
+    codes_of: dict[Form, list[int]] = {}
+    short_years = {}
+    for code, label in enumerate(column.labels):
         cell = read_cell(label, missing)
-        forms.append(cell.form)
+        codes_of.setdefault(cell.form, []).append(code)
         if cell.form is Form.MISSING:
             survey.blanks.add(label.strip())
         elif cell.form is not Form.WORD:
             survey.styles.add(cell.style)
             if cell.value != 0 and cell.form is not Form.NONE:  # zero is zero in any unit
                 survey.units.setdefault(cell.unit, label.strip())
+            if cell.short_year is not None:
+                short_years[code] = cell.short_year
+            if cell.offset is not None:
+                moment = cell.other_value if cell.form is Form.DAY_FIRST else cell.value
+                survey.offsets.add((floor(moment + cell.offset / MINUTES_A_DAY), cell.offset))
     survey.styles.discard("")
     survey.blanks.discard("")
+    codes_of.pop(Form.MISSING, None)
 
-    form_of_row = np.array([*forms, Form.MISSING], np.int8).take(column.codes)
-    for form, distinct in Counter(forms).items():
-        if form is not Form.MISSING:
-            matches = form_of_row == int(form)
-            first = int(matches.argmax())
-            example = column.labels[column.codes[first]].strip()
-            rows = int(np.count_nonzero(matches))
-            survey.forms[form] = FormCount(rows, distinct, example, first)
+    rows = _rows_of_each(column)
+    if len(column.labels) <= MOST_LEVELS:
+        survey.counts = Counter(dict(zip(column.labels, rows, strict=True)))
+    for form, codes in codes_of.items():
+        first = _first_row(column, codes)
+        example = column.labels[column.codes[first]].strip()
+        survey.forms[form] = FormCount(
+            sum(map(rows.__getitem__, codes)), len(codes), example, first
+        )
+    if short_years:
+        survey.short_years = _as_they_appear(column, short_years)
     return Raw(column, survey)
+
+
+def _rows_of_each(column: Coded) -> list[int]:
+    from_zero = np.add(column.codes, 1, dtype=np.intp)  # missing is -1
+    return np.bincount(from_zero, minlength=len(column.labels) + 1)[1:].tolist()
+
+
+def _counts(column: Coded) -> Counter[str]:
+    return Counter(dict(zip(column.labels, _rows_of_each(column), strict=True)))
+
+
+def _first_row(column: Coded, codes: list[int]) -> int:
+    is_wanted = np.zeros(len(column.labels) + 1, bool)
+    is_wanted[codes] = True
+    matches = is_wanted.take(column.codes[:FIRST_ROWS])
+    first = int(matches.argmax())
+    return first if matches[first] else int(is_wanted.take(column.codes).argmax())
+
+
+def _as_they_appear(column: Coded, short_years: Mapping[int, int]) -> list[int]:
+    """The distinct two-digit years in row order, given that of each code that has one."""
+    of_code = np.full(len(column.labels) + 1, -1, np.int8)
+    of_code[list(short_years)] = list(short_years.values())
+    years, firsts = np.unique(of_code.take(column.codes), return_index=True)
+    return [year for year in years[firsts.argsort()].tolist() if year >= 0]
