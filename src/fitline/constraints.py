@@ -74,6 +74,14 @@ def _columns(name: str, value: Any) -> tuple[str, ...]:
     return tuple(distinct)
 
 
+def _header(name: str, value: Any) -> tuple[str, ...]:
+    """Names in order, as a list or with commas between them."""
+    items = [value] if isinstance(value, str) or not isinstance(value, Iterable) else list(value)
+    if not all(isinstance(item, str) for item in items):
+        raise FitlineError(f"{name} must be a list of names, such as ['y', 'x'], not {value!r}.")
+    return tuple(item.strip() for item in (items[0].split(",") if len(items) == 1 else items))
+
+
 def _cells(name: str, value: Any) -> tuple[str, ...]:
     is_collection = isinstance(value, Iterable) and not isinstance(value, str | bytes | dict)
     items = list(value) if is_collection else [value]
@@ -120,11 +128,13 @@ def _is_encoding(name: Any) -> bool:
 BOOLEAN = satisfying(bool, lambda value: isinstance(value, bool | np.bool_), "True or False", bool)
 COLUMN = Constraint(str, _column)
 COLUMNS = Constraint(tuple[str, ...], _columns)
+HEADER = Constraint(tuple[str, ...], _header)
 CELLS = Constraint(tuple[str, ...], _cells)
 LAGS = Constraint(int | str, _lags)
 ERROR_MODEL = Constraint(str, _error_model)
 SHEET = satisfying(int | str, _is_sheet, "a name or a position from 1")
 SEPARATOR = satisfying(str, _is_separator, "one character, such as ';'", _separator)
+SQL = satisfying(str, lambda text: isinstance(text, str) and text.strip() != "", "SQL, as text")
 DECIMAL_MARK = satisfying(str, lambda mark: mark in (".", ","), "'.' or ','")
 ENCODING = satisfying(str, _is_encoding, "an encoding, such as 'cp1252'")
 DASK_CLIENT = satisfying(object, lambda client: hasattr(client, "submit"), "a Dask client")

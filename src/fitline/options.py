@@ -34,6 +34,10 @@ class Option(NamedTuple):
 class ReadingOptions(TypedDict, total=False):
     """Overrides of what is otherwise inferred from a file."""
 
+    query: Annotated[
+        str | None,
+        Option(must_be.SQL, "The query to run on a SQLite file or a PostgreSQL address.", "SQL"),
+    ]
     sheet: Annotated[
         str | int | None,
         Option(must_be.SHEET, "A workbook's sheet: its name, or its position from 1.", "SHEET"),
@@ -49,6 +53,14 @@ class ReadingOptions(TypedDict, total=False):
         bool | None,
         Option(BOOLEAN, "Read labelled Stata, SPSS and SAS codes as levels (the default)."),
     ]
+    spellings: Annotated[
+        str | None,
+        Option(
+            choice("merge", "keep"),
+            "Whether to merge or keep levels that differ only in case, spacing or a full stop.",
+            "merge|keep",
+        ),
+    ]
     totals: Annotated[
         bool | None, Option(BOOLEAN, "Whether the last row holds totals, and is left out.")
     ]
@@ -62,6 +74,10 @@ class ReadingOptions(TypedDict, total=False):
     ]
     header_row: Annotated[
         int | None, Option(whole_number(1), "The line that holds the column names, from 1.")
+    ]
+    columns: Annotated[
+        Names | None,
+        Option(must_be.HEADER, "Names for a file with no header, as in y,x.", "NAMES", default=()),
     ]
     day_first: Annotated[bool | None, Option(BOOLEAN, "Whether 01/02/2024 is in February.")]
     format: Annotated[

@@ -92,7 +92,6 @@ def test_other_columns_settle_a_doubtful_mark(read, saved):
         ("y,x,z\n1,2,3\n4,5", "Line 3 of data.csv.*cut short"),
         ('y,x,z\n1,2,3\n4,5,"a\n6,7,b\n', "Line 3 of data.csv opens a quote"),
         ("y,y,x\n1,2,3\n", "Columns 1 and 2 of data.csv are both called `y`"),
-        ("y x\n1 2\n", "--separator ' '"),
         ("y,x,g\n1,2,a\n5,5,Total\n", "says `Total`.*--no-totals"),
         ("y,x,g\n1,2,a\n2,3,b\n4,1,c\n7,6,\n", "sum of `y` and `x`"),
         (gzip.compress(CLEAN.encode(), mtime=0)[:-12], "data.csv is damaged, cut short"),
@@ -150,5 +149,7 @@ def test_chunk_size_never_changes_the_table(read, rows, size, separator, line_en
     expected = dict(zip("ngx", map(list, zip(*rows, strict=True)), strict=True))
     for wanted in ("n g x", "g"):
         with mock.patch("fitline.sources.readers.text.CHUNK_BYTES", size):
-            table = read(io.BytesIO(buffer.getvalue().encode()), wanted, totals=False)
+            table = read(
+                io.BytesIO(buffer.getvalue().encode()), wanted, totals=False, spellings="keep"
+            )
         assert table.columns == {name: expected[name] for name in wanted.split()}

@@ -50,12 +50,17 @@ def _number_or_name(text: str) -> int | str:
     return int(text) if text.removeprefix("-").isdecimal() else text
 
 
-reading_options = option_group(
-    *(flag(name) for name in READING + RUNNING if name != "client"),
-    click.option(
-        "--scheduler", metavar="ADDRESS", help="Run on the Dask cluster with this scheduler."
-    ),
-)
+def reading_options_but(*taken: str) -> Decorator:
+    """The flags for reading, less those whose names a command uses for something else."""
+    return option_group(
+        *(flag(name) for name in READING + RUNNING if name not in ("client", *taken)),
+        click.option(
+            "--scheduler", metavar="ADDRESS", help="Run on the Dask cluster with this scheduler."
+        ),
+    )
+
+
+reading_options = reading_options_but()
 
 model_options = option_group(
     click.option(

@@ -5,7 +5,7 @@ from typing import Any
 import click
 
 from fitline.cli.explain import lesson_options, show
-from fitline.cli.options import fit_file, flag, given, option_group, reading_options
+from fitline.cli.options import fit_file, flag, given, option_group, reading_options_but
 from fitline.exceptions import FitlineError
 
 
@@ -23,6 +23,12 @@ def simulate() -> None:
     """
 
 
+# `noise-columns` has a --columns of its own.
+_COLUMN_NAMES = click.option(
+    "--column-names", metavar="NAMES", help="Names for a file with no header, as in y,x."
+)
+
+
 def _add(name: str, summary: str, example: str, **own: tuple[type, str]) -> None:
     """Adds the command for one function of `fitline.simulate`, with its own options."""
     own |= {
@@ -35,6 +41,8 @@ def _add(name: str, summary: str, example: str, **own: tuple[type, str]) -> None
 
         simulation = getattr(simulations, name.replace("-", "_"))
         settings = given({option: flags.pop(option) for option in own})
+        if "column_names" in flags:
+            flags["columns"] = flags.pop("column_names")
         options = given(flags)
         if formula is None and (file is not None or options):
             raise FitlineError("To simulate on your own data, give both FILE and FORMULA.")
@@ -57,7 +65,8 @@ def _add(name: str, summary: str, example: str, **own: tuple[type, str]) -> None
         *own_options,
         lesson_options,
         flag("where"),
-        reading_options,
+        reading_options_but(*own),
+        *([_COLUMN_NAMES] if "columns" in own else []),
     )
     as_command(run)
 

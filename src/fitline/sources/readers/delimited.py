@@ -1,15 +1,14 @@
 """CSV and its relatives, a chunk at a time.
 
-Polars parses a chunk whose lines all have the header's cells. Any other chunk goes through the csv
-module first, which skips empty rows, settles loose quoting, and names the line that is ragged.
+Polars parses a chunk in which every line is plainly an observation. The csv module parses any
+other, since Polars pads short lines and loses rows at stray quotes without saying so.
 """
 
-import csv
-import io
 import re
 from collections import deque
 from collections.abc import Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -19,76 +18,45 @@ from fitline.exceptions import DataError
 from fitline.numerics.tuning import reuse_scratch_memory
 from fitline.sources.paths import File
 from fitline.sources.pieces import Origin, Piece
-from fitline.sources.readers import text
-from fitline.sources.readers.layout import Layout, find_layout, records
+from fitline.sources.readers import signs
+from fitline.sources.readers.body import Body, Line
+from fitline.sources.readers.layout import Layout, find_layout, top_lines
+from fitline.sources.readers.records import lines_of
+from fitline.sources.readers.text import LONGEST_LINE, text_chunks
 from fitline.sources.request import ColumnRequest
-from fitline.sources.values.cells import ROUNDED, Form
+from fitline.sources.values.cells import ROUNDED, Form, read_cell
 from fitline.sources.values.raw import exceeds_floats, read_texts
 from fitline.sources.values.series import read_series
 from fitline.sources.values.survey import Raw, Survey
 from fitline.sources.values.totals import without_totals
-from fitline.wording import counted
 
 AHEAD = 4  # chunks being parsed while the next is read
-LONGEST_QUOTE = 1 << 20  # bytes; a quote still open after this many is taken as a stray one
+_LIKE_ZLIB = (b"x^", b"x\x01", b"x\xda")  # Polars would try to decompress such text
+_COMMENT_LINE = re.compile(rf"\n *{signs.COMMENT}".encode())
 
 
 def delimited_pieces(file: File, request: ColumnRequest) -> Iterator[Piece]:
     origin = Origin(file.name)
     reuse_scratch_memory()
-    with file.open() as stream, ThreadPoolExecutor(AHEAD) as pool:
-        lines = text.text_chunks(stream, origin, file.encoding or request.options.encoding)
-        chunks = _whole_records(lines)
-        chunk = next(chunks, b"")
-        layout = find_layout(chunk, origin, request)
-        parser = Parser(layout, origin, request)
-        chunk = chunk[layout.offset :]
-        started: deque[Future[ParsedChunk]] = deque()
-        for following in chunks:
-            if parser.is_blank(following):  # so that the last chunk holds the last row
-                chunk += following
-                continue
-            started.append(pool.submit(parser.attempt, chunk, dict(parser.guesses)))
-            chunk = following
-            if len(started) == AHEAD:
-                yield parser.piece(started.popleft().result())
-        while started:
-            yield parser.piece(started.popleft().result())
-        yield parser.read(chunk, is_last=True)
+    with file.open() as stream:
+        chunks = text_chunks(stream, origin, file.encoding or request.options.encoding)
+        top = deque([next(chunks, b"")])
+        lines = top[0].count(b"\n")
+        while lines < top_lines(request) and sum(map(len, top)) < LONGEST_LINE:
+            if not (chunk := next(chunks, b"")):
+                break
+            top.append(chunk)
+            lines += chunk.count(b"\n")
+        layout = find_layout(b"".join(top), origin, request)
+        below = layout.splitter.whole_records(_after(layout.offset, top, chunks))
+        yield from Parser(layout, origin, request).pieces(below)
 
 
-def _whole_records(chunks: Iterable[bytes]) -> Iterator[bytes]:
-    """Move each cut that falls inside a quoted cell to the line where the quote closes."""
-    held = b""
-    for chunk in chunks:
-        if held:
-            end = _end_of_quote(chunk)
-            if not end and len(chunk) < LONGEST_QUOTE and len(held) < LONGEST_QUOTE:
-                held += chunk
-                continue
-            yield held + chunk[:end]
-            chunk = chunk[end:]
-        held = chunk if has_open_quote(chunk) else b""
-        if chunk and not held:
-            yield chunk
-    if held:
-        yield held
-
-
-def _end_of_quote(chunk: bytes) -> int:
-    """The end of the first line on which a quote from before the chunk is closed, or else 0."""
-    end = quotes = 0
-    for line in io.BytesIO(chunk):
-        end, quotes = end + len(line), quotes + line.count(b'"')
-        if quotes % 2:
-            return end
-        if end > LONGEST_QUOTE:
-            break
-    return 0
-
-
-def has_open_quote(chunk: bytes) -> bool:
-    return b'"' in chunk and chunk.count(b'"') % 2 == 1
+def _after(offset: int, top: deque[bytes], rest: Iterable[bytes]) -> Iterator[bytes]:
+    while top:
+        offset, skipped = max(offset - len(top[0]), 0), offset
+        yield top.popleft()[skipped:]
+    yield from rest
 
 
 @dataclass(frozen=True)
@@ -101,144 +69,182 @@ class Guess:
 
 
 class ParsedChunk(NamedTuple):
-    chunk: bytes
+    frame: pl.DataFrame
     guesses: dict[str, Guess]
-    frame: pl.DataFrame | None  # None if the chunk is irregular
+    last_row: signs.Row
+    lines: int
 
 
 class Parser:
     """Reads consecutive chunks. Columns that have held plain numbers are parsed as numbers."""
 
     def __init__(self, layout: Layout, origin: Origin, request: ColumnRequest) -> None:
-        self.layout, self.origin, self.request = layout, origin, request
+        self.splitter, self.head = layout.splitter, layout.head
+        self.origin, self.request = origin, request
+        self.body = Body(layout.head, origin, request)
         self.line = layout.lines  # lines before the next chunk
         self.guesses: dict[str, Guess] = {}
-        separator = layout.separator.encode()
-        self._filler = b" \t" + separator + (b'"' if len(layout.header) > 1 else b"")
-        self._blank_line = re.compile(b"\n[" + re.escape(self._filler) + b"]*\n")
+        self._used = self.head.chosen or {"": 0}  # a frame needs a column to have a height
+        separator = self.splitter.separator.encode()
+        self._blank_line = re.compile(b'\n[ \t"' + re.escape(separator) + b"]*\n")
         self._content = bytes(set(range(256)).difference(b'"\n' + separator))
-        for name, position in layout.chosen.items():
-            self._learn(name, read_texts([row[position] for row in layout.sample], request).survey)
+        for name, at in self.head.chosen.items():
+            cells = [row[at] for row in self.head.sample if at < len(row)]
+            self._learn(name, read_texts(cells, request).survey)
 
-    def is_blank(self, chunk: bytes) -> bool:
-        return not chunk[:4096].strip(self._filler + b"\n") and not chunk.strip(
-            self._filler + b"\n"
-        )
+    def pieces(self, chunks: Iterable[bytes]) -> Iterator[Piece]:
+        """Each piece waits for more rows, since the table's last row may hold totals."""
+        held = None
+        for parsed in self._in_order(chunks):
+            if parsed.frame.height:
+                if held:
+                    yield self._piece(held, is_last=False)
+                held = parsed
+            if self.body.has_ended:
+                break
+        yield self._piece(held or self._by_rows(b""), is_last=True)
 
     def read(self, chunk: bytes, is_last: bool) -> Piece:
-        if is_last:
-            end = chunk.find(b"\n", len(chunk.rstrip(self._filler + b"\n"))) + 1
-            chunk = b"" if self.is_blank(chunk) else chunk[:end]
-        return self.piece(self.attempt(chunk, dict(self.guesses)), is_last)
+        """A range of lines on its own. It is refused if its reading depends on its neighbours."""
+        parsed = self._settled(chunk, self._at_once(chunk, dict(self.guesses)))
+        if not parsed.frame.height or not (is_last or self.body.is_settled):
+            raise DataError(f"{self.origin.name} cannot be read in ranges.")
+        return self._piece(parsed, is_last)
 
-    def attempt(self, chunk: bytes, guesses: dict[str, Guess]) -> ParsedChunk:
-        """The part of the work that needs no earlier chunk to be finished."""
-        return ParsedChunk(chunk, guesses, self._parse_regular(chunk, guesses))
+    def _in_order(self, chunks: Iterable[bytes]) -> Iterator[ParsedChunk]:
+        started: deque[tuple[bytes, Future[ParsedChunk | None]]] = deque()
 
-    def piece(self, attempt: ParsedChunk, is_last: bool = False) -> Piece:
-        chunk, guesses, frame = attempt
-        lines = chunk.count(b"\n") if frame is None or b'"' in chunk else frame.height
-        if frame is None:
-            chunk = self._regularised(chunk)
-            frame = self._parse(chunk, guesses)
-        self.line += lines
-        chosen = self.layout.chosen
-        if chosen:
-            frame.columns = list(chosen)
-        if is_last and chunk:
-            last_line = chunk[chunk.rfind(b"\n", 0, -1) + 1 :].decode()
-            last_row = next(records([last_line], self.layout.separator))
-            frame = without_totals(frame, last_row, self.origin, self.request.options)
-        columns = {name: self._column(frame.get_column(name), guesses) for name in chosen}
-        return Piece.of(self.origin, frame.height, columns)
+        def oldest() -> ParsedChunk:
+            chunk, future = started.popleft()
+            return self._settled(chunk, future.result())
 
-    def _parse_regular(self, chunk: bytes, guesses: dict[str, Guess]) -> pl.DataFrame | None:
-        """The chunk's rows, if every line is a row with the header's number of cells."""
-        separator, width = self.layout.separator.encode(), len(self.layout.header)
-        if separator == b" " or (
-            b'"' in chunk and (separator + b' "' in chunk or b'\n "' in chunk)
-        ):
+        with ThreadPoolExecutor(AHEAD) as pool:
+            for chunk in chunks:
+                started.append((chunk, pool.submit(self._at_once, chunk, dict(self.guesses))))
+                if len(started) == AHEAD:
+                    yield oldest()
+            while started:
+                yield oldest()
+
+    def _settled(self, chunk: bytes, parsed: ParsedChunk | None) -> ParsedChunk:
+        if not (parsed and self.body.is_settled):
+            parsed = self._by_rows(chunk)
+        else:
+            self.body.run += parsed.frame.height
+        self.line += parsed.lines
+        return parsed
+
+    def _at_once(self, chunk: bytes, guesses: dict[str, Guess]) -> ParsedChunk | None:
+        """The chunk as Polars reads it, if each of its records is an observation."""
+        if self.splitter.separator == " " or not self.splitter.has_plain_quotes(chunk):
             return None
-        try:
-            frame = self._parse(chunk, guesses)
-        except pl.exceptions.PolarsError:
+        if chunk.startswith(_LIKE_ZLIB) or (b"#" in chunk and _COMMENT_LINE.search(b"\n" + chunk)):
             return None
-        # When Polars reads every column it refuses long lines, and short ones end in null.
-        last = frame.to_series(-1)
-        if frame.width == width and last.dtype.is_numeric() and not last.null_count():
-            return frame
-        skeleton = chunk.translate(None, self._content)
-        if b'"' in skeleton:
-            skeleton = b"".join(skeleton.replace(b'""', b"").split(b'"')[::2])
-        if skeleton != (separator * (width - 1) + b"\n") * frame.height:
+        for types in (guesses, {}):  # a cell may not be what earlier rows suggested
+            with suppress(pl.exceptions.PolarsError):
+                frame = self._frame(chunk, types)
+                break
+        else:
             return None
-        if any(column.dtype.is_numeric() and not column.null_count() for column in frame):
-            return frame
-        return None if self._blank_line.search(b"\n" + chunk) else frame
+        if not self._has_full_rows(chunk, frame) or self._may_repeat_header(frame):
+            return None
+        first_row = self.splitter.cells(chunk[: chunk.find(b"\n")].decode())
+        last_row = self.splitter.cells(chunk[chunk.rfind(b"\n", 0, -1) + 1 :].decode())
+        for at, row in ((0, first_row), (-1, last_row)):  # a header or footer may reach in
+            has_number = any(isinstance(value, int | float) for value in frame.row(at))
+            if not (has_number or self.body.is_plainly_data(row)):
+                return None
+        lines = chunk.count(b"\n") if b'"' in chunk else frame.height
+        return ParsedChunk(frame, guesses, last_row, lines)
 
-    def _parse(self, chunk: bytes, guesses: dict[str, Guess]) -> pl.DataFrame:
-        if guesses:
-            try:
-                return self._parse_as(chunk, guesses)
-            except pl.exceptions.ComputeError:
-                pass  # some cell is not what earlier rows suggested
-        return self._parse_as(chunk, {})
-
-    def _parse_as(self, chunk: bytes, guesses: dict[str, Guess]) -> pl.DataFrame:
-        layout = self.layout
-        schema: dict[str, type[pl.DataType]] = {
-            str(at): pl.String for at in range(len(layout.header))
-        }
+    def _frame(self, chunk: bytes, guesses: dict[str, Guess]) -> pl.DataFrame:
+        schema: dict[str, type[pl.DataType]] = {str(at): pl.String for at in range(self.body.width)}
         nulls = {}
         for name, guess in guesses.items():
-            schema[str(layout.chosen[name])] = guess.dtype
+            schema[str(self._used[name])] = guess.dtype
             if guess.survey.blanks:
-                nulls[str(layout.chosen[name])] = min(guess.survey.blanks)
-        used = [str(at) for at in layout.chosen.values()] or ["0"]
-        if not chunk:
-            return pl.DataFrame(schema={key: schema[key] for key in used})
+                nulls[str(self._used[name])] = min(guess.survey.blanks)
         query = pl.scan_csv(
             chunk,
             has_header=False,
-            separator=layout.separator,
+            separator=self.splitter.separator,
             schema=schema,
             null_values=nulls or None,
         )
-        return query.select(used).collect()
+        frame = query.select(map(str, self._used.values())).collect()
+        frame.columns = list(self._used)
+        return frame
 
-    def _regularised(self, chunk: bytes) -> bytes:
-        header, separator = self.layout.header, self.layout.separator
-        width = len(header)
-        named = max((at + 1 for at, name in enumerate(header) if name.strip()), default=0)
-        output = io.StringIO()
-        writer = csv.writer(output, delimiter=separator, lineterminator="\n")
-        reader = records(io.StringIO(chunk.decode() + "end\n"), separator)
-        line = self.line + 1
-        n_lines = chunk.count(b"\n")
-        for row in reader:
-            if reader.line_num > n_lines:
-                break
-            if "".join(row).strip() or (width == 1 and row == [""]):  # "" is a missing value
-                if len(row) < named or "".join(row[width:]).strip():
-                    raise self._ragged(line, row)
-                writer.writerow(row[:width] + [""] * (width - len(row)))
-            line = self.line + reader.line_num + 1
-        if line <= self.line + n_lines:  # the line we added has been swallowed by a cell
+    def _has_full_rows(self, chunk: bytes, frame: pl.DataFrame) -> bool:
+        """Whether the chunk has exactly the frame's rows, none of them ragged or empty."""
+        separator, width = self.splitter.separator.encode(), self.body.width
+        # When Polars reads every column it refuses long lines, and short ones end in null.
+        if frame.width == width and _is_complete(frame.to_series(-1)) and b'"' not in chunk:
+            return True
+        skeleton = chunk.translate(None, self._content)
+        if b'"' in skeleton:
+            parts = skeleton.replace(b'""', b"").split(b'"')
+            tall = (cell for cell in set(parts[1::2]) if b"\n" in cell)
+            if any(cell.count(separator) >= (width - 1) * cell.count(b"\n") for cell in tall):
+                return False  # two stray quotes may have rows between them
+            skeleton = b"".join(parts[::2])  # a quote left open takes the last line end with it
+        if skeleton != (separator * (width - 1) + b"\n") * frame.height:
+            return False
+        return any(map(_is_complete, frame)) or not self._blank_line.search(b"\n" + chunk)
+
+    def _may_repeat_header(self, frame: pl.DataFrame) -> bool:
+        for column in sorted(frame, key=lambda column: column.dtype == pl.String):
+            name = self.head.names[self._used[column.name]].strip()
+            if column.dtype == pl.String:
+                found = column.str.contains(name, literal=True).any() and (
+                    (column.str.strip_chars(' #"\ufeff') == name).any()
+                )
+            else:
+                found = signs.is_measurement(name) and (column == read_cell(name).value).any()
+            if not found:
+                return False
+        return True
+
+    def _by_rows(self, chunk: bytes) -> ParsedChunk:
+        lines = lines_of(chunk)
+        rows = [line.cells for line in self.body.observations(self._records(lines))]
+        columns = {name: [row[at] or None for row in rows] for name, at in self._used.items()}
+        frame = pl.DataFrame(columns, schema=dict.fromkeys(columns, pl.String))
+        return ParsedChunk(frame, {}, rows[-1] if rows else [], len(lines))
+
+    def _records(self, lines: list[str]) -> Iterator[Line]:
+        for start, end, cells in self.splitter.records(lines):
+            if end > start + 1 and not self.body.has_ended:
+                self._require_one_record(lines[start:end], self.line + start + 1)
+            yield Line(self.line + start + 1, cells)
+
+    def _require_one_record(self, lines: list[str], number: int) -> None:
+        """Refuse a quote that would swallow the rows after it."""
+        opening = f"Line {number} of {self.origin.name} opens a quote"
+        if not self.splitter.is_strictly_quoted(lines):
             raise DataError(
-                f"Line {line} of {self.origin.name} opens a quote that is not closed. "
-                "The file may be cut short."
+                f"{opening} that is not closed at the end of a cell. The file may be cut short, or "
+                'the quote may be a stray one. A quote within a quoted cell is written "".'
             )
-        return output.getvalue().encode()
+        measured = self.head.measured
+        # Another mark takes the place of each quote, so that a lone one still counts as a cell.
+        rows = self.splitter.reader(line.replace('"', "_") for line in lines if line.strip())
+        if measured and all(
+            len(row) == self.body.width and any(signs.is_measurement(row[at]) for at in measured)
+            for row in rows
+        ):
+            raise DataError(
+                f"{opening} that closes on line {number + len(lines) - 1}, yet each of these lines "
+                'looks like a row. Remove the quotes if they are stray, or write each as """".'
+            )
 
-    def _ragged(self, line: int, row: list[str]) -> DataError:
-        width = len(self.layout.header)
-        cause = (
-            "cut short, or have a footer" if len(row) < width else "missing quotes around a cell"
-        )
-        return DataError(
-            f"Line {line} of {self.origin.name} has {counted(len(row), 'cell')} where the header "
-            f"has {width}: `{self.layout.separator.join(row)[:60]}`. The file may be {cause}."
-        )
+    def _piece(self, parsed: ParsedChunk, is_last: bool) -> Piece:
+        frame = parsed.frame
+        if is_last:
+            self.body.finish()
+            frame = without_totals(frame, parsed.last_row, self.origin, self.request.options)
+        columns = {name: self._column(frame[name], parsed.guesses) for name in self.head.chosen}
+        return Piece.of(self.origin, frame.height, columns)
 
     def _column(self, series: pl.Series, guesses: dict[str, Guess]) -> Raw:
         name = series.name
@@ -265,3 +271,7 @@ class Parser:
             self.guesses[name] = Guess(pl.Int64, Form.WHOLE, survey)
         elif Form.POINT in forms and forms <= {Form.WHOLE, Form.POINT, Form.POINT_OR_THOUSANDS}:
             self.guesses[name] = Guess(pl.Float64, Form.POINT, survey)
+
+
+def _is_complete(column: pl.Series) -> bool:
+    return column.dtype.is_numeric() and not column.null_count()

@@ -1,4 +1,7 @@
-"""JSON Lines, a chunk at a time, and a JSON array of objects, whole."""
+"""JSON Lines, a chunk at a time, and a JSON array of objects, whole.
+
+The json module parses both, since Polars refuses the NaN that Python's programs write.
+"""
 
 import json
 from collections.abc import Iterator
@@ -12,6 +15,8 @@ from fitline.sources.pieces import Origin, Piece
 from fitline.sources.readers.text import text_chunks
 from fitline.sources.request import ColumnRequest
 
+_FORM = "The file must hold one object a line, or one array of objects."
+
 
 def json_pieces(file: File, request: ColumnRequest) -> Iterator[Piece]:
     origin = Origin(file.name)
@@ -21,33 +26,24 @@ def json_pieces(file: File, request: ColumnRequest) -> Iterator[Piece]:
         if not first.strip():
             raise DataError(f"{file.name} is empty.")
         if first.lstrip().startswith(b"["):
-            rows = _parsed(first + b"".join(chunks), file.name, 0)
-            if not all(isinstance(row, dict) for row in rows):
-                raise DataError(f"{file.name} must be an array of objects, one for each row.")
-            yield read_piece(rows, origin, request)
+            yield read_piece(_objects(first + b"".join(chunks), file.name, 0), origin, request)
             return
         before = 0
         for chunk in chain([first], chunks):
-            lines = chunk.split(b"\n")[:-1]
-            rows = [
-                _row(line, file.name, at) for at, line in enumerate(lines, before) if line.strip()
-            ]
+            lines = [line + b"," if line.strip() else line for line in chunk.splitlines()]
+            rows = _objects(b"[" + b"\n".join(lines).rstrip()[:-1] + b"]", file.name, before)
             before += len(lines)
             yield read_piece(rows, Origin(file.name, notes=origin.notes), request)
 
 
-def _row(line: bytes, name: str, before: int) -> dict[str, Any]:
-    row = _parsed(line, name, before)
-    if not isinstance(row, dict):
-        raise DataError(f"Line {before + 1} of {name} is not a JSON object.")
-    return row
-
-
-def _parsed(text: bytes, name: str, before: int) -> Any:
+def _objects(array: bytes, name: str, before: int) -> list[dict[str, Any]]:
     try:
-        return json.loads(text.decode())
+        rows = json.loads(array.decode())
     except json.JSONDecodeError as error:
         raise DataError(
-            f"Line {before + error.lineno} of {name} is not valid JSON ({error.msg}, at character "
-            f"{error.colno}). The file must hold one object a line, or one array of objects."
+            f"Line {before + error.lineno} of {name} is not valid JSON ({error.msg}). {_FORM}"
         ) from None
+    for row in rows:
+        if not isinstance(row, dict):
+            raise DataError(f"{name} has `{json.dumps(row)[:60]}` in place of a row. {_FORM}")
+    return rows

@@ -1,119 +1,164 @@
 """Excel and OpenDocument workbooks."""
 
-from collections.abc import Iterator
-from functools import cached_property
+import io
+import re
+import zipfile
+from collections.abc import Iterator, Sequence
+from datetime import date, datetime, time, timedelta
+from itertools import islice
 from typing import Any
 
-import fastexcel
 import polars as pl
+from python_calamine import CalamineError, CalamineWorkbook
 
 from fitline.exceptions import DataError
 from fitline.sources.options import override
 from fitline.sources.paths import File
 from fitline.sources.pieces import Origin, Piece
+from fitline.sources.readers.body import Body, Line, first_rows, read_head
+from fitline.sources.readers.signs import filled, is_wording
 from fitline.sources.request import TITLE_ROWS, ColumnRequest
-from fitline.sources.values.cells import spell_unmistakably
+from fitline.sources.values.cells import spell, spell_unmistakably
 from fitline.sources.values.series import read_series
 from fitline.sources.values.totals import without_totals
 from fitline.wording import did_you_mean, quoted
 
 # How Excel, and how OpenDocument, marks an encrypted workbook.
 ENCRYPTED = ("EncryptedPackage".encode("utf-16-le"), b"encrypted-package")
-_MAYBE_THOUSANDS = r"^-?[1-9]\d{0,2}\.\d{3}$"
+_ERROR_VALUE = re.compile(rb"([<:]v>)#[A-Z_]+[!?]?<")
+DAY = timedelta(days=1)
 
 
 def sheet_pieces(file: File, request: ColumnRequest) -> Iterator[Piece]:
     with file.open() as stream:
         content = stream.read()
     try:
-        book = fastexcel.read_excel(content)
-    except fastexcel.FastExcelError as error:
+        book = CalamineWorkbook.from_filelike(io.BytesIO(content))
+    except CalamineError as error:
         if "password" in str(error).lower() or any(mark in content for mark in ENCRYPTED):
             raise DataError(
                 f"{file.name} is password-protected. Save a copy without one."
             ) from None
         raise
     origin = Origin(file.name, separator="")
-    yield _choose_sheet(book, origin, request).read(origin)
+    try:
+        sheet = _choose_sheet(book, origin, request)
+    except CalamineError as error:
+        if "cell error value" not in str(error):
+            raise
+        book = CalamineWorkbook.from_filelike(_with_classic_errors(content))
+        sheet = _choose_sheet(book, origin, request)
+    yield sheet.read(origin)
+
+
+def _with_classic_errors(content: bytes) -> io.BytesIO:
+    """Calamine refuses a sheet with one of Excel's newer errors, so #SPILL! becomes #VALUE!."""
+    copy = io.BytesIO()
+    with zipfile.ZipFile(io.BytesIO(content)) as source, zipfile.ZipFile(copy, "w") as target:
+        for name in source.namelist():
+            target.writestr(name, _ERROR_VALUE.sub(rb"\1#VALUE!<", source.read(name)))
+    copy.seek(0)
+    return copy
 
 
 class Sheet:
-    """fastexcel gives a column one type: as text it rounds numbers, and as numbers it loses text.
+    """The cells of a sheet, each of its own type, and the row that names the columns."""
 
-    So a sheet is loaded both ways, and each cell is taken from the way that keeps it.
-    """
-
-    def __init__(self, book: Any, name: str, request: ColumnRequest) -> None:
-        self.book, self.name, self.request = book, name, request
-        self.texts = self._load("string")
+    def __init__(self, book: CalamineWorkbook, name: str, request: ColumnRequest) -> None:
+        self.name, self.request = name, request
+        sheet = book.get_sheet_by_name(name, load_merged_cells=False)
+        self.above = sheet.start[0] if sheet.start else 0  # empty rows, which are not loaded
+        self.cells = sheet.to_python()
         given = request.options.header_row
-        top = self.texts.slice(given - 1, 1) if given else self.texts.head(TITLE_ROWS)
-        rows = enumerate(([cell or "" for cell in row] for row in top.rows()), (given or 1) - 1)
-        self.rows = {index: row for index, row in rows if "".join(row).strip()}
-        self.header_index = request.header_among(self.rows) if self.rows else 0
-        self.header = self.rows.get(self.header_index, [])
+        top = islice(self._lines(given - 1), 1) if given else islice(self._lines(0), TITLE_ROWS)
+        self.rows = {n: row for n, row in top if filled(row) and given in (None, n)}
+        self.header_row = request.header_among(self.rows) if self.rows else 0
+        self.header = request.options.columns or self.rows.get(self.header_row, [])
         self.matches = request.matches(self.header)
 
     def read(self, origin: Origin) -> Piece:
-        request = self.request
+        request, options = self.request, self.request.options
         if not self.rows:
-            row = request.options.header_row
+            row = options.header_row
             lack = f"has no column names in row {row}" if row else "is empty"
             raise DataError(f"The sheet `{self.name}` of {origin.name} {lack}.")
-        origin.header = [name for name in self.header if name]
-        if self.header_index > min(self.rows):
-            origin.notes.append(
-                f"The header of {origin.name} is taken from row {self.header_index + 1}."
-            )
-        chosen = request.choose(self.header, origin.name, origin.notes)
-        filled = pl.any_horizontal(pl.all().str.strip_chars() != "").fill_null(False)
-        in_table = filled & (pl.int_range(pl.len()) > self.header_index)
-        rows = self.texts.select(in_table).to_series().arg_true()
-        frame = pl.DataFrame({name: self._column(at, rows, name) for name, at in chosen.items()})
-        size = len(rows)
-        if size and chosen:
-            last_row = [cell or "" for cell in self.texts.row(rows[-1])]
-            frame = without_totals(frame, last_row, origin, request.options)
-            size = frame.height
-        columns = {column.name: read_series(column, column.name, request) for column in frame}
-        return Piece.of(origin, size, columns)
-
-    def _load(self, dtype: str) -> pl.DataFrame:
-        sheet = self.book.load_sheet(self.name, header_row=None, skip_rows=0, dtypes=dtype)
-        return pl.DataFrame(sheet) if sheet.width else pl.DataFrame()
-
-    @cached_property
-    def _numbers(self) -> pl.DataFrame:
-        return self._load("float")
-
-    @cached_property
-    def _held_as_numbers(self) -> pl.DataFrame | None:
-        """Which cells are numbers, if the text 1.234 may mean thousands: they load as dates."""
-        commas = self.texts.select(
-            pl.any_horizontal(pl.all().str.contains(r"^\W*\d[\d.]*,\d+\W*$").any())
+        end = self._above_unnamed_rows(origin) if options.columns else self.header_row
+        if self.header_row > min(self.rows) and not options.columns:
+            origin.notes.append(f"The header of {origin.name} is taken from row {end}.")
+        titles = [row for number, row in self.rows.items() if number < end]
+        head = read_head(self.header, titles, first_rows(self._lines(end)), origin, request)
+        body = Body(head, origin, request)
+        end = head.subheaders[-1].number if head.subheaders else end
+        rows = [
+            self.cells[number - 1 - self.above] for number, _ in body.observations(self._lines(end))
+        ]
+        body.finish()
+        frame = pl.DataFrame(
+            {
+                name: _column([row[at] for row in rows], name in request.labels)
+                for name, at in head.chosen.items()
+            }
         )
-        if self.request.options.decimal == "," or commas.item():
-            return self._load("datetime").select(pl.all().is_not_null())
-        return None
+        if rows:
+            frame = without_totals(frame, list(map(_text, rows[-1])), origin, options)
+        columns = {column.name: read_series(column, column.name, request) for column in frame}
+        return Piece.of(origin, frame.height if columns else len(rows), columns)
 
-    def _column(self, position: int, rows: pl.Series, name: str) -> pl.Series:
-        texts = self.texts.to_series(position).gather(rows)
-        numbers = self._numbers.to_series(position).gather(rows)
-        shown = texts.cast(pl.Float64, strict=False)
-        is_number = numbers.is_not_null() & shown.is_not_null()
-        doubtful = texts.str.contains(_MAYBE_THOUSANDS).fill_null(False)
-        if doubtful.any() and self._held_as_numbers is not None:
-            is_number &= ~doubtful | self._held_as_numbers.to_series(position).gather(rows)
-        if name in self.request.labels:
-            is_number &= shown != numbers  # keep the spelling, unless it is rounded
-        elif is_number.sum() == texts.count():
-            return numbers
-        cells = zip(texts, numbers, is_number, strict=True)
-        spelled = [spell_unmistakably(number) if use else text for text, number, use in cells]
-        return pl.Series(spelled, dtype=pl.String)
+    def _lines(self, after: int) -> Iterator[Line]:
+        for index in range(max(after - self.above, 0), len(self.cells)):
+            # A sheet's row is never short, so an empty one has no cells at all.
+            cells = list(map(_text, self.cells[index]))
+            yield Line(self.above + index + 1, cells if any(cells) else [])
+
+    def _above_unnamed_rows(self, origin: Origin) -> int:
+        """With `columns=`, the last row of any titles, or the header that the names replace."""
+        if len(self.header) != len(self.cells[0]):
+            raise DataError(
+                f"columns= (--columns) has {len(self.header)} names, but the sheet `{self.name}` "
+                f"of {origin.name} has {len(self.cells[0])} columns. Name every column, in order."
+            )
+        if self.request.options.header_row:
+            return self.header_row
+        for number, row in self.rows.items():
+            if len(filled(row)) > 1 or not is_wording(filled(row)[0]):
+                if number > min(self.rows):
+                    origin.notes.append(f"The rows of {origin.name} are taken from row {number}.")
+                return number - 1
+        return 0
 
 
-def _choose_sheet(book: Any, origin: Origin, request: ColumnRequest) -> Sheet:
+def _text(cell: Any) -> str:
+    if isinstance(cell, str):
+        return cell
+    if isinstance(cell, bool):
+        return str(cell).lower()
+    if isinstance(cell, int | float):
+        return spell(cell)
+    if isinstance(cell, time | timedelta):
+        return spell(_duration(cell) / DAY)
+    return str(datetime.combine(cell, time()) if type(cell) is date else cell)
+
+
+def _duration(cell: time | timedelta) -> timedelta:
+    """A time of day is the time since midnight."""
+    return datetime.combine(date.min, cell) - datetime.min if isinstance(cell, time) else cell
+
+
+def _column(cells: Sequence[Any], is_label: bool) -> pl.Series:
+    """Numbers or durations if all cells are; otherwise text that keeps every digit."""
+    types = {type(cell) for cell in cells if cell != ""}
+    if types and types <= {time, timedelta}:
+        return pl.Series([None if cell == "" else _duration(cell) for cell in cells])
+    if types <= {int, float} and not is_label:
+        return pl.Series([None if cell == "" else cell for cell in cells], dtype=pl.Float64)
+    texts = [
+        spell_unmistakably(cell) if type(cell) is float and not is_label else _text(cell)
+        for cell in cells
+    ]
+    return pl.Series([text or None for text in texts], dtype=pl.String)
+
+
+def _choose_sheet(book: CalamineWorkbook, origin: Origin, request: ColumnRequest) -> Sheet:
     """The sheet asked for, or else the first with the most of the wanted columns."""
     names, given = book.sheet_names, request.options.sheet
     if given is not None:

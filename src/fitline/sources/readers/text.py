@@ -10,62 +10,66 @@ from fitline.sources.pieces import Origin
 
 CHUNK_BYTES = 4 << 20
 LONGEST_LINE = 64 << 20
-ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252")
+# In order of preference: `25 °C` in Windows-1252 is valid Shift-JIS too.
+NARROW = {"utf_8": "UTF-8", "cp1252": "Windows-1252", "cp932": "Shift-JIS"}
+WIDE = {"utf_16": "UTF-16", "utf_16_le": "UTF-16", "utf_16_be": "UTF-16"}
 
 
 def text_chunks(stream: IO[bytes], origin: Origin, encoding: str | None) -> Iterator[bytes]:
-    return whole_lines(utf8_blocks(_blocks(stream), origin, encoding), origin.name)
-
-
-def _blocks(stream: IO[bytes]) -> Iterator[bytes]:
-    while block := stream.read(CHUNK_BYTES):
-        yield block + stream.readline(CHUNK_BYTES)
+    blocks = iter(lambda: stream.read(CHUNK_BYTES) + stream.readline(CHUNK_BYTES), b"")
+    return whole_lines(utf8_blocks(blocks, origin, encoding), origin.name)
 
 
 def utf8_blocks(blocks: Iterable[bytes], origin: Origin, encoding: str | None) -> Iterator[bytes]:
-    decoder = None
+    """Not a TextIOWrapper, which needs the encoding before the first accent has shown it."""
+    decoder, encoding = None, encoding or origin.encoding
     try:
         for block in blocks:
-            if not encoding and block.isascii() and b"\0" not in block:
-                yield block  # the same in every encoding that might follow
-                continue
-            if decoder is None:
-                encoding = encoding or _detect(block, origin)
-                decoder = codecs.getincrementaldecoder(encoding)()
-            text = decoder.decode(block).removeprefix("\ufeff")
-            if "\0" in text:
-                raise _not_text(origin.name)
-            yield text.encode()
+            if encoding or not block.isascii() or b"\0" in block:
+                encoding = origin.encoding = encoding or _detect(block, origin)
+                decoder = decoder or codecs.getincrementaldecoder(encoding)()
+                block = decoder.decode(block).removeprefix("\ufeff").encode()
+                if b"\0" in block:
+                    raise _not_text(origin.name)
+            yield block
         if decoder:
             decoder.decode(b"", final=True)
-    except UnicodeError as error:
+    except UnicodeDecodeError as error:
         raise DataError(
-            f"{origin.name} is not {encoding} text throughout{_near(error)}. It may be cut short, "
+            f"{origin.name} is not {encoding} text throughout, as at "
+            f"{error.object[max(error.start - 20, 0) : error.end + 5]!r}. It may be cut short, "
             f"or need another encoding, such as {override('encoding', 'cp1252')}."
         ) from None
 
 
 def _detect(block: bytes, origin: Origin) -> str:
-    import chardet
+    from charset_normalizer import from_bytes
 
-    encoding = chardet.detect(block, max_bytes=len(block), include_encodings=ENCODINGS)["encoding"]
-    if encoding is None:
+    # The sample must end with a whole character.
+    if b"\0" in block[:200]:
+        known, sample, most_noise = WIDE, block[: min(len(block) // 2 * 2, 4096)], 0.5
+    else:
+        known, sample, most_noise = NARROW, block[: block.rfind(b"\r") + 1 or None], 100.0
+        sample = block if b"\n" in block or sample.isascii() else sample
+    matches = from_bytes(
+        sample, cp_isolation=list(known), threshold=most_noise, preemptive_behaviour=False
+    )
+    if not matches:
         raise _not_text(origin.name)
-    if not encoding.lower().startswith("utf-8"):
+    found = [match.encoding for match in matches]
+    encoding = found[0] if known is WIDE else min(found, key=list(known).index)
+    if encoding != "utf_8":
         origin.notes.append(
-            f"{origin.name} is read as {encoding} text (see encoding= or --encoding)."
+            f"{origin.name} is read as {known[encoding]} text (see encoding= or --encoding)."
         )
     return encoding
 
 
 def _not_text(name: str) -> DataError:
-    return DataError(f"{name} holds binary data or NUL characters, so it is not a table of text.")
-
-
-def _near(error: UnicodeError) -> str:
-    if not isinstance(error, UnicodeDecodeError):
-        return ""
-    return f", as at {error.object[max(error.start - 20, 0) : error.end + 5]!r}"
+    return DataError(
+        f"{name} holds binary data, or text in an encoding that must be named, as in "
+        f"{override('encoding', 'cp1250')}."
+    )
 
 
 def whole_lines(blocks: Iterable[bytes], name: str) -> Iterator[bytes]:

@@ -58,8 +58,8 @@ def without_totals(
 
 def _adds_up(column: pl.Series, labelled: bool) -> bool:
     """Whether the last value is the sum of the others, with either decimal mark."""
-    if column.dtype.is_numeric():
-        readings = [column.cast(pl.Float64).to_numpy()]
+    if column.dtype.is_numeric() or column.dtype == pl.Duration:
+        readings = [column.to_physical().cast(pl.Float64).to_numpy()]
     elif read_cell(column[-1] or "").form in FORMS["number"] and (labelled or len(column) < SHORT):
         cells = [read_cell(text or "") for text in column]
         readings = list(np.array([(cell.value, cell.other_value) for cell in cells]).T)
