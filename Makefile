@@ -1,8 +1,9 @@
 PYTHON ?= python3
 BIN = .venv/bin
 INSTALL = -m pip install --quiet --no-compile --constraint constraints.txt
+SERVERS = .venv-servers
 
-.PHONY: demo test wheel bench clean
+.PHONY: demo test integration wheel bench clean
 
 demo: .venv-demo/ready
 	.venv-demo/bin/fitline fit src/fitline/examples/houses.csv "price ~ size"
@@ -14,6 +15,10 @@ test: .venv/ready
 	$(BIN)/lint-imports --no-logo
 	$(BIN)/pytest --quiet --numprocesses 2 --dist loadgroup
 
+# Tests against real servers, which tests/integration/conftest.py starts and stops. Needs micromamba.
+integration: .venv/integration-ready $(SERVERS)/ready
+	FITLINE_SERVERS=$(SERVERS) $(BIN)/pytest --quiet tests/integration
+
 # Installs the built wheel outside the checkout, with no extras, and uses it there.
 wheel:
 	PYTHON="$(PYTHON)" bash .ci/check-wheel
@@ -24,7 +29,7 @@ bench: .venv/bench-ready
 	$(BIN)/python benchmarks/limits.py
 
 clean:
-	rm -rf .venv .venv-demo
+	rm -rf .venv .venv-demo $(SERVERS)
 
 .venv-demo/ready: pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv-demo
@@ -34,6 +39,17 @@ clean:
 .venv/ready: pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
 	$(BIN)/python $(INSTALL) --editable ".[test]"
+	touch $@
+
+.venv/integration-ready: .venv/ready
+	$(BIN)/python $(INSTALL) --editable ".[integration]"
+	touch $@
+
+$(SERVERS)/ready: Makefile
+	@command -v micromamba >/dev/null || { echo "make integration needs micromamba." >&2; exit 1; }
+	rm -rf $(SERVERS)
+	micromamba create --yes --quiet --prefix "$(CURDIR)/$(SERVERS)" \
+		--override-channels --channel conda-forge postgresql=18 seaweedfs=4.18
 	touch $@
 
 .venv/bench-ready: .venv/ready

@@ -51,7 +51,8 @@ def test_parquet_files_of_different_types(read, tmp_path, tiny_memory):
         ("*.parquet", "No file matches"),
         (".", "several formats"),
         ("y,x\n1,2\n", "not a path"),
-        ("file:///data.csv", "only local files"),
+        ("file:///nowhere/data.csv", "no file"),
+        ("nosuch://a/data.csv", "Protocol not known"),
     ],
 )
 def test_paths_that_lead_nowhere(read, saved, monkeypatch, path, message):

@@ -17,6 +17,7 @@ from fitline.cli.progress import progress_bar
 from fitline.cli.simulate import simulate
 from fitline.cli.stdout import guard_stdout
 from fitline.exceptions import FitlineError
+from fitline.request.redaction import without_secrets
 from fitline.text import printable
 
 REFUSED = 2
@@ -29,13 +30,16 @@ class _Commands(click.Group):
                 return super().invoke(ctx)
         except FitlineError as refusal:
             message = "\n".join(map(printable, str(refusal).split("\n")))
+        except click.UsageError as misuse:  # it may quote an address given in the wrong place
+            misuse.message = without_secrets(misuse.message)
+            raise
         except MemoryError:
             message = "There is not enough memory for this. Use fewer columns, levels or clusters."
         except BrokenPipeError:
             raise  # as after `| head`: Click leaves quietly
         except OSError as problem:
             message = f"{problem.strerror or problem}."
-        click.echo(f"Error: {message}", err=True)
+        click.echo(f"Error: {without_secrets(message)}", err=True)
         raise click.exceptions.Exit(REFUSED)
 
 

@@ -11,6 +11,7 @@ from fitline import api
 from fitline.cli.options import fit_file, given, model_options
 from fitline.exceptions import FitlineError
 from fitline.request.printing import flag_of
+from fitline.sources.locations.addresses import is_url
 
 FORMS = ("text", "markdown", "html", "latex", "csv")
 
@@ -32,7 +33,10 @@ def compare(arguments: tuple[str, ...], to: str, nested: bool, **flags: Any) -> 
     """
     first, *others = arguments
     options = given(flags)
-    if others and not others[0].lower().endswith(".json"):
+    if others and "query" in options:  # a refit shares the query's rows
+        models = [fit_file(first, others[0], options)]
+        models += [models[0].refit(formula.strip()) for formula in others[1:]]
+    elif others and not others[0].lower().endswith(".json"):
         file = _rereadable(first)
         models = [fit_file(file, formula, options) for formula in others]
     elif options:
@@ -47,7 +51,7 @@ def compare(arguments: tuple[str, ...], to: str, nested: bool, **flags: Any) -> 
 
 def _rereadable(file: str) -> str:
     """A pipe can be read only once, so the formulas share a copy."""
-    if file != "-" and not Path(file).is_fifo():
+    if file != "-" and (is_url(file) or not Path(file).is_fifo()):
         return file
     copy = Path(click.get_current_context().with_resource(TemporaryDirectory()), "standard input")
     with click.open_file(file, "rb") as pipe, copy.open("wb") as stream:

@@ -37,12 +37,13 @@ FOUND = 1  # the exit status when --fail-on finds something
 def fit(file: str, formula: str, as_json: bool, no_check: bool, **flags: Any) -> None:
     """Fit FORMULA to FILE, and check the fit.
 
-    FILE is a table, a folder, a quoted glob, or - for standard input.
+    FILE is a table, a folder, a quoted glob, a URL, a database, or - for standard input.
 
     \b
     Examples:
       fitline fit wages.xlsx "log(wage) ~ education + experience" --report wages.html
       fitline fit panel.parquet "y ~ x | firm + year" --cluster firm --json
+      fitline fit shop.sqlite "sales ~ price" --query "select * from orders"
     """
     report, save, influence = (flags.pop(name) for name in ("report", "save", "influence"))
     require_distinct([file, flags["errors"]], [report, save, influence])

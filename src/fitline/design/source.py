@@ -10,6 +10,8 @@ from fitline.engine import Engine
 from fitline.exceptions import DataError
 from fitline.numerics import tuning
 from fitline.sources import ReadOptions, Table, open_table
+from fitline.sources.databases.connections import query_result
+from fitline.sources.databases.results import QueryResult, is_cursor
 from fitline.sources.inputs import Inputs
 from fitline.sources.paths import is_open_file, names_paths, seen_from, working_folder
 
@@ -23,6 +25,8 @@ class Source:
     covariance: Any = field(default=None, repr=False)  # of the errors, for GLS
     folder: str | None = field(default=None, repr=False, kw_only=True)  # where its paths start
     files: Inputs = field(default=Inputs(), repr=False, kw_only=True)
+    # The rows of each query that has run, which refits share. A cursor's are under None.
+    results: dict[str | None, QueryResult] = field(default_factory=dict, repr=False, kw_only=True)
 
     def __post_init__(self) -> None:
         if not self.files.identities and (names_paths(self.data) or is_open_file(self.data)):
@@ -40,9 +44,13 @@ class Source:
         return self
 
     def open(self, wanted: Sequence[str], reading: dict[str, Any], **roles: Any) -> Table:
-        """`roles` are open_table's `everything`, `labels`, `texts` and `conventions`."""
+        """`roles` are open_table's `everything`, `labels`, `ids` and the like."""
         options = ReadOptions(**reading) if reading else _DEFAULT_READING
         data = seen_from(self.folder, self.data)
+        if options.query or is_cursor(data):
+            if options.query not in self.results:
+                self.results[options.query] = query_result(data, options.query)
+            data = self.results[options.query]
         table = open_table(data, wanted, options=options, client=self.engine.live_client, **roles)
         if not hasattr(table.parts[0], "load"):  # futures, which end with their client
             table = replace(

@@ -7,6 +7,7 @@ from fitline.frozen import FrozenDict
 from fitline.methods import method_named
 from fitline.options import ERRORS, MODELLING, NEWEY_WEST, READING, RUNNING, Options
 from fitline.request import printing
+from fitline.request.redaction import redacted
 from fitline.request.validation import checked, require_known
 
 __all__ = ["ERRORS", "NEWEY_WEST", "READING", "RUNNING", "Options", "Request"]
@@ -21,11 +22,14 @@ class Request:
     formula: str
     options: Options = _NO_OPTIONS
     reading: dict[str, Any] = field(default_factory=dict)
-    path: str | None = None  # of the data, as typed, if it is a file
+    path: str | None = (
+        None  # of the data, as typed but for any secret, if it is a file or an address
+    )
     from_command_line: bool = False
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "reading", FrozenDict(self.reading))
+        object.__setattr__(self, "path", self.path and redacted(self.path))
 
     def changed(
         self, formula: str | None = None, method: str | None = None, **new: Any

@@ -1,6 +1,6 @@
 """One group of a grouped fit, as a Fit of its own."""
 
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from dataclasses import dataclass, replace
 from itertools import compress
 from typing import Any
@@ -31,9 +31,15 @@ def fit_of_group(
     options = request.options
     labels = set(wanted_columns(request.formula, options).labels) & set(options.by)
     source = GroupSource(
-        whole.data, whole.engine, labels=tuple(labels), folder=whole.folder, files=whole.files
+        whole.data,
+        whole.engine,
+        labels=tuple(labels),
+        folder=whole.folder,
+        files=whole.files,
+        results=whole.results,
     )
-    request = request.changed(by=None, where=_filter(results.grouping, group, options.where))
+    where = _filter(results.grouping, group, options.where, stream.design.scope.fields)
+    request = request.changed(by=None, where=where)
     reader = only_groups(stream.reader, results.grouping, [group])
     estimate = estimate_model(request.method, replace(stream, reader=reader), request.options)
     _require_same_rows(results, group, estimate)
@@ -68,11 +74,13 @@ class GroupSource(Source):
         return super().open(wanted, reading, **roles)
 
 
-def _filter(grouping: Grouping, group: int, where: str | None) -> str:
+def _filter(grouping: Grouping, group: int, where: str | None, fields: Container[str]) -> str:
     """The row filter that picks one group, so that its remedies run on that group alone."""
     conditions = [f"({where})"] if where else []
     for name, levels in zip(grouping.names, grouping.members(), strict=True):
         label = levels.take([group]).labels[0]
+        if levels.kind == "date" and name in fields:
+            label += "Z"  # labels are in UTC, and a plain date would be in the column's zone
         if levels.kind in ("text", "date"):
             label = '"' + label.replace('"', '""') + '"'
         conditions.append(f"{quote(name)} == {label}")

@@ -8,6 +8,7 @@ from typing import Any
 
 from fitline.exceptions import DataError
 from fitline.sources import store
+from fitline.sources.locations.names import format_named
 from fitline.sources.memory import LazyPart
 from fitline.sources.paths import File, find_files
 from fitline.sources.pieces import Piece, Summary, make_plan
@@ -24,11 +25,11 @@ def file_table(data: Any, request: ColumnRequest, client: Any) -> Table:
         name, files = find_files(data, stack)
         confirm = _watch(files)
         kinds = [_format(file, request) for file in files]
-        if request.options.sheet is not None and "excel" not in kinds:
+        if request.options.sheet is not None and "excel" not in kinds and all(kinds):
             raise DataError(f"{name} is not a workbook, so it has no sheet to choose.")
         if sources := _rereadable(files, kinds, request, client):
             return _streamed_table(name, sources, request, client, confirm)
-        if client is not None and all(file.path for file in files):
+        if client is not None and all(file.path or file.remote for file in files):
             from fitline.sources.cluster import files_on_workers
 
             return files_on_workers(name, files, kinds, request, client, confirm)
@@ -40,6 +41,9 @@ def file_table(data: Any, request: ColumnRequest, client: Any) -> Table:
 
 
 def _format(file: File, request: ColumnRequest) -> str:
+    """Empty for a remote file whose name does not say, until it has been downloaded."""
+    if file.remote:
+        return request.options.format or format_named(file.name) or ""
     with refusing(file.name, DAMAGED):
         return request.options.format or file.format()
 
@@ -56,7 +60,7 @@ def _rereadable(
             if file.is_compressed() or is_arrow_stream(file):
                 return []
             sources.append(Columnar.open(file, kind, request))
-            if client is None and sources[-1].has_giant_groups():
+            if sources[-1].schema is None or (client is None and sources[-1].has_giant_groups()):
                 return []
     size = sum(8 * source.size * len(source.names) for source in sources)
     return sources if client is not None or size > store.MEMORY_BUDGET else []

@@ -18,6 +18,10 @@ DAMAGED = "is damaged, cut short or of another format"
 
 
 def file_pieces(file: File, kind: str, request: ColumnRequest) -> Iterator[Piece]:
+    if file.remote:
+        with file.downloaded() as copy, refusing(file.name, DAMAGED):
+            yield from file_pieces(copy, request.options.format or copy.format(), request)
+        return
     with refusing(file.name, DAMAGED):
         for piece in _reader(kind)(file, request=request):
             yield with_partition(piece, file, request)

@@ -1,0 +1,1 @@
+"""The rows of a cursor, or of a query on a SQLite file or a PostgreSQL server."""

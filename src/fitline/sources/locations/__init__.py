@@ -1,0 +1,1 @@
+"""Where files are: finding them, fetching them from a URL, and unpacking them."""
