@@ -184,6 +184,11 @@ def test_short_codes_are_refused_until_settled(held, codes):
     assert len(fl.ols("y ~ g", data, spellings="merge").coef) == 2
 
 
+def test_a_short_name_among_long_ones_is_a_word():
+    names = ["Amy", "AMY", *(f"{letter}lanna" for letter in "ABCDEFGHIJKL")]
+    assert "g[Amy]" in fl.ols("y ~ 0 + g", frame(g=names * 2)).coef
+
+
 def test_a_new_short_code_is_not_guessed():
     with pytest.raises(DataError, match="`aa`"):
         fl.ols("y ~ g", frame(g=["AA", "Bb"] * 3)).predict({"g": ["aa"]})
@@ -274,3 +279,9 @@ def test_value_labels_on_text_codes(labelled, codes, repeats):
 def test_labels_that_repeat_the_number(labelled):
     path = labelled([1, 2, 5] * 4, {code: str(code) for code in PLACES})
     assert list(fl.ols("y ~ f", path).coef) == ["Intercept", "f"]
+
+
+def test_groups_share_a_spelling_in_fits_and_new_rows():
+    fits = fl.ols("y ~ x", frame(g=TYPED * 2), by="g")
+    assert list(fits.groups) == ["North", "South"]
+    assert predicted(fits, x=[1.0], g=["SOUTH"]) == predicted(fits, x=[1.0], g=["South"])

@@ -48,13 +48,13 @@ def require_comparable(comparison: Expression, symbol: str, left: Field, right: 
 
 def in_same_terms(comparison: Expression, symbol: str, left: Side, right: Side) -> tuple[Any, Any]:
     """Text becomes a date, a code or a rank, or else takes the other side's spelling."""
-    if left.field.kind != "text" and right.field.kind != "text":
-        return left.values, right.values
     if left.field.kind != "text":
+        if right.field.kind != "text":
+            return left.values, right.values
         return in_same_terms(comparison, symbol, right, left)[::-1]
     if right.field.kind == "date":
         return days(left.values, right.field), right.values
-    rule = max(left.field.spellings, right.field.spellings, key=("keep", "words", "merge").index)
+    rule = right.field.spellings if left.field.spellings == "keep" else left.field.spellings
     if right.field.kind != "text":
         codes = _codes(left.field, right.field)
         return _looked_up(comparison, left.values, codes, rule), right.values

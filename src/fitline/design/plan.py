@@ -79,7 +79,7 @@ def wanted_columns(text: str, options: Options, constants: tuple[str, ...] = ())
         labels=tuple(labels),
         ids=(*options.cluster, *effects),
         numbers=(*numbers, *filter(None, [options.weights])),
-        compared=frozenset(columns_of(filter(_compares, parts))),
+        compared=frozenset(columns_of(part for part in parts if _compares(part))),
     )
 
 

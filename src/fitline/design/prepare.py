@@ -91,8 +91,9 @@ def _meanings(table: Table, compared: Collection[str]) -> tuple[tuple[str, Field
         has_calendar = field.zone or field.offsets or field.first_year
         if has_calendar or field.codes or (name in compared and field.kind == "text"):
             order = field.order if field.ordered and name in compared else None
-            kept = replace(field, order=order, ordered=order is not None)
-            meanings.append((name, replace(kept, levels=None, sign=None, convention=None)))
+            calendar = field.zone, field.offsets, field.first_year
+            kept = Field(field.kind, order, bool(order), *calendar, field.codes, field.spellings)
+            meanings.append((name, kept))
     return tuple(meanings)
 
 

@@ -10,23 +10,20 @@ from fitline.sources.options import ReadOptions, override
 from fitline.sources.request import ColumnRequest
 from fitline.sources.table import Field, Kind
 from fitline.sources.values.calendars import (
-    DOUBTFUL_YEARS,
-    are_periods,
     first_year_of,
-    offsets_in_force,
 )
 from fitline.sources.values.cells import Form
-from fitline.sources.values.dates import USUAL_FIRST_YEAR, full_year
-from fitline.sources.values.factors import FactorDecision
+from fitline.sources.values.dated import DateDecision
+from fitline.sources.values.dates import USUAL_FIRST_YEAR
+from fitline.sources.values.factors import FactorDecision, as_levels
 from fitline.sources.values.readings import ColumnReading
-from fitline.sources.values.survey import MOST_LEVELS, FormCount, Survey
+from fitline.sources.values.survey import FormCount, Survey
 from fitline.wording import quoted
 
 MARKED = (Form.POINT, Form.COMMA, Form.POINT_OR_THOUSANDS, Form.COMMA_OR_THOUSANDS)
-DAYS = (Form.DATE, Form.DAY_FIRST, Form.MONTH_FIRST, Form.EITHER_FIRST)
 FORMS: dict[Kind, tuple[Form, ...]] = {
     "number": (Form.NUMBER, Form.WHOLE, Form.CODE, *MARKED),
-    "date": (*DAYS, Form.PERIOD),
+    "date": (Form.DATE, Form.DAY_FIRST, Form.MONTH_FIRST, Form.EITHER_FIRST, Form.PERIOD),
     "boolean": (Form.BOOLEAN,),
     "text": (Form.WORD,),
 }
@@ -56,6 +53,7 @@ class Decision:
         self.options: ReadOptions = self.request.options
         self.earlier = (self.request.earlier or {}).get(self.name, _NO_EARLIER)
         self.factor = FactorDecision(self.name, self.survey, self.request, self.notes)
+        self.dates = DateDecision(self.name, self.survey, self.request, self.earlier, self.notes)
 
     def reading(self) -> ColumnReading:
         if Form.LEVEL in self.survey.forms:
@@ -79,8 +77,8 @@ class Decision:
         return bool(self.earlier.codes) or not is_new_text
 
     def _unlabelled(self) -> ColumnReading:
-        if Form.PERIOD in self.survey.forms and not self._holds_periods():
-            self._take_periods_as_words()
+        if Form.PERIOD in self.survey.forms and not self.dates.holds_periods():
+            self.dates.take_periods_as_words()
         return self._as_labels() if self.name in self.request.labels else self._as_values()
 
     def _as_values(self) -> ColumnReading:
@@ -100,7 +98,9 @@ class Decision:
         convention = other if other or self._seen(CONVENTIONAL) else None
         sign = max(self.survey.units, default=None)
         found = Field(kinds[0], sign=sign, convention=convention)
-        return self._dates(found) if kinds[0] == "date" else ColumnReading(found, self.options)
+        return (
+            self.dates.reading(found) if kinds[0] == "date" else ColumnReading(found, self.options)
+        )
 
     def _as_labels(self) -> ColumnReading:
         """For a column of labels, whatever is not plainly of one type is text."""
@@ -120,61 +120,6 @@ class Decision:
             except DataError:
                 self.notes.clear()
         return self.factor.text()
-
-    def _holds_periods(self) -> bool:
-        if self.earlier.kind == "date":
-            return True
-        is_listed = len(self.survey.levels) <= MOST_LEVELS
-        return is_listed and not self._seen(DAYS) and are_periods(self.survey.levels)
-
-    def _take_periods_as_words(self) -> None:
-        forms = self.survey.forms
-        codes = forms.pop(Form.PERIOD)
-        if not forms and self.name not in self.request.labels:
-            self.notes.append(
-                f"`{self.name}` is read as levels: values like `{codes.text}` may not be months "
-                "or quarters. For dates, write them as 2024M01 or 2024Q1."
-            )
-        if words := forms.get(Form.WORD):
-            first = min(words, codes, key=lambda seen: seen.row)
-            distinct = words.distinct + codes.distinct
-            codes = replace(first, rows=words.rows + codes.rows, distinct=distinct)
-        forms[Form.WORD] = codes
-
-    def _dates(self, found: Field) -> ColumnReading:
-        """Dates with their century and zone. New rows that name neither take those of the fit."""
-        survey, earlier = self.survey, self.earlier
-        if period := survey.forms.get(Form.PERIOD):
-            self.notes.append(
-                f"In `{self.name}`, a value like `{period.text}` is a date, that of its first day. "
-                f"For levels, write {self._written_as_levels()}."
-            )
-        if survey.short_years:
-            found = replace(found, first_year=earlier.first_year or self._first_year())
-        if not (survey.zones or survey.offsets):
-            found = replace(found, zone=earlier.zone, offsets=earlier.offsets)
-            return ColumnReading(found, self.options, is_local=bool(found.zone or found.offsets))
-        if len(survey.zones) == 1 and not survey.offsets:
-            found = replace(found, zone=min(survey.zones))
-        elif not survey.zones and (offsets := offsets_in_force(survey.offsets)):
-            found = replace(found, offsets=offsets)
-        else:
-            self.notes.append(f"`{self.name}` has several time zones, so its dates are in UTC.")
-        return ColumnReading(found, self.options)
-
-    def _first_year(self) -> int:
-        first_year = first_year_of(self.survey.short_years)
-        if first_year is None:
-            doubtful = min(set(self.survey.short_years).intersection(DOUBTFUL_YEARS))
-            raise DataError(
-                f"`{self.name}` has two-digit years, and their order does not show the century: "
-                f"{doubtful} may be 19{doubtful} or 20{doubtful}. Write the years in four digits."
-            )
-        years = [full_year(year, first_year) for year in self.survey.short_years]
-        self.notes.append(
-            f"In `{self.name}`, two-digit years run from {min(years)} to {max(years)}."
-        )
-        return first_year
 
     def _seen(self, forms: Iterable[Form]) -> list[FormCount]:
         return [self.survey.forms[form] for form in forms if form in self.survey.forms]
@@ -199,10 +144,15 @@ class Decision:
         stray = min(strays, key=lambda seen: seen.row)
         if not stray.text:
             raise DataError(f"`{self.name}` holds {NOUNS[main]}, but not in {stray.source}.")
+        if len(stray.text.split()) > 3:
+            raise DataError(
+                f"`{self.name}` holds {NOUNS[main]}, but {_place(stray)}, which reads as a note. "
+                "Move it to a column of its own, or remove it."
+            )
         raise DataError(
             f"`{self.name}` holds {NOUNS[main]}, but {_place(stray)}. Correct it, or pass "
             f"{override('missing', stray.text[:60])} if it means missing, or write "
-            f"{self._written_as_levels()} if the values are labels."
+            f"{as_levels(self.name)} if the values are labels."
         )
 
     def _check_measures(self) -> None:
@@ -224,7 +174,7 @@ class Decision:
         if count > FEW_LEVELS or (count > 2 and 2 * count > words.rows):
             raise DataError(
                 f"`{self.name}` holds numbers with the unit `{unit}`: {_place(words)}. Remove the "
-                f"unit, or write {self._written_as_levels()} if the values are labels."
+                f"unit, or write {as_levels(self.name)} if the values are labels."
             )
         self.notes.append(f"`{self.name}` is read as levels, because of the unit `{unit}`.")
 
@@ -309,9 +259,6 @@ class Decision:
     def _note_blanks(self, blanks: set[str]) -> None:
         if inferred := sorted(blanks.difference(self.options.missing)):
             self.notes.append(f"In `{self.name}`, {quoted(inferred, 'or')} is read as missing.")
-
-    def _written_as_levels(self) -> str:
-        return f"C({self.name})" if self.name.isidentifier() else f"C(`{self.name}`)"
 
 
 def _place(seen: FormCount) -> str:

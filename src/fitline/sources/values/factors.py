@@ -1,6 +1,7 @@
 """The levels of a column of text, categories or labelled codes: their names and their order."""
 
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from math import isnan
 
@@ -13,6 +14,7 @@ from fitline.sources.values.readings import ColumnReading
 from fitline.sources.values.spellings import (
     are_one_level,
     are_short_codes,
+    are_short_names,
     looks_random,
     twins_among,
 )
@@ -63,10 +65,7 @@ class FactorDecision:
         if not agree or self.survey.converted or not self.survey.levels.issubset(longest):
             self.notes.append(f"The order of `{self.name}` varies, so its levels are sorted.")
             return self._sorted(reading)
-        reading = self._merged(reading)
-        order = tuple(dict.fromkeys(n for n in reading.level_names(longest) if n is not None))
-        field = replace(reading.field, order=order, ordered=self.survey.ordered, levels=order)
-        return replace(reading, field=field)
+        return self._listed(reading, longest, declared=True)
 
     def value_labels(self) -> ColumnReading | None:
         """Levels in the order of their codes; None where the model is to see the codes."""
@@ -122,10 +121,18 @@ class FactorDecision:
         """Give all parts the same labels, where the survey has listed every one."""
         if self.survey.converted or len(self.survey.levels) > MOST_LEVELS:
             return reading
-        reading = self._merged(reading)
-        names = set(reading.level_names(self.survey.levels))
-        levels = tuple(sorted(name for name in names if name is not None))
-        return replace(reading, field=replace(reading.field, levels=levels))
+        return self._listed(reading, list(self.survey.levels), declared=False)
+
+    def _listed(
+        self, reading: ColumnReading, labels: Sequence[str], declared: bool
+    ) -> ColumnReading:
+        names = reading.level_names(labels)
+        rule, renamed = self._merging(labels, names)
+        distinct = dict.fromkeys(renamed.get(name, name) for name in names if name is not None)
+        levels = tuple(distinct if declared else sorted(distinct))
+        order, ordered = (levels, self.survey.ordered) if declared else (None, False)
+        field = Field("text", order, ordered, spellings=rule, levels=levels)
+        return ColumnReading(field, reading.options, reading.categorical, renamed)
 
     def _rule(self) -> Spellings:
         if self.name in self.request.ids or len(self.survey.levels) > MOST_LEVELS:
@@ -133,26 +140,26 @@ class FactorDecision:
         rule: Spellings = self.request.options.spellings or "words"
         return rule
 
-    def _merged(self, reading: ColumnReading) -> ColumnReading:
-        """Each word under its commonest spelling."""
+    def _merging(
+        self, labels: Sequence[str], names: Sequence[str | None]
+    ) -> tuple[Spellings, dict[str, str]]:
+        """The rule that suits the column, and the commonest spelling of each word with several."""
+        if self.name in self.request.texts or len(labels) > MOST_LEVELS:
+            return "keep", {}  # new rows are matched with the fit's levels, not with each other
         rule = self._rule()
-        if self.name in self.request.texts or len(self.survey.levels) > MOST_LEVELS:
-            return reading  # new rows are matched with the fit's levels, not with each other
-        labels = list(self.survey.levels)
-        names = reading.level_names(labels)
         distinct = {name for name in names if name is not None}
         groups = twins_among(distinct)
-        if groups and rule == "words" and self.survey.ordered:
-            rule = "keep"  # each has a rank of its own
-        if groups and 2 * sum(map(looks_random, distinct)) > len(distinct):
-            rule = "keep"
-        field = replace(reading.field, spellings=rule)
         if not groups:
-            return replace(reading, field=field)
+            return rule, {}
+        are_ranks = rule == "words" and self.survey.ordered
+        if are_ranks or 2 * sum(map(looks_random, distinct)) > len(distinct):
+            rule = "keep"
+        elif rule == "words" and are_short_names(groups, distinct):
+            rule = "merge"
 
         rows: Counter[str | None] = Counter()
         for label, name in zip(labels, names, strict=True):
-            rows[name] += self.survey.counts[label]
+            rows[name] += self.survey.counts.get(label, 0)
         merged = [twins for twins in groups if are_one_level(twins, rule)]
         renamed = {}
         for twins in merged:
@@ -161,7 +168,7 @@ class FactorDecision:
         if merged:
             self._note_merged(merged, renamed)
         self._check_kept([twins for twins in groups if twins[0] not in renamed], rule)
-        return replace(reading, field=field, renamed=renamed)
+        return rule, renamed
 
     def _note_merged(self, merged: list[list[str]], renamed: dict[str, str]) -> None:
         first, others = merged[0], [renamed[twins[0]] for twins in merged[1:]]
@@ -184,3 +191,8 @@ class FactorDecision:
                 f"In `{self.name}`, {quoted(kept[0])} differ only in case, spacing or a full "
                 "stop. They are kept apart, as ids or codes."
             )
+
+
+def as_levels(name: str) -> str:
+    """How a formula makes a factor of a column."""
+    return f"C({name})" if name.isidentifier() else f"C(`{name}`)"

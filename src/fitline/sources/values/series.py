@@ -26,7 +26,8 @@ SAMPLE = 4096  # rows that suggest the levels of a long column
 MICROSECONDS_A_DAY = 86_400e6
 WIDE_INTEGERS = (pl.Int128, pl.UInt128)
 _ISO_DATE = r"^\d{4}-\d\d-\d\d"
-_OFFSET = r":[\d.]+ ?(Z|UTC|[-+]\d\d:?\d?\d?)$"
+_DATE_LENGTH = len("2024-12-31")
+_OFFSET = re.compile(r"(Z|UTC|[-+]\d\d(:?\d\d)?)$")
 _MAYBE_THOUSANDS = r"^[-+]?([1-9]\d{0,2}[.,]\d{3}|\d+)$"
 
 
@@ -178,13 +179,25 @@ def _parse_dates(strings: pl.Series) -> Raw | None:
         return None
     days = _days(moments)
     parsed = _parsed(days, Form.DATE, strings, strings.is_not_null())
-    if re.search(_OFFSET, parsed.survey.forms[Form.DATE].text):  # all rows share one format
-        endings = encode(strings.str.extract(_OFFSET))
-        for code, ending in enumerate(endings.labels):
-            offset = offset_of(ending)
-            local = np.floor(days[endings.codes == code] + offset / survey.MINUTES_A_DAY)
-            parsed.survey.offsets.update((int(day), offset) for day in np.unique(local))
+    if _OFFSET.search(parsed.survey.forms[Form.DATE].text[_DATE_LENGTH:]):  # one format fits all
+        parsed.survey.offsets = _offsets(strings, days)
     return parsed
+
+
+def _offsets(strings: pl.Series, days: np.ndarray) -> set[tuple[int, int]]:
+    """The pairs of a local day and an offset that the rows have."""
+    if strings.str.ends_with("Z").all():
+        minutes = np.zeros(len(days))
+    else:
+        endings = encode(strings.str.tail(len("+00:00")))
+        zones = map(_OFFSET.search, endings.labels)
+        minutes = np.array([*(offset_of(zone[0]) if zone else 0 for zone in zones), 0])
+        minutes = minutes.take(endings.codes)
+    local = np.floor(days + minutes / survey.MINUTES_A_DAY)
+    pairs = pl.DataFrame({"day": local, "minutes": minutes}).drop_nans().cast(pl.Int32)
+    # Rows in time order repeat a pair many times, and dropping repeats is quicker than hashing.
+    pairs = pairs.filter(pl.any_horizontal(pl.all().ne_missing(pl.all().shift())))
+    return set(pairs.unique().iter_rows())
 
 
 def _parsed(values: np.ndarray, form: Form, strings: pl.Series, examples: pl.Series) -> Raw:

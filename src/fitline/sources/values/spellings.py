@@ -57,6 +57,14 @@ def are_short_codes(twins: Sequence[str]) -> bool:
     return len(_LETTER.findall(word)) <= 3 or bool(_ALLELES.fullmatch(word))
 
 
+def are_short_names(groups: Iterable[Sequence[str]], levels: Collection[str]) -> bool:
+    """Whether what could be codes are three letters among many longer words, as Amy is in names."""
+    doubtful = [word_of(twins[0]) for twins in groups if are_short_codes(twins)]
+    longer = sum(len(level) > 4 for level in levels)
+    are_names = all(len(word) == 3 and word.isalpha() for word in doubtful)
+    return bool(doubtful) and are_names and longer > max(10, len(levels) / 2)
+
+
 def looks_random(label: str) -> bool:
     """Whether digits and letters, or the two cases, alternate as they do in a hash."""
     return " " not in label and bool(_RANDOM.search(label))
@@ -68,10 +76,10 @@ def are_one_level(twins: Sequence[str], rule: Spellings) -> bool:
     return rule == "merge" if are_short_codes(twins) else not any(map(looks_random, twins))
 
 
-def respelled(labels: Iterable[str], known: Collection[str], rule: Spellings) -> list[str]:
+def respelled(labels: Collection[str], known: Collection[str], rule: Spellings) -> list[str]:
     """Each label as it is spelled among the `known` levels, if it is one of them."""
     exact = set(known)
-    if rule == "keep" or exact.issuperset(labels := list(labels)):
+    if rule == "keep" or not may_have_twins(exact.union(labels)):
         return list(labels)
     spellings: dict[str, list[str]] = {}
     for level in exact:

@@ -1,6 +1,5 @@
 """A small account of what some rows of a column hold. The accounts of all rows decide its type."""
 
-from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from math import floor
@@ -33,7 +32,7 @@ class FormCount:
 class Survey:
     forms: dict[Form, FormCount] = field(default_factory=dict)
     levels: set[str] = field(default_factory=set)
-    counts: Counter[str] = field(default_factory=Counter)  # the rows of each level
+    counts: dict[str, int] = field(default_factory=dict)  # the rows of each level
     units: dict[str, str] = field(default_factory=dict)  # an example of each; "" is a bare number
     blanks: set[str] = field(default_factory=set)  # the spellings of missing
     styles: set[str] = field(default_factory=set)
@@ -55,7 +54,8 @@ class Survey:
                 self.forms[form] = replace(seen, row=start + seen.row, source=source)
         if len(self.levels) <= MOST_LEVELS:
             self.levels |= later.levels
-            self.counts.update(later.counts)
+            for label, rows in later.counts.items():
+                self.counts[label] = self.counts.get(label, 0) + rows
         self.units = later.units | self.units
         self.blanks |= later.blanks
         self.styles |= later.styles
@@ -168,7 +168,7 @@ def text(column: Coded, options: ReadOptions, is_label: bool = False) -> Raw:
 
     rows = _rows_of_each(column)
     if len(column.labels) <= MOST_LEVELS:
-        survey.counts = Counter(dict(zip(column.labels, rows, strict=True)))
+        survey.counts = dict(zip(column.labels, rows, strict=True))
     for form, codes in codes_of.items():
         first = _first_row(column, codes)
         example = column.labels[column.codes[first]].strip()
@@ -185,11 +185,13 @@ def _rows_of_each(column: Coded) -> list[int]:
     return np.bincount(from_zero, minlength=len(column.labels) + 1)[1:].tolist()
 
 
-def _counts(column: Coded) -> Counter[str]:
-    return Counter(dict(zip(column.labels, _rows_of_each(column), strict=True)))
+def _counts(column: Coded) -> dict[str, int]:
+    return dict(zip(column.labels, _rows_of_each(column), strict=True))
 
 
 def _first_row(column: Coded, codes: list[int]) -> int:
+    if int(column.codes[0]) in codes:
+        return 0
     is_wanted = np.zeros(len(column.labels) + 1, bool)
     is_wanted[codes] = True
     matches = is_wanted.take(column.codes[:FIRST_ROWS])
