@@ -41,6 +41,7 @@ GRIDS = {
     "averages": (NAMED + "\nMean,3.75,2\nSD,3.1,1.4\n", "Mean"),
     "totals and a footer": (NAMED + "Total,15,8\n\nAll weights are in grams\n", "`Total`"),
     "second table": (PLAIN + "\nCosts\nitem,price,count\nfeed,3,4\n", "Costs"),
+    "second table by year": (NAMED + "\nRain,,\nregion,2019,2020\nWest,5,6\n", "Rain"),
     "second table as wide": (PLAIN + "\nweek,rain\n1,30\n2,12\n", "week"),
 }
 TEXTS = {
@@ -55,6 +56,9 @@ TEXTS = {
     "bare row names": ("dose\tgain\n" + rows("{i}\t{d}\t{g}"), "names of its rows"),
     "a column called #": ("#,dose,gain\n" + rows("{i},{d},{g}"), ""),
     "labels with #": ("id,dose,gain\n" + rows("#{i},{d},{g}"), ""),
+    "comment after a row": ("dose gain\n" + rows("{d} {g}").replace("25", "25 # wet"), "wet"),
+    "column formats": ("site\tdose\tgain\n9s\t4n\t8n\n" + rows("{s}\t{d}\t{g}"), "9s"),
+    "unmarked footer": (NAMED + "Typed up from the field book\n", "Typed"),
     "single quotes": ("'dose' 'gain'\n" + rows("{d} {g}"), ""),
     "like a zlib stream": ("term,dose,gain\n" + rows("x^{i},{d},{g}"), ""),
     "double spacing": (PLAIN.replace("\n", "\r\r\n"), ""),
@@ -125,6 +129,12 @@ def test_a_row_with_a_stray_word_is_never_passed_over(read, saved, stray, place)
     assert stray.split(",")[0] in read(saved(text), "site")["site"]
 
 
+@pytest.mark.parametrize("stray", ["Fir,n/k,", "Fir,(D),(D)", "Fir,scale broke,tube spilt"])
+def test_reasons_beside_a_name_are_not_units(read, saved, stray):
+    with pytest.raises(DataError, match=r"`dose` holds numbers|words above"):
+        read(saved(NAMED.replace("\n", f"\n{stray}\n", 1)), "dose gain")
+
+
 def test_rows_of_missing_values_are_rows(read, saved):
     text = NAMED.replace("\n", "\nFir,,\n", 1) + "\nYew,NA,\nOld Mill Lane,,\n"
     assert read(saved(text), "dose")["dose"] == [None, *TABLE["dose"], None, None]
@@ -139,6 +149,7 @@ def test_rows_of_missing_values_are_rows(read, saved):
         (PLAIN.replace("\n", "\nlow,high\n", 1), "Line 2 .* words above"),
         (PLAIN + "\nThe scales were changed here,\n9,9\n", "Line 7 .* note in the middle"),
         (PLAIN + "\nFemales\n" + PLAIN, "second table with the same columns"),
+        (PLAIN + "\n1,This figure is still provisional\n", "row 5 .* reads as a note"),
         (PLAIN + "\n16\n", "Line 7 .* cut short"),
         ("dose,gain\n1,0,5\n2,1,25\n4,2,5\n", "Line 2 .* 3 cells"),
         ("dose,gain,c\n" + rows('{d},{g},"'), "Line 2 .* looks like a row"),

@@ -19,7 +19,8 @@ from fitline.numerics.tuning import reuse_scratch_memory
 from fitline.sources.paths import File
 from fitline.sources.pieces import Origin, Piece
 from fitline.sources.readers import signs
-from fitline.sources.readers.body import Body, Line
+from fitline.sources.readers.body import Body
+from fitline.sources.readers.head import Line
 from fitline.sources.readers.layout import Layout, find_layout, top_lines
 from fitline.sources.readers.records import lines_of
 from fitline.sources.readers.text import LONGEST_LINE, text_chunks

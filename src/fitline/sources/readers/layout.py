@@ -10,7 +10,7 @@ from fitline.exceptions import DataError
 from fitline.sources.options import override
 from fitline.sources.pieces import Origin
 from fitline.sources.readers import signs
-from fitline.sources.readers.body import SAMPLE_ROWS, Head, Line, first_rows, read_head
+from fitline.sources.readers.head import SAMPLE_ROWS, Head, Line, first_rows, read_head
 from fitline.sources.readers.records import Splitter, column_starts
 from fitline.sources.readers.signs import Row, filled
 from fitline.sources.request import TITLE_ROWS, ColumnRequest

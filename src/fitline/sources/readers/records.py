@@ -13,7 +13,7 @@ import numpy as np
 from fitline.sources.readers.text import LONGEST_LINE
 
 LONGEST_QUOTE = 1 << 20  # bytes; a quote still open after this many is taken as a stray one
-_TWO_CELLS = re.compile(r'  |"|^[-+.\d]+ [-+.\d]+$')
+_TWO_CELLS = re.compile(r'  |"| # |^[-+.\d]+ [-+.\d]+$')
 
 
 @dataclass(frozen=True)

@@ -15,7 +15,8 @@ from fitline.exceptions import DataError
 from fitline.sources.options import override
 from fitline.sources.paths import File
 from fitline.sources.pieces import Origin, Piece
-from fitline.sources.readers.body import Body, Line, first_rows, read_head
+from fitline.sources.readers.body import Body
+from fitline.sources.readers.head import Line, first_rows, read_head
 from fitline.sources.readers.signs import filled, is_wording
 from fitline.sources.request import TITLE_ROWS, ColumnRequest
 from fitline.sources.values.cells import spell, spell_unmistakably

@@ -16,18 +16,20 @@ _STAND_IN = re.compile(
 _UNIT = re.compile(
     r"[(\[{].*[)\]}]|.{4,}\?|\S{1,8}/\S{1,8}|(.*[ (])?("
     r"[%‰°$€£¥].{0,3}|[kMGcdmµμunp]?(m|g|s|l|L|V|A|W|Wh|J|N|Pa|Hz|mol|M|bar|Ω|B)(\^?-?[123²³])?"
-    r"|[CFKht]|ppm|ppb|psi|rpm|mp[gh]|hp|dB|mmHg|hPa|k?cal|ha|in|ft|mi|lbs?|oz|USD|EUR|GBP|JPY"
+    r"|[CFKht]|ppm|ppb|psi|rpm|mp[gh]|hp|dB|mmHg|hPa|k?cal|ha|in|ft|mi|lbs?|oz|USD|EUR|GBP|JPY|UTC"
     r"|(?i:deg ?[cf]?|(sec|second|min|minute|hr|hour|day|week|month|yr|year|degree|unit|count"
-    r"|dollar|euro|percent|meter|metre|gram|kilogram|tonne|volt|thousand|million)s?)"
+    r"|dollar|euro|percent|meter|metre|gram|kilogram|tonne|volt|thousand|million"
+    r"|celsius|fahrenheit|kelvin|ohm|watt|litre|liter|mile|pound|inche|feet)s?|degrees?_\w+)"
     r")\)?"
 )
 _NOTE = re.compile(
     r"(\w+ )?(sources?|notes?|footnotes?|quelle|fuente|fonte) ?:|©|copyright\b|[*†‡¹²³]+ ?\w+ \w"
-    r"|\(?\d+ (rows?|records?)\b",
+    r"|\(?\d+ (rows?|records?)\b|(table|page) \d",
     re.I,
 )
 _AVERAGE = re.compile(r"(mean|average|median):?", re.I)
 _RULER = re.compile(r"[-=_+: ]{3,}")
+_WIDTH_AND_TYPE = re.compile(r"\d+[sdn]")  # as under the header of an RDB file
 # A spreadsheet's error, such as #N/A or #DIV/0!, is a cell.
 COMMENT = r"#(?!N/A|[A-Z/0_]+[!?])"
 _COMMENT = re.compile(COMMENT)
@@ -72,6 +74,16 @@ def is_comment(text: str) -> bool:
 def is_ruler(row: Row) -> bool:
     cells = filled(row)
     return bool(cells) and all(map(_RULER.fullmatch, cells))
+
+
+def are_column_formats(row: Row) -> bool:
+    return len({cell[-1:] for cell in row}) > 1 and all(map(_WIDTH_AND_TYPE.fullmatch, row))
+
+
+def are_years(cells: Row) -> bool:
+    """Whether cells are a rising run of years, as the names of columns often are."""
+    are_all = all(re.fullmatch(r"(19|20)\d\d", cell) for cell in cells)
+    return len(cells) > 1 and are_all and list(cells) == sorted(set(cells))
 
 
 def measured_columns(rows: Sequence[Row], width: int) -> list[int]:
