@@ -27,6 +27,7 @@ from fitline.results.fitting import fit_model
 from fitline.results.grouped import GroupedFit
 from fitline.results.loading import load_model
 from fitline.signatures import shows_options
+from fitline.sources.locations.addresses import is_url, require_local
 
 if TYPE_CHECKING:
     from fitline.results.penalised import PenalisedFit
@@ -43,6 +44,8 @@ def fit_data(
     options: Mapping[str, Any],
     from_command_line: bool = False,
 ) -> Result:
+    if isinstance(formula, str) and is_url(formula):  # the parser would quote its secrets
+        raise FitlineError("The formula is a URL. Swap it with the data.")
     path = fspath(data) if isinstance(data, str | PathLike) else None
     request = Request(method, formula, path=path, from_command_line=from_command_line)
     return fit_model(request, Source(data, Engine()), None, method, options)
@@ -60,7 +63,7 @@ def fit(
 def ols(formula: str, data: object, **options: Unpack[OlsOptions]) -> Fit:
     """Fit by least squares: minimise Σ w (y - Xb)².
 
-    `data` is a path, glob, frame or dict of columns. `y ~ x | firm` absorbs fixed effects, and
+    `data` is a path, URL, cursor, frame or dict. `y ~ x | firm` absorbs fixed effects, and
     `y ~ x | price ~ z` instruments `price` by `z`. The default errors are HC3, or with `cluster`
     CR3 (CR1 from 1,000 clusters). `time` and `lags` serve "HAC".
 
@@ -193,4 +196,5 @@ def _nested_test(before: Result, after: Result) -> str:
 
 def load(path: str | PathLike[str]) -> Result:
     """A model written by `fit.save`."""
+    require_local(path, "A saved model")
     return load_model(path)

@@ -1,5 +1,9 @@
 import gzip
 import io
+import select
+import socket
+import socketserver
+import threading
 from urllib.parse import parse_qs, quote, urlsplit
 
 import distributed
@@ -115,6 +119,35 @@ def test_a_file_replaced_while_in_use_is_refused(store):
 def test_what_is_not_there(store, url):
     with pytest.raises(DataError, match=r"no file|No file|No folder"):
         fl.ols("y ~ x", url)
+
+
+def test_a_connection_that_drops_gives_no_table(store, monkeypatch):
+    port = urlsplit(fsspec.config.conf["s3"]["endpoint_url"]).port
+
+    class Dropping(socketserver.BaseRequestHandler):
+        """Passes a connection on to the store, and drops it in the middle of the file."""
+
+        def handle(self):
+            allowance = 50_000
+            with socket.create_connection(("127.0.0.1", port)) as server:
+                other = {server: self.request, self.request: server}
+                while allowance:
+                    (ready, *_), _, _ = select.select(list(other), [], [])
+                    if not (block := ready.recv(allowance)):
+                        return
+                    other[ready].sendall(block)
+                    allowance -= len(block)
+
+    with socketserver.ThreadingTCPServer(("127.0.0.1", 0), Dropping) as proxy:
+        proxy.daemon_threads = True
+        threading.Thread(target=proxy.serve_forever, daemon=True).start()
+        endpoint = f"http://127.0.0.1:{proxy.server_address[1]}"
+        monkeypatch.setitem(fsspec.config.conf["s3"], "endpoint_url", endpoint)
+        try:
+            with pytest.raises(DataError, match=r"could not be downloaded|cut short"):
+                fl.ols("y ~ x", "s3://data/all.csv")
+        finally:
+            proxy.shutdown()
 
 
 def test_a_wrong_key_is_refused_and_not_shown(store, monkeypatch):

@@ -2,6 +2,7 @@ import bz2
 import gzip
 import io
 import lzma
+import tarfile
 import zipfile
 from importlib import import_module
 
@@ -77,3 +78,11 @@ def test_the_files_of_an_archive_are_chosen_by_a_pattern(read, saved):
     with pytest.raises(DataError, match=r"zip://\*\.csv::two\.zip"):
         read(path)
     assert read(f"zip://*.csv::{path}").columns == {"y": [1, 2]}
+
+
+def test_a_tar_archive_is_read_by_a_pattern(read, saved, tmp_path):
+    with tarfile.open(tmp_path / "a.tar.gz", "w:gz") as archive:
+        archive.add(saved(TEXT), "data.csv")
+    with pytest.raises(DataError, match=r"tar://\*\.csv::a\.tar\.gz"):
+        read(tmp_path / "a.tar.gz")
+    assert read(f"tar://*.csv::{tmp_path}/a.tar.gz").columns == ROWS

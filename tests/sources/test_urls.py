@@ -133,6 +133,20 @@ def test_a_model_holds_no_secret(site, tmp_path):
     assert SECRET not in shown_by_error(refusal.value)
 
 
+def test_an_address_in_the_wrong_place_is_not_quoted():
+    url = with_secrets("http://127.0.0.1:1", "a.csv")
+    mistakes = [
+        partial(fl.load, url),
+        partial(fl.ols, url, "price ~ size"),
+        partial(fl.gls, "price ~ size", HOUSES, errors=url),
+        partial(fl.ols("price ~ size", HOUSES).save, url),
+    ]
+    for mistake in mistakes:
+        with pytest.raises(fl.FitlineError) as refusal:
+            mistake()
+        assert SECRET not in shown_by_error(refusal.value)
+
+
 def test_the_command_prints_no_secret(site, tmp_path):
     url = with_secrets(site, "houses.csv")
     runs = {

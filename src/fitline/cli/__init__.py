@@ -31,8 +31,9 @@ class _Commands(click.Group):
         except FitlineError as refusal:
             message = "\n".join(map(printable, str(refusal).split("\n")))
         except click.UsageError as misuse:  # it may quote an address given in the wrong place
-            misuse.message = without_secrets(misuse.message)
-            raise
+            if "://" not in misuse.message:
+                raise
+            message = misuse.format_message()
         except MemoryError:
             message = "There is not enough memory for this. Use fewer columns, levels or clusters."
         except BrokenPipeError:

@@ -13,6 +13,7 @@ from fitline.sources import ReadOptions, Table, open_table
 from fitline.sources.databases.connections import query_result
 from fitline.sources.databases.results import QueryResult, is_cursor
 from fitline.sources.inputs import Inputs
+from fitline.sources.locations.addresses import require_local
 from fitline.sources.paths import is_open_file, names_paths, seen_from, working_folder
 
 
@@ -39,6 +40,7 @@ class Source:
 
     def with_errors(self, errors: Any) -> Self:
         """The same, with the covariance's file among its inputs if `errors` names one."""
+        require_local(errors, "The covariance of the errors")
         if isinstance(errors, os.PathLike) or (isinstance(errors, str) and "." in errors):
             return replace(self, files=self.files | Inputs.of(errors))
         return self

@@ -13,6 +13,7 @@ import polars as pl
 from fitline.exceptions import FitlineError
 from fitline.sources.forks import require_polars
 from fitline.sources.inputs import Inputs
+from fitline.sources.locations.addresses import require_local
 
 Destination = str | os.PathLike[str]
 _FORMULA_START = r"^([=+\-@\t\r])"  # a spreadsheet would run a cell that starts so
@@ -32,6 +33,7 @@ def require_distinct(inputs: Iterable[str | None], outputs: Iterable[str | None]
     taken = Inputs.of(*inputs) if wanted else Inputs()
     names: set[str] = set()
     for path in wanted:
+        require_local(path, "An output")
         # Files that do not exist yet have no identity, and many disks ignore letter case.
         name = os.path.realpath(path).casefold()
         if path in taken or name in names:
@@ -46,6 +48,7 @@ def require_distinct(inputs: Iterable[str | None], outputs: Iterable[str | None]
 @contextmanager
 def replacing(path: Destination) -> Iterator[BinaryIO]:
     """A file that takes the place of `path` only once it is complete."""
+    require_local(path, "An output")
     target = Path(os.path.realpath(path))
     draft = target.with_name(f".{target.name[:100]}.{os.urandom(4).hex()}.part")
     try:

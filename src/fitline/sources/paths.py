@@ -73,11 +73,13 @@ class File:
     def format(self) -> str:
         """By content where that tells, since a file saved as .xls may be text; else by name."""
         with self.open() as stream:
-            start = stream.read(256)
+            start = stream.read(512)
         if not start:
             raise DataError(f"{self.name} is empty.")
         if start.startswith(b"SQLite format 3\0"):
             raise DataError(f"{self.name} is a database. Choose its rows with query= (--query).")
+        if start[257:].startswith((b"ustar\0", b"ustar  \0")):
+            raise DataError(f"{self.name} is a tar archive. Read it as tar://*.csv::{self.name}.")
         by_content = (kind for kind, pattern in SIGNATURES.items() if re.match(pattern, start))
         by_name = format_named(self.name)
         return next(by_content, by_name if by_name and by_name != "excel" else "csv")

@@ -28,6 +28,12 @@ def local_path(text: str) -> str | None:
     return local_path(archive[1]) if archive else None
 
 
+def require_local(path: object, what: str) -> None:
+    """Only data is read from a URL. The usual "no such file" would quote its secrets."""
+    if isinstance(path, str) and is_url(path):
+        raise FitlineError(f"{what} must be a file on this machine, not {redacted(path)}.")
+
+
 def require_escaped_login(address: str, marks: str = "/?#") -> None:
     """Otherwise a part of the password would be taken for the host, and sent to a name server."""
     login = login_of(address.rpartition("::")[2])
@@ -59,10 +65,7 @@ def discreetly(address: str, failure: str) -> Iterator[None]:
 def _reason(error: BaseException) -> str:
     if isinstance(error, FileNotFoundError):
         # fsspec reports any failure to reach a web page in this way.
-        cause = error.__cause__
-        return (
-            _reason(cause) if hasattr(cause, "errno") or hasattr(cause, "status") else "not found"
-        )
+        return _reason(error.__cause__) if error.__cause__ else "not found"
     if hasattr(error, "status") and hasattr(error, "message"):
         return f"the server answered {error.status} {error.message}"
     return str(error).strip().rstrip(".") or type(error).__name__
