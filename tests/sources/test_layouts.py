@@ -26,6 +26,7 @@ NAMED = "site,dose,gain\n" + rows("{s},{d},{g}")
 GRIDS = {
     "units": (PLAIN.replace("\n", "\nmg/kg,g\n", 1), "mg/kg"),
     "units beside a text column": (NAMED.replace("\n", "\n,(mg),%\n", 1), "(mg)"),
+    "no units": (NAMED.replace("\n", "\n,-,-\n", 1), "part of the header"),
     "labels": (NAMED.replace("\n", "\nSite,Dose given,Weight gained\n", 1), "Dose given"),
     "survey": (PLAIN.replace("\n", '\nDose,Gain\n{"Id":1},{"Id":2}\n', 1), "Gain"),
     "comments": ("# a trial\n" + PLAIN.replace("\n4,", "\n# new batch\n#3,9\n4,"), "new batch"),

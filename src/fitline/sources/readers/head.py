@@ -102,7 +102,8 @@ def _subheaders(
         # Beside a name, a few words more likely say why its measurements are missing.
         describes = units > 1 or ((units or phrases > 1) and not _names_a_subject(row, head))
         is_rule = signs.is_ruler(row) or signs.are_column_formats(row)
-        if describes or is_rule or row_key(row) == row_key(head.names):
+        has_no_unit = set(filled(row)) <= {"-", "–", "—"}
+        if describes or is_rule or has_no_unit or row_key(row) == row_key(head.names):
             count, doubtful = index + 1, None
         elif len(words) > 1:
             doubtful = doubtful or line

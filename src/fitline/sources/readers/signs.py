@@ -28,7 +28,7 @@ _NOTE = re.compile(
     re.I,
 )
 _AVERAGE = re.compile(r"(mean|average|median):?", re.I)
-_RULER = re.compile(r"[-=_+: ]{3,}")
+_RULER = re.compile(r"[-=_+:` ]{3,}")
 _WIDTH_AND_TYPE = re.compile(r"\d+[sdn]")  # as under the header of an RDB file
 # A spreadsheet's error, such as #N/A or #DIV/0!, is a cell.
 COMMENT = r"#(?!N/A|[A-Z/0_]+[!?])"

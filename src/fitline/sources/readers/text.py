@@ -67,8 +67,8 @@ def _detect(block: bytes, origin: Origin) -> str:
 
 def _not_text(name: str) -> DataError:
     return DataError(
-        f"{name} holds binary data, or text in an encoding that must be named, as in "
-        f"{override('encoding', 'cp1250')}."
+        f"{name} holds binary data or NUL characters, or text in an encoding that must be "
+        f"named, as in {override('encoding', 'cp1250')}."
     )
 
 
