@@ -72,7 +72,7 @@ class Sheet:
         self.cells = sheet.to_python()
         given = request.options.header_row
         top = islice(self._lines(given - 1), 1) if given else islice(self._lines(0), TITLE_ROWS)
-        self.rows = {n: row for n, row in top if filled(row) and given in (None, n)}
+        self.rows = {n: list(row) for n, row in top if filled(row) and given in (None, n)}
         self.header_row = request.header_among(self.rows) if self.rows else 0
         self.header = request.options.columns or self.rows.get(self.header_row, [])
         self.matches = request.matches(self.header)
@@ -107,9 +107,9 @@ class Sheet:
 
     def _lines(self, after: int) -> Iterator[Line]:
         for index in range(max(after - self.above, 0), len(self.cells)):
-            # A sheet's row is never short, so an empty one has no cells at all.
-            cells = list(map(_text, self.cells[index]))
-            yield Line(self.above + index + 1, cells if any(cells) else [])
+            row = self.cells[index]
+            is_empty = row.count("") == len(row)
+            yield Line(self.above + index + 1, [] if is_empty else RowOfText(row))
 
     def _above_unnamed_rows(self, origin: Origin) -> int:
         """With `columns=`, the last row of any titles, or the header that the names replace."""
@@ -126,6 +126,19 @@ class Sheet:
                     origin.notes.append(f"The rows of {origin.name} are taken from row {number}.")
                 return number - 1
         return 0
+
+
+class RowOfText(Sequence[str]):
+    """A row's cells as text, spelt only on demand, since one cell settles most rows."""
+
+    def __init__(self, cells: list[Any]) -> None:
+        self.cells = cells
+
+    def __len__(self) -> int:
+        return len(self.cells)
+
+    def __getitem__(self, at: Any) -> Any:
+        return RowOfText(self.cells[at]) if isinstance(at, slice) else _text(self.cells[at])
 
 
 def _text(cell: Any) -> str:
