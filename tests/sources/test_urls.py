@@ -39,6 +39,7 @@ class Handler(SimpleHTTPRequestHandler):
             "chunked.csv": b"200 OK\r\n" + chunked,
             "unannounced.csv": b"200 OK\r\n"
             + (length if self.command == "HEAD" else b"\r\n" + SHORT),
+            "export": b"200 OK\r\n" + length + CSV.replace(b"size", self.path[-4:].encode()),
             "denied.csv": f"403 Bad token {SECRET}\r\n\r\n".encode(),
             "moved.csv": f"302 Found\r\nLocation: /dropped.csv?sig={SECRET}\r\n\r\n".encode(),
             "garbled.csv": f"nonsense {self.path}\r\n\r\n".encode(),
@@ -86,7 +87,7 @@ def test_folders_and_globs_at_a_url(read, site, saved, tmp_path):
     for name in ("year=9/a.csv", "year=10/a.csv", "_temporary/a.csv"):
         saved(f"y\n{len(name)}\n", f"sales/{name}")
         store.pipe(f"{tmp_path}/sales/{name}", f"y\n{len(name)}\n".encode())
-    for root in (site, f"memory:/{tmp_path}"):
+    for root in (tmp_path, site, f"memory:/{tmp_path}"):
         for pattern in ("sales/", "sales/*/*.csv", "sales/**/*.csv", "sales/y*"):
             assert read(f"{root}/{pattern}").columns == {"y": [12, 13], "year": [9, 10]}
     store.rm(str(tmp_path), recursive=True)
@@ -116,6 +117,11 @@ def test_a_failed_download_is_refused_without_its_secrets(site, name, message):
     with pytest.raises(DataError, match=message) as refusal:
         fl.ols("price ~ size", with_secrets(site, name))
     assert SECRET not in shown_by_error(refusal.value)
+
+
+def test_addresses_that_differ_only_in_their_query_are_checked_apart(site):
+    with pytest.raises(DataError, match=r"file 2 at .* has no column `area`"):
+        fl.ols("price ~ area", [f"{site}/export?area", f"{site}/export?size"])
 
 
 def test_an_open_download_that_is_cut_short(site):

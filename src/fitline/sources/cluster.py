@@ -12,7 +12,7 @@ from typing import Any
 from fitline.exceptions import DataError
 from fitline.sources.paths import File
 from fitline.sources.pieces import Origin, Piece, Summary, finish, make_plan
-from fitline.sources.readers.delimited import Parser, has_open_quote
+from fitline.sources.readers.delimited import Parser
 from fitline.sources.readers.formats import DAMAGED, file_pieces, with_partition
 from fitline.sources.readers.layout import Layout, find_layout
 from fitline.sources.readers.text import utf8_blocks, whole_lines
@@ -37,7 +37,9 @@ def files_on_workers(
         return [client.submit(_whole_file, file, kind, request, pure=False)]
 
     started = [
-        (kind == "csv" and _in_ranges(file, request, client)) or whole(file, kind)
+        (kind == "csv" and _in_ranges(file, request, client))
+        or (kind == "parquet" and _in_row_groups(file, request, client))
+        or whole(file, kind)
         for file, kind in zip(files, kinds, strict=True)
     ]
     futures = []
@@ -81,10 +83,19 @@ def _whole_file(file: File, kind: str, request: ColumnRequest) -> list[Piece]:
     return list(file_pieces(file, kind, request))
 
 
+def _in_row_groups(file: File, request: ColumnRequest, client: Any) -> list[Any]:
+    """A task for each run of row groups, if the file is remote and large."""
+    if not file.remote or file.seekable_size() <= RANGE_BYTES // 4 or file.is_compressed():
+        return []
+    from fitline.sources.locations.row_groups import group_runs, run_pieces
+
+    runs = group_runs(file, RANGE_BYTES)
+    return [client.submit(run_pieces, file, groups, request, pure=False) for groups in runs]
+
+
 def _in_ranges(file: File, request: ColumnRequest, client: Any) -> list[Any]:
     """A task for each range of lines, if the file is large and can be entered in the middle."""
-    assert file.path is not None
-    size = file.path.stat().st_size
+    size = file.seekable_size()
     if size <= RANGE_BYTES or file.is_compressed():
         return []
     origin = Origin(file.name)
@@ -116,12 +127,13 @@ def _range(
     end: int,
     is_last: bool,
 ) -> list[Piece]:
-    origin = replace(origin, notes=list(origin.notes))
+    origin, at_top = replace(origin, notes=list(origin.notes)), origin.encoding
     with file.open() as stream:
         stream.seek(start)
         chunk = _as_text(stream.read(end - start), origin, request)
     parser = Parser(layout, origin, request)
-    if has_open_quote(chunk) or parser.is_blank(chunk):
+    if not (at_top or request.options.encoding or origin.encoding in (None, "utf_8")):
+        # Another range may have detected another encoding.
         raise DataError(f"{file.name} cannot be read in ranges.")
     return [with_partition(parser.read(chunk, is_last), file, request)]
 

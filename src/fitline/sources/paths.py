@@ -4,6 +4,7 @@ import io
 import os
 import re
 import sys
+from collections import Counter
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field, replace
@@ -149,9 +150,18 @@ def find_files(data: Any, stack: ExitStack) -> tuple[str, list[File]]:
     else:
         files = [file for text in _texts(data) for file in _files_at(text, stack)]
         if len(files) > 1:
-            return listed(map(redacted, _texts(data)), most=3), files
+            return listed(map(redacted, _texts(data)), most=3), _named_apart(files)
         files = [replace(files[0], name=Path(files[0].name).name)]
     return files[0].name, files
+
+
+def _named_apart(files: list[File]) -> list[File]:
+    """URLs may differ only in what is hidden, and each file's columns are checked by its name."""
+    counts = Counter(file.name for file in files)
+    return [
+        replace(file, name=f"file {number} at {file.name}") if counts[file.name] > 1 else file
+        for number, file in enumerate(files, 1)
+    ]
 
 
 def paths_of(text: str) -> list[Path]:

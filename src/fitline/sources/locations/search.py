@@ -65,9 +65,13 @@ def search(listing: Listing, path: str, typed: str) -> list[Found]:
         raise DataError(f"There is no file {redacted(typed)}.{hint}")
     readings = dict.fromkeys([path.replace("[", "[[]"), path])  # brackets are first taken as typed
     matches = next(filter(None, (set(listing.matching(each)) for each in readings)), set())
+    # What is incidental counts only if the pattern spells it out.
+    spelt = set(Path(path).parts)
+    matches = {
+        match for match in matches if not any(map(is_incidental, set(Path(match).parts) - spelt))
+    }
     folders = sorted(filter(listing.is_folder, matches), key=natural_order)
     files = sorted(matches.difference(folders), key=natural_order)
-    files = [file for file in files if not is_incidental(os.path.basename(file))]
     if not files:
         files = [file for folder in folders for file in _folder_files(listing, folder, folder)]
     if not files:
