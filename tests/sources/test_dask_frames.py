@@ -20,7 +20,12 @@ def client(request):
             yield None
         return
     with distributed.Client(
-        processes=False, n_workers=1, dashboard_address=None, protocol="inproc"
+        processes=False,
+        n_workers=1,
+        host="127.0.0.1",
+        protocol="tcp",
+        dashboard_address=None,
+        scheduler_kwargs={"dashboard": False, "dashboard_address": "127.0.0.1:0"},
     ) as running:
         yield running if request.param == "client" else None
 
@@ -36,6 +41,12 @@ def test_a_shuffle_neither_loses_nor_repeats_a_row(read, client, tmp_path):
     frame = dd.from_pandas(ROWS, 4).map_partitions(dealt, meta=ROWS.assign(hand=0))
     assert sorted(read(frame.shuffle("hand"), "y", client=client)["y"]) == ROWS.y.tolist()
     assert log.read_text() == "...."
+
+
+def test_a_named_index_is_a_column(read):
+    frame = dd.from_pandas(ROWS, 3).groupby("g").sum()
+    assert read(frame, "y g").columns == {"y": [999_000, 1_000_000], "g": ["a", "b"]}
+    assert read(frame, "g").columns == {"g": ["a", "b"]}
 
 
 def test_partitions_wait_on_disk_and_keep_their_order(read, tiny_memory, monkeypatch):

@@ -80,12 +80,47 @@ def test_structured_arrays_and_names_that_are_not_text(read):
     assert read(pd.DataFrame({2024: [1.0]}), "2024")["2024"] == [1]
 
 
-def test_only_ordered_categoricals_have_an_order(read):
+def test_categoricals_keep_their_order(read):
     order, values = ("low", "mid", "high"), ["high", "low"]
     ordered = pd.DataFrame({"g": pd.Categorical(values, order, ordered=True)})
     for data in (ordered, pa.table(ordered), {"g": pl.Series(values, dtype=pl.Enum(order))}):
         assert (read(data).table.fields["g"].order, read(data)["g"]) == (order, values)
-    assert read({"g": pd.Categorical(values, order)}).table.fields["g"].order is None
+    unordered = read({"g": pd.Categorical(values, order)}).table.fields["g"]
+    assert (unordered.order, unordered.ordered) == (order, False)
+
+
+def test_each_named_level_of_an_index_is_a_column(read):
+    frame = pd.DataFrame({"firm": ["a", "b"], "year": [2020, 2021], "y": [1.5, 2.5]})
+    panel = frame.set_index(["firm", "year"])
+    assert read(panel, "y firm year").columns == frame.to_dict("list")
+    assert read(panel).columns == {"y": [1.5, 2.5]}  # as for `y ~ .`
+    assert read(frame.rename_axis("y"), "y")["y"] == [1.5, 2.5]
+    months = frame.set_index(pd.period_range("1970-01", periods=2, freq="M", name="month"))
+    assert read(months, "month")["month"] == [0, 31]
+
+
+def test_frames_are_known_by_their_class_and_not_by_their_columns(read):
+    class Sales(pd.DataFrame):
+        pass
+
+    assert read(Sales({"readline": [1], "dtype": [2]})).columns == {"readline": [1], "dtype": [2]}
+
+
+@pytest.mark.parametrize("frame", [pd.DataFrame, pl.DataFrame, pa.table])
+def test_large_frames_are_read_in_place(read, tiny_memory, frame):
+    data = frame({"y": np.arange(100.0), "g": ["a"] * 100})
+    assert np.shares_memory(read(data, "y").table.parts[0].columns["y"], data["y"].to_numpy())
+
+
+def test_narwhals_is_imported_only_for_other_libraries_frames():
+    script = """
+import sys, polars as pl, fitline as fl
+rows = pl.DataFrame({"y": [1.0, 3, 2], "x": [1, 2, 4]})
+for data in (rows, rows.to_dict(), rows.to_dicts(), rows.to_dict(as_series=False)):
+    fl.ols("y ~ x", data)
+assert "narwhals" not in sys.modules
+"""
+    subprocess.run([sys.executable, "-c", script], check=True)
 
 
 def test_large_ids_are_not_rounded(read):

@@ -8,6 +8,7 @@ from typing import Any
 import dask
 from dask.dataframe.utils import make_meta
 
+from fitline.exceptions import DataError
 from fitline.sources.cluster import table_on_workers
 from fitline.sources.frames import pick_columns
 from fitline.sources.memory import NAME, read_piece
@@ -20,10 +21,10 @@ from fitline.sources.table import Table
 
 def dask_table(frame: Any, request: ColumnRequest, client: Any) -> Table:
     origin = Origin(NAME)
-    pick_columns(make_meta(frame), origin, request)
+    names = list(pick_columns(make_meta(frame), origin, request)[0])
     positions = request.choose(origin.header, NAME, []).values()
     keys = [key for position, key in enumerate(frame.columns) if position in positions]
-    read = dask.delayed(partial(_partition_pieces, origin, request))
+    read = dask.delayed(partial(_partition_pieces, origin, names, request))
     with refusing("The Dask DataFrame"):
         tasks = [read(part) for part in frame[keys or list(frame.columns[:1])].to_delayed()]
         if client is not None:
@@ -31,9 +32,13 @@ def dask_table(frame: Any, request: ColumnRequest, client: Any) -> Table:
         return stored_table(NAME, _computed(tasks), request)
 
 
-def _partition_pieces(origin: Origin, request: ColumnRequest, partition: Any) -> list[Piece]:
+def _partition_pieces(
+    origin: Origin, names: list[str], request: ColumnRequest, partition: Any
+) -> list[Piece]:
     # A view would keep the partition's unused columns in memory.
     piece = read_piece(partition.copy(), Origin(NAME), request)
+    if absent := set(names) - piece.columns.keys():
+        raise DataError(f"A partition of the Dask DataFrame has no column `{min(absent)}`.")
     piece.summary.origin = origin
     return [piece]
 

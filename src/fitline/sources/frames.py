@@ -1,25 +1,36 @@
 """Take the wanted columns out of a frame, a dict of columns or a list of rows, without copying."""
 
+import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import Any
+from functools import cache, partial
+from typing import Any, NamedTuple
 
 import numpy as np
+import polars as pl
 
 from fitline.exceptions import DataError
 from fitline.sources.pieces import Origin
 from fitline.sources.request import ColumnRequest
-from fitline.sources.values.arrow import series_from_arrow
-from fitline.sources.values.columns import library
 
-_POLARS_READY = {f"{kind}{bits}" for kind in ("Int", "UInt") for bits in (8, 16, 32, 64)}
-_POLARS_READY |= {"Float32", "Float64"}
+_UNNAMED_INDEX = re.compile(r"__index_level_\d+__|__null_dask_index__")  # as saved in Arrow
+_POLARS_READY = {pl.Float32, pl.Float64, pl.Int8, pl.Int16, pl.Int32, pl.Int64}
+_POLARS_READY |= {pl.UInt8, pl.UInt16, pl.UInt32, pl.UInt64}
+
+
+class _Access(NamedTuple):
+    """How to reach the columns of some data."""
+
+    keys: Sequence[Any]
+    column_at: Callable[[int], Any]
+    size: int | None  # None unless the type fixes it
+    index: Sequence[Any] = ()  # the keys that name rows
 
 
 def pick_columns(data: Any, origin: Origin, request: ColumnRequest) -> tuple[dict[str, Any], int]:
     """The wanted columns and their length. `origin` is given the header."""
-    keys, column_at, size = _layout(data)
+    keys, column_at, size, index = _access(data)
     origin.header = [key if type(key) is str else str(key) for key in keys]
-    chosen = request.choose(origin.header, origin.name, origin.notes)
+    chosen = choose_columns(origin, request, index)
     columns = {name: column_at(position) for name, position in chosen.items()}
     if size is None:
         _require_one_index(columns)
@@ -31,34 +42,63 @@ def pick_columns(data: Any, origin: Origin, request: ColumnRequest) -> tuple[dic
     return columns, size
 
 
-def frame_library(data: Any) -> str | None:
-    """The library whose frame `data` is, itself or by inheritance."""
-    for kind in type(data).__mro__:
-        if kind.__name__ in ("DataFrame", "Table", "RecordBatch"):
-            owner = kind.__module__.partition(".")[0]
-            if owner in ("polars", "pandas", "pyarrow"):
-                return owner
-    return None
+def choose_columns(
+    origin: Origin, request: ColumnRequest, index: Sequence[Any] = ()
+) -> dict[str, int]:
+    """The positions to read. An index is read only by name, since `y ~ .` does not mean it."""
+    chosen = request.choose(origin.header, origin.name, origin.notes)
+    if request.everything:
+        for name in {*map(str, index), *filter(_UNNAMED_INDEX.fullmatch, chosen)}:
+            if name not in request.wanted:
+                chosen.pop(name, None)
+    return chosen
 
 
-def _layout(data: Any) -> tuple[Sequence[Any], Callable[[int], Any], int | None]:
-    """Column keys, a way to get a column by position, and the row count if the type fixes it."""
+def is_pandas_frame(data: Any) -> bool:
+    return _is_of(data, _imported().get_pandas(), "DataFrame")
+
+
+def is_arrow_table(data: Any) -> bool:
+    return _is_of(data, _imported().get_pyarrow(), "Table", "RecordBatch")
+
+
+def is_dask_frame(data: Any) -> bool:
+    return _is_of(data, _imported().get_dask_dataframe(), "DataFrame")
+
+
+def is_duckdb_query(data: Any) -> bool:
+    return _is_of(data, _imported().get_duckdb(), "DuckDBPyRelation")
+
+
+def _is_of(data: Any, library: Any, *classes: str) -> bool:
+    return library is not None and any(isinstance(data, getattr(library, name)) for name in classes)
+
+
+@cache
+def _imported() -> Any:
+    """Narwhals' view of the libraries in use. Files, dicts and Polars frames never need it."""
+    from narwhals import dependencies
+
+    return dependencies
+
+
+def _access(data: Any) -> _Access:
     if isinstance(data, dict | Mapping):
-        return list(data), list(data.values()).__getitem__, None
-    owner = frame_library(data)
-    if owner == "polars":
-        return data.columns, data.to_series, data.height
-    if owner == "pandas":
-        # pandas' public ways build a Series, which costs more than all else here together.
-        return data.columns.tolist(), data._get_column_array, len(data)
-    if owner == "pyarrow":
-        return data.column_names, data.column, data.num_rows
+        return _Access(list(data), list(data.values()).__getitem__, None)
+    if isinstance(data, pl.DataFrame):
+        return _Access(data.columns, data.to_series, data.height)
     if isinstance(data, np.ndarray) and data.dtype.names and data.ndim == 1:
         names = data.dtype.names
-        return names, lambda position: data[names[position]], len(data)
+        return _Access(names, lambda position: data[names[position]], len(data))
     if isinstance(data, list | tuple) and all(isinstance(row, dict | Mapping) for row in data):
         keys = list({key: None for row in data for key in row})
-        return keys, lambda position: [row.get(keys[position]) for row in data], len(data)
+        return _Access(keys, lambda position: [row.get(keys[position]) for row in data], len(data))
+    if is_pandas_frame(data):
+        return _pandas_access(data)
+    if is_arrow_table(data):
+        from fitline.sources.values.arrow_columns import table_column
+
+        return _Access(data.column_names, partial(table_column, data), data.num_rows)
     hint = " For arrays without names, use ols_arrays(X, y)." if hasattr(data, "shape") else ""
     raise DataError(
         "The data must be a path, a data frame, a dict of columns or a list of dicts, "
@@ -66,20 +106,44 @@ def _layout(data: Any) -> tuple[Sequence[Any], Callable[[int], Any], int | None]
     )
 
 
+def _pandas_access(frame: Any) -> _Access:
+    """The columns, then each named level of the index, unless a column has its name."""
+    keys = frame.columns.tolist()
+    names = frame.index.names
+    levels = {name: at for at, name in enumerate(names) if name is not None and name not in keys}
+
+    def column_at(position: int) -> Any:
+        if position >= len(keys):
+            level = list(levels.values())[position - len(keys)]
+            return _pandas_values(frame.index.get_level_values(level))
+        key = keys[position]  # by name is twice as quick as by position
+        return _pandas_values(frame[key] if type(key) is str else frame.iloc[:, position])
+
+    return _Access([*keys, *levels], column_at, len(frame), list(levels))
+
+
+def _pandas_values(column: Any) -> Any:
+    return column.values if isinstance(column.dtype, np.dtype) else column.array
+
+
 def _as_column(values: Any, name: str) -> Any:
-    """A list, a one-dimensional NumPy or pandas array, or a Polars series."""
+    """A column that `read_column` takes, as a NumPy array if that needs no copy."""
     if type(values) is np.ndarray and values.ndim == 1:
         return values
-    owner = library(values)
-    if owner == "pyarrow":
-        values, owner = series_from_arrow(values), "polars"
-    if owner == "polars" and hasattr(values, "n_chunks") and hasattr(values, "dtype"):
+    if isinstance(values, pl.Series):
         in_place = values.n_chunks() == 1 and not values.null_count()
-        return values.to_numpy() if in_place and str(values.dtype) in _POLARS_READY else values
-    if owner == "pandas" and values.ndim == 1:
-        if isinstance(values.dtype, np.dtype):
-            return np.asarray(values)
-        return getattr(values, "array", values)
+        return values.to_numpy() if in_place and type(values.dtype) in _POLARS_READY else values
+    if not isinstance(values, np.ndarray | list | tuple | range):
+        pandas = _imported().get_pandas()
+        if _is_of(values, pandas, "Series", "Index"):
+            return _pandas_values(values)
+        if pandas and isinstance(values, pandas.api.extensions.ExtensionArray):
+            return values
+        if _is_of(values, _imported().get_pyarrow(), "Array", "ChunkedArray"):
+            from fitline.sources.values.arrow_columns import as_column
+
+            column = as_column(values, name)
+            return _as_column(column, name) if isinstance(column, pl.Series) else column
     if hasattr(values, "__array__"):
         array = np.asanyarray(values)
         if array.ndim == 1 or array.shape[1:] == (1,):

@@ -6,13 +6,14 @@ from itertools import accumulate, pairwise
 from typing import Any
 
 import numpy as np
+import polars as pl
 
 from fitline.exceptions import DataError
 from fitline.sources.frames import pick_columns
 from fitline.sources.pieces import Origin, Piece, finish, make_plan, part_rows
 from fitline.sources.request import ColumnRequest
 from fitline.sources.table import Block, Coded, Column, Field, Table
-from fitline.sources.values.columns import library, read_column
+from fitline.sources.values.columns import read_column
 from fitline.sources.values.raw import exceeds_floats
 from fitline.sources.values.readings import ColumnReading
 
@@ -63,9 +64,9 @@ def _unready_numbers(
     columns: Mapping[str, Any], ready: Collection[str], request: ColumnRequest
 ) -> dict[str, Any]:
     def is_numeric(column: Any) -> bool:
-        if library(column) == "polars":
+        if isinstance(column, pl.Series):
             return bool(column.dtype.is_numeric())
-        return not isinstance(column, list) and column.dtype.kind in "iuf"
+        return hasattr(column, "dtype") and column.dtype.kind in "iuf"
 
     others = (name for name in columns if name not in ready and name not in request.labels)
     return {name: columns[name] for name in others if is_numeric(columns[name])}
@@ -73,8 +74,8 @@ def _unready_numbers(
 
 def _cuts(columns: Mapping[str, Any], size: int) -> list[tuple[int, int]]:
     """Where parts begin and end. One that lies within a chunk of a frame needs no copy."""
-    chunked = (column.chunk_lengths() for column in columns.values() if library(column) == "polars")
-    lengths = max(chunked, key=len, default=[size])
+    series = (column for column in columns.values() if isinstance(column, pl.Series))
+    lengths = max(map(pl.Series.chunk_lengths, series), key=len, default=[size])
     if len(lengths) * SHORTEST_PART > size:
         lengths = [size]
     step = part_rows(len(columns))
@@ -130,17 +131,25 @@ def _ready_fields(columns: Mapping[str, Any], request: ColumnRequest) -> dict[st
     for name, column in columns.items():
         if type(column) is np.ndarray and (ready := _READY.get(column.dtype)):
             is_id = name in request.labels and column.dtype.kind in "iu"
-            if not (is_id and exceeds_floats(column)):
+            if name not in request.texts and not (is_id and exceeds_floats(column)):
                 fields[name] = ready
     return fields
 
 
 def _snapshot(column: Any) -> Any:
-    return column.copy() if hasattr(column, "copy") else column.clone()
+    """Arrow arrays cannot change, and so have no way to be copied."""
+    if isinstance(column, pl.Series):
+        return column.clone()
+    return column.copy() if hasattr(column, "copy") else column
 
 
 def _unchanged() -> None:
     """A copy cannot change."""
+
+
+def _can_change(column: Any) -> bool:
+    """NumPy and pandas arrays can. A Polars series is copied by whoever writes to it."""
+    return hasattr(column, "dtype") and not isinstance(column, pl.Series)
 
 
 def _watch(columns: Mapping[str, Any], size: int, request: ColumnRequest) -> Callable[[], None]:
@@ -156,9 +165,7 @@ def _watch(columns: Mapping[str, Any], size: int, request: ColumnRequest) -> Cal
             return values.codes.tobytes(), values.labels
         return values.tobytes()
 
-    # Lists were copied, and a Polars series is copied by whoever writes to it.
-    owned = (name for name, column in columns.items() if library(column) in ("numpy", "pandas"))
-    before = {name: probe(name) for name in owned}
+    before = {name: probe(name) for name, column in columns.items() if _can_change(column)}
 
     def confirm() -> None:
         for name, values in before.items():

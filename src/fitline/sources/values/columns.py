@@ -1,7 +1,8 @@
-"""Columns of Python, NumPy and pandas values, as arrays or coded text. Numbers are not copied."""
+"""Columns of any library, as arrays or coded text. Numbers are not copied."""
 
+import json
 from collections.abc import Collection
-from datetime import date, datetime, time, timedelta
+from datetime import date, datetime, time, timedelta, tzinfo
 from decimal import Decimal
 from math import nan
 from numbers import Integral, Real
@@ -12,8 +13,7 @@ import polars as pl
 
 from fitline.exceptions import DataError
 from fitline.sources.request import ColumnRequest
-from fitline.sources.table import Coded
-from fitline.sources.values.arrow import series_from_arrow
+from fitline.sources.values.categories import categories, is_number
 from fitline.sources.values.cells import (
     LARGEST_EXACT,
     ROUNDED,
@@ -30,22 +30,38 @@ LONG_TEXT = 5_000  # rows from which Polars codes Python strings faster than a d
 _NULL_TYPES = ("NoneType", "NAType", "NaTType", "MaskedConstant")
 
 
-def library(value: object) -> str:
-    """The package that defines the type of `value`, which tells without importing it."""
-    return type(value).__module__.partition(".")[0]
-
-
 def read_column(values: Any, name: str, request: ColumnRequest) -> Raw:
-    """A list, a NumPy or pandas array, or a Polars series."""
+    """A list, a NumPy or pandas array, a Polars series, or a pyarrow chunked array."""
     if isinstance(values, np.ndarray):
         return _from_numpy(values, name, request)
     if isinstance(values, list):
         return _from_objects(values, name, request)
-    if library(values) == "polars":
-        if values.dtype == pl.Object:
-            return _from_objects(values.to_list(), name, request)
-        return read_series(values, name, request)
-    return _from_pandas(values, name, request)
+    if isinstance(values, pl.Series):
+        return _from_polars(values, name, request)
+    if hasattr(values, "dtype"):
+        return _from_pandas(values, name, request)
+    from fitline.sources.values.arrow_columns import read_arrow
+
+    return read_arrow(values, name)
+
+
+def _from_polars(series: pl.Series, name: str, request: ColumnRequest) -> Raw:
+    dtype = series.dtype
+    if dtype == pl.Object:
+        return _from_objects(series.to_list(), name, request)
+    if isinstance(dtype, pl.Extension) and dtype.ext_name() == "pandas.period":
+        frequency = json.loads(dtype.ext_metadata() or "")["freq"]
+        return _from_pandas(_periods(series.ext.storage(), frequency, name), name, request)
+    return read_series(series, name, request)
+
+
+def _periods(ordinals: pl.Series, frequency: str, name: str) -> Any:
+    try:
+        import pandas as pd
+    except ImportError:
+        raise DataError(f"`{name}` holds pandas periods. Install pandas to read them.") from None
+    counts = np.array(ordinals.fill_null(pd.NaT.value))
+    return pd.arrays.PeriodArray(counts, dtype=pd.PeriodDtype(frequency))
 
 
 def _from_numpy(values: np.ndarray, name: str, request: ColumnRequest) -> Raw:
@@ -66,8 +82,7 @@ def _from_numpy(values: np.ndarray, name: str, request: ColumnRequest) -> Raw:
         form = Form.NUMBER if kind == "f" else Form.BOOLEAN
         return typed(values if absent is None else np.where(absent, nan, values), form)
     if kind == "M":
-        moments = values.astype("datetime64[us]") - np.datetime64(0, "us")
-        return typed(moments / np.timedelta64(1, "D"), Form.DATE)
+        return _from_moments(values)
     if kind == "m":
         spans = values.astype("timedelta64[ns]" if values.dtype.name.endswith("[ns]") else "m8[us]")
         return typed(spans / np.timedelta64(1, "D"), Form.NUMBER, style=IN_DAYS)
@@ -78,21 +93,23 @@ def _from_numpy(values: np.ndarray, name: str, request: ColumnRequest) -> Raw:
     return _from_objects(values.tolist(), name, request)
 
 
+def _from_moments(values: np.ndarray, zone: str | None = None) -> Raw:
+    since_1970 = values.astype("datetime64[us]") - np.datetime64(0, "us")
+    return typed(since_1970 / np.timedelta64(1, "D"), Form.DATE, zone=zone)
+
+
 def _from_pandas(array: Any, name: str, request: ColumnRequest) -> Raw:
     dtype = array.dtype
     if dtype.name == "category":
-        labels = [_as_text(level, is_label=True) for level in dtype.categories.tolist()]
-        if len(set(labels)) < len(labels):
-            raise DataError(f"`{name}` has different categories that are written alike.")
-        column = Coded(array.codes.astype(np.int32), labels)
-        numeric = dtype.categories.dtype.kind in "iuf" and dtype.categories.is_monotonic_increasing
-        return categorical(column, bool(dtype.ordered or numeric))  # so that 2 comes before 10
+        return categories(array.codes, dtype.categories.tolist(), name, bool(dtype.ordered))
     if getattr(dtype, "storage", None) == "pyarrow":
-        return read_column(series_from_arrow(array.__arrow_array__()), name, request)
+        from fitline.sources.values.arrow_columns import as_column
+
+        return read_column(as_column(array.__arrow_array__(), name), name, request)
     if dtype.name.startswith("period"):
         return _from_pandas(array.to_timestamp(), name, request)
-    if dtype.kind in "Mm":
-        return _from_numpy(np.asarray(array, f"{dtype.kind}8[{array.unit}]"), name, request)
+    if dtype.kind == "M":
+        return _from_moments(np.asarray(array, f"M8[{array.unit}]"), _zone_name(array.tz))
     if dtype.kind in "iufb" and hasattr(dtype, "numpy_dtype"):
         filled = array.to_numpy(dtype.numpy_dtype, na_value=dtype.numpy_dtype.type(0))
         return _from_numpy(np.ma.MaskedArray(filled, array.isna()), name, request)
@@ -124,7 +141,9 @@ def _from_objects(values: list[Any], name: str, request: ColumnRequest) -> Raw:
     if all_are(Real, Decimal, np.bool_):
         return _from_numbers(values, present, name, is_label)
     if all_are(date, np.datetime64):
-        return typed(np.array([_as_days(value) for value in values]), Form.DATE, present)
+        zones = {_zone_name(getattr(value, "tzinfo", None)) for value in values if value}
+        zone = zones.pop() if len(zones) == 1 else None
+        return typed(np.array([_as_days(value) for value in values]), Form.DATE, present, zone=zone)
     texts = [None if value is None else _as_text(value, is_label) for value in values]
     return _from_strings(texts, name, request)
 
@@ -154,10 +173,17 @@ def _from_strings(values: list[Any], name: str, request: ColumnRequest) -> Raw:
 
 
 def _as_text(value: Any, is_label: bool) -> str:
-    if isinstance(value, Real) and not isinstance(value, bool | np.timedelta64):
-        number: Any = value
-        return spell(number) if is_label else spell_unmistakably(number)
+    if is_number(value):
+        return spell(value) if is_label else spell_unmistakably(value)
     return str(value)
+
+
+def _zone_name(zone: tzinfo | None) -> str | None:
+    """A name such as Europe/Berlin, which zoneinfo and pytz keep, or an offset such as +05:30."""
+    if zone is None:
+        return None
+    offset = time(tzinfo=zone).isoformat().removeprefix("00:00:00")
+    return getattr(zone, "key", None) or getattr(zone, "zone", None) or offset or None
 
 
 def _as_days(value: Any) -> float:
