@@ -75,4 +75,4 @@ def test_text_codes_take_their_labels(read, written, copies):
 
 def test_labelled_numbers_keep_their_codes(read, written):
     path = written("dta", [1, 0], variable_value_labels={"v": {0: "Home", 1: "Abroad"}})
-    assert read(path).table.fields["v"].codes == {"Home": 0, "Abroad": 1}
+    assert dict(read(path).table.fields["v"].codes) == {"Home": 0, "Abroad": 1}

@@ -55,7 +55,8 @@ def choose_columns(
 
 
 def is_pandas_frame(data: Any) -> bool:
-    return _is_of(data, _imported().get_pandas(), "DataFrame")
+    pandas = _imported().get_pandas()
+    return pandas is not None and isinstance(data, pandas.DataFrame)
 
 
 def is_arrow_table(data: Any) -> bool:

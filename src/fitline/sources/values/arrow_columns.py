@@ -10,6 +10,7 @@ import polars as pl
 import pyarrow as pa
 
 from fitline.exceptions import DataError
+from fitline.sources.forks import polars_is_stuck, require_polars
 from fitline.sources.refusing import refusing
 from fitline.sources.values.categories import categories
 from fitline.sources.values.cells import Form
@@ -22,12 +23,17 @@ _INTERVAL = np.dtype([("months", "i4"), ("days", "i4"), ("nanoseconds", "i8")])
 
 def table_column(table: Any, position: int) -> Any:
     """A column of a table or batch, whose field may say more than its type does."""
-    field = table.schema.field(position)
-    is_extension = b"ARROW:extension:name" in (field.metadata or {})
-    if written_by_polars(field) or (is_extension and not pa.types.is_dictionary(field.type)):
+    field, column = table.schema.field(position), table.column(position)
+    is_dictionary = pa.types.is_dictionary(field.type)
+    is_extension = b"ARROW:extension:name" in (field.metadata or {}) and not is_dictionary
+    if is_dictionary and written_by_polars(field) and not field.type.ordered:
+        return pl.from_arrow(column, rechunk=False)
+    # Only as a frame does Polars see the field, and a frame needs its threads.
+    if is_extension or (written_by_polars(field) and not polars_is_stuck()):
+        require_polars("read an Arrow extension type")
         with refusing(f"`{field.name}`"):
             return pl.DataFrame(table.select([position])).to_series()
-    return as_column(table.column(position), field.name)
+    return as_column(column, field.name)
 
 
 def as_column(array: Any, name: str) -> Any:
@@ -74,8 +80,14 @@ def read_arrow(column: Any, name: str) -> Raw:
         return _from_dictionary(column, name)
     if pa.types.is_interval(kind):
         return typed(_interval_days(column.combine_chunks(), name), Form.NUMBER, present, IN_DAYS)
-    ticks = pl.Series(column.cast(pa.int64())).to_numpy()
+    ticks = _numbers(column.cast(pa.int64()))
     return typed(ticks / _TICKS_A_DAY[kind.unit], Form.DATE, present, zone=kind.tz)
+
+
+def _numbers(array: Any) -> np.ndarray:
+    """With NaN for null. pyarrow's own conversion would import pandas."""
+    series: Any = pl.from_arrow(array, rechunk=False)
+    return series.to_numpy()
 
 
 def _values(dictionary: Any) -> list[Any]:
@@ -96,7 +108,7 @@ def _from_dictionary(column: Any, name: str) -> Raw:
             found = [positions.setdefault(level, len(positions) - 1) for level in levels]
             recode = np.array([*found, -1], np.int32)
             orders.add(tuple(found))
-        indices = np.nan_to_num(pl.Series(chunk.indices).to_numpy(), nan=-1)
+        indices = np.nan_to_num(_numbers(chunk.indices), nan=-1)
         codes.append(recode.take(indices.astype(np.intp)))
     # Dictionaries that differ from chunk to chunk only encode the rows, and declare no order.
     levels, declared = list(positions)[1:], len(orders - {()}) <= 1
@@ -108,7 +120,7 @@ def _interval_days(intervals: Any, name: str) -> np.ndarray:
         return np.empty(0)
     parts = np.frombuffer(intervals.buffers()[1], _INTERVAL, intervals.offset + len(intervals))
     parts = parts[intervals.offset :]
-    absent = pl.Series(intervals.is_null()).to_numpy()
+    absent = _numbers(intervals.is_null())
     if parts["months"][~absent].any():
         raise DataError(
             f"`{name}` holds intervals of months or years, which have no fixed length in days. "

@@ -60,7 +60,7 @@ def _periods(ordinals: pl.Series, frequency: str, name: str) -> Any:
         import pandas as pd
     except ImportError:
         raise DataError(f"`{name}` holds pandas periods. Install pandas to read them.") from None
-    counts = np.array(ordinals.fill_null(pd.NaT.value))
+    counts = np.nan_to_num(ordinals.to_numpy(), nan=pd.NaT.value).astype(np.int64)
     return pd.arrays.PeriodArray(counts, dtype=pd.PeriodDtype(frequency))
 
 
