@@ -12,6 +12,8 @@ from fitline.exceptions import DataError
 from fitline.sources.pieces import Origin
 from fitline.sources.request import ColumnRequest
 
+SMALL_FRAME = 10_000  # cells
+_FLOAT = np.dtype(np.float64)
 _UNNAMED_INDEX = re.compile(r"__index_level_\d+__|__null_dask_index__")  # as saved in Arrow
 _POLARS_READY = {pl.Float32, pl.Float64, pl.Int8, pl.Int16, pl.Int32, pl.Int64}
 _POLARS_READY |= {pl.UInt8, pl.UInt16, pl.UInt32, pl.UInt64}
@@ -23,7 +25,7 @@ class _Access(NamedTuple):
     keys: Sequence[Any]
     column_at: Callable[[int], Any]
     size: int | None  # None unless the type fixes it
-    index: Sequence[Any] = ()  # the keys that name rows
+    index_keys: Sequence[Any] = ()  # the keys that name rows
 
 
 def pick_columns(data: Any, origin: Origin, request: ColumnRequest) -> tuple[dict[str, Any], int]:
@@ -113,10 +115,17 @@ def _pandas_access(frame: Any) -> _Access:
     names = frame.index.names
     levels = {name: at for at, name in enumerate(names) if name is not None and name not in keys}
 
+    # pandas builds a Series for each column that is asked for, which a small fit would notice.
+    is_small = len(frame) * len(keys) <= SMALL_FRAME
+    is_matrix = is_small and all(dtype is _FLOAT for dtype in frame.dtypes.values)
+    matrix = frame.to_numpy() if is_matrix else None
+
     def column_at(position: int) -> Any:
         if position >= len(keys):
             level = list(levels.values())[position - len(keys)]
             return _pandas_values(frame.index.get_level_values(level))
+        if matrix is not None:
+            return matrix[:, position]
         key = keys[position]  # by name is twice as quick as by position
         return _pandas_values(frame[key] if type(key) is str else frame.iloc[:, position])
 
