@@ -41,6 +41,8 @@ class Dropped(NamedTuple):
             "zero weight": "for a weight of zero",
             "infinite": "for infinite or undefined values",
             "singleton": "as the only row of an absorbed level (singletons)",
+            "level of zeros": "in absorbed levels whose responses are all zero",
+            "separated": "as zeros that the absorbed effects together predict perfectly",
         }
         notes = [
             f"Dropped {counted(self.rows[reason].count, 'row')} {cause}: "

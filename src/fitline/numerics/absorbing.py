@@ -10,7 +10,7 @@ they are not, S is nearly banded, and a sparse factor of it serves as the precon
 """
 
 from collections.abc import Callable, Sequence
-from itertools import pairwise
+from itertools import combinations, pairwise
 from typing import Any
 
 import numpy as np
@@ -27,66 +27,99 @@ SHARED_FROM = 100_000  # cells; with fewer, one thread is quicker than two
 Mapper = Callable[[Callable[[Any], Any], Sequence[Any]], Any]  # like map, perhaps on threads
 
 
-def solve_effects(
-    codes: np.ndarray,
-    weights: np.ndarray,
-    totals: Sequence[np.ndarray],
-    sums: Sequence[np.ndarray],
-    sizes: np.ndarray,
-    mapper: Mapper = map,
-) -> list[np.ndarray]:
-    """α for each factor, shaped like its `sums`: one row per level, one column per right side.
+class EffectSolver:
+    """Finds once where the cells lie in C and K, and can then solve under any weights.
 
-    Cell i has the level codes[f, i] of factor f, and `totals` are the levels' weights. `sizes`
-    are the lengths of the columns.
+    Cell i has the level codes[f, i] of factor f, which has counts[f] levels.
     """
-    largest = int(np.argmax([len(levels) for levels in totals]))
-    others = [f for f in range(len(sums)) if f != largest]
-    means = sums[largest] / totals[largest][:, None]
-    if not others:
-        return [means]
 
-    starts = np.cumsum([0] + [len(totals[f]) for f in others]).tolist()
-    columns = np.concatenate([codes[f] + start for f, start in zip(others, starts, strict=False)])
-    entries, count = np.tile(weights, len(others)), len(others)
-    if count == 1:
-        among = sparse.diags_array(totals[others[0]], format="csr")
-    else:
-        places = (
-            (np.tile(codes[f] + at, count), columns) for f, at in zip(others, starts, strict=False)
-        )
-        among = sum(sparse.csr_array((entries, place), (starts[-1],) * 2) for place in places)
-    links = _Links(
-        np.tile(codes[largest], count), columns, entries, totals[largest], starts[-1], mapper
-    )
+    def __init__(self, codes: np.ndarray, counts: Sequence[int], mapper: Mapper = map) -> None:
+        self.largest, self.mapper = int(np.argmax(counts)), mapper
+        self.others = [f for f in range(len(counts)) if f != self.largest]
+        self.starts = np.cumsum([0] + [counts[f] for f in self.others]).tolist()
+        if not self.others:
+            return
+        placed = [codes[f] + start for f, start in zip(self.others, self.starts, strict=False)]
+        rows, height, width = codes[self.largest], counts[self.largest], self.starts[-1]
 
-    right = np.vstack([sums[f] for f in others]) - links.gathered(means)
-    rest = _solve_complement(among, links, right, TOLERANCE * sizes)
-    solved = np.split(rest, starts[1:-1])
-    solved.insert(largest, means - links.averaged(rest))
-    return solved
+        def band(span: slice) -> tuple[slice, _Pattern]:
+            own = np.flatnonzero((rows >= span.start) & (rows < span.stop))
+            pairs = [(rows.take(own) - span.start, columns.take(own)) for columns in placed]
+            return span, _Pattern(own, pairs, (span.stop - span.start, width))
+
+        cuts = [0, height // 2, height] if len(rows) * len(placed) > SHARED_FROM else [0, height]
+        self.bands = list(mapper(band, [slice(*cut) for cut in pairwise(cuts)]))
+        pairs = list(combinations(placed, 2))
+        self.above = _Pattern(np.arange(len(rows)), pairs, (width, width)) if pairs else None
+
+    def solve(
+        self,
+        weights: np.ndarray,
+        totals: Sequence[np.ndarray],
+        sums: Sequence[np.ndarray],
+        limits: np.ndarray,
+    ) -> list[np.ndarray]:
+        """α for each factor, shaped like its `sums`: a row per level, a column per right side.
+
+        `weights` are the cells' and `totals` the levels'. `limits` say how long a part of each
+        column may be left unabsorbed.
+        """
+        means = sums[self.largest] / totals[self.largest][:, None]
+        if not self.others:
+            return [means]
+        among = sparse.diags_array(np.concatenate([totals[f] for f in self.others]), format="csr")
+        if self.above:
+            above = self.above.filled(weights)
+            among = among + above + above.T
+        bands = self.mapper(lambda band: (band[0], band[1].filled(weights)), self.bands)
+        links = _Links(list(bands), totals[self.largest], self.mapper)
+
+        right = np.vstack([sums[f] for f in self.others]) - links.gathered(means)
+        rest = _solve_complement(among, links, right, limits)
+        solved = np.split(rest, self.starts[1:-1])
+        solved.insert(self.largest, means - links.averaged(rest))
+        return solved
+
+
+class _Pattern:
+    """Where the weights of some cells go in a sparse table: once for each (rows, columns) pair."""
+
+    def __init__(self, cells: np.ndarray, pairs: Sequence[Any], shape: tuple[int, int]) -> None:
+        places = tuple(np.concatenate(axis) for axis in zip(*pairs, strict=True))
+        listed = sparse.coo_array((np.tile(cells, len(pairs)), places), shape)
+        listed.has_canonical_format = True  # so that converting leaves the repeats as they are
+        table = listed.tocsr()
+        self.shape, self.runs = shape, None
+        if repeats := _has_many_repeats(table):
+            table.sort_indices()
+        self.cells, self.columns, self.row_starts = table.data, table.indices, table.indptr
+        if repeats:
+            first = np.append(np.diff(self.columns, prepend=-1) != 0, True)
+            first[self.row_starts] = True
+            self.runs = np.flatnonzero(first[:-1])
+            self.columns = self.columns.take(self.runs)
+            self.row_starts = self.runs.searchsorted(self.row_starts).astype(self.columns.dtype)
+
+    def filled(self, weights: np.ndarray) -> Any:
+        entries = weights.take(self.cells)
+        if self.runs is not None:
+            entries = np.add.reduceat(entries, self.runs)
+        return sparse.csr_array((entries, self.columns, self.row_starts), self.shape)
+
+
+def _has_many_repeats(table: Any) -> bool:
+    """Summing repeated cells takes a sort, which pays only if a sample of rows has many."""
+    sample = table[:: table.shape[0] // 500 + 1].copy()
+    before = sample.nnz
+    sample.sum_duplicates()
+    return bool(sample.nnz < 0.8 * before)
 
 
 class _Links:
-    """C, held as bands of rows that threads can build and multiply side by side."""
+    """C, held as bands of rows that threads can multiply side by side."""
 
-    def __init__(
-        self,
-        rows: np.ndarray,
-        columns: np.ndarray,
-        entries: np.ndarray,
-        totals: np.ndarray,
-        width: int,
-        mapper: Mapper,
-    ) -> None:
-        def band(span: slice) -> tuple[slice, Any]:
-            own = np.flatnonzero((rows >= span.start) & (rows < span.stop))
-            places = rows.take(own) - span.start, columns.take(own)
-            return span, _tabulated(entries.take(own), places, (span.stop - span.start, width))
-
-        cuts = [0, len(totals) // 2, len(totals)] if len(rows) > SHARED_FROM else [0, len(totals)]
-        self.totals, self.mapper = totals[:, None], mapper
-        self.bands = list(mapper(band, [slice(*cut) for cut in pairwise(cuts)]))
+    def __init__(self, bands: list[tuple[slice, Any]], totals: np.ndarray, mapper: Mapper) -> None:
+        self.bands, self.totals, self.mapper = bands, totals[:, None], mapper
 
     def _each(self, function: Callable[[slice, Any], np.ndarray]) -> list[np.ndarray]:
         return list(self.mapper(lambda band: function(*band), self.bands))
@@ -109,19 +142,6 @@ class _Links:
         if (np.diff(whole.indptr).astype(float) ** 2).sum() > LARGEST_COMPLEMENT:
             return None
         return whole.T @ (whole * (1 / self.totals)).tocsr()
-
-
-def _tabulated(entries: np.ndarray, places: Any, shape: tuple[int, int]) -> Any:
-    """Summing repeated cells takes a sort, which pays only if a sample of rows has many."""
-    cells = sparse.coo_array((entries, places), shape)
-    cells.has_canonical_format = True  # so that converting leaves the repeats as they are
-    table = cells.tocsr()
-    sample = table[:: shape[0] // 500 + 1].copy()
-    before = sample.nnz
-    sample.sum_duplicates()
-    if sample.nnz < 0.8 * before:
-        table.sum_duplicates()
-    return table
 
 
 def _solve_complement(
@@ -195,3 +215,31 @@ def components(codes: np.ndarray, counts: Sequence[int]) -> list[np.ndarray]:
     edges = np.tile(nodes[0], len(nodes) - 1), nodes[1:].ravel()
     graph = sparse.csr_array((np.ones(len(edges[0]), bool), edges), (starts[-1], starts[-1]))
     return np.split(connected_components(graph, directed=False)[1], starts[1:-1])
+
+
+def one_way_links(
+    codes: Sequence[np.ndarray], counts: Sequence[int], positive: np.ndarray, used: np.ndarray
+) -> list[np.ndarray]:
+    """For two factors, numbers that differ between the levels of a separated cell; [] if none is.
+
+    A cell's mean exp(α + γ) can fall to zero at no cost if some change has α + γ < 0 there,
+    α + γ ≤ 0 in the other cells of zeros, and α + γ = 0 in the `positive` ones. With an arrow for
+    each ≤, those are the cells that lie on no cycle. Every level in use has a positive cell.
+    """
+    from scipy.sparse.csgraph import connected_components
+
+    def strong(cells: np.ndarray) -> list[np.ndarray]:
+        first, second = codes[0].take(cells), codes[1].take(cells) + counts[0]
+        back = positive.take(cells)
+        arrows = np.append(first, second[back]), np.append(second, first[back])
+        graph = sparse.csr_array((np.ones(len(arrows[0]), bool), arrows), (sum(counts),) * 2)
+        return np.split(connected_components(graph, connection="strong")[1], counts[:1])
+
+    if positive.all():
+        return []
+    # A few levels of the larger factor usually tie all those of the smaller together.
+    smaller, larger = np.argsort(counts).tolist()
+    few = np.flatnonzero((codes[larger] <= counts[larger] // 32) & used)
+    if not np.ptp(strong(few)[smaller]):
+        return []
+    return strong(np.flatnonzero(used))

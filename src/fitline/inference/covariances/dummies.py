@@ -11,7 +11,7 @@ import numpy as np
 
 from fitline.design.levels import Grouping
 from fitline.design.reader import group_codes
-from fitline.estimators.absorbing.cells import read_cells
+from fitline.estimators.absorbing.cells import weighted_cells
 from fitline.estimators.estimate import Estimate
 from fitline.estimators.residuals import Residuals
 
@@ -40,7 +40,7 @@ def dummy_basis(
 ) -> DummyBasis:
     """W = D G^(-1/2), where D holds the dummies less their means in each eliminated level."""
     groupings = (*effects, eliminated) if eliminated else tuple(effects)
-    cells = read_cells(estimate.stream.reader, groupings)
+    cells = weighted_cells(estimate.stream, groupings)
     codes, sizes = cells.codes.astype(np.int64), [len(grouping) for grouping in groupings]
 
     def weights_between(a: int, b: int) -> np.ndarray:
