@@ -12,7 +12,7 @@ from fitline.design.reader import Reader
 from fitline.design.screen import Dropped, Screen, UsableRows
 from fitline.engine import Reducer, add
 from fitline.lazy import lazy
-from fitline.numerics.matrix import Matrix, OptionalArray
+from fitline.numerics.matrix import Matrix, OptionalArray, times
 from fitline.sources.table import Block
 
 PREVIEW_ROWS = 1024
@@ -20,7 +20,7 @@ PREVIEW_ROWS = 1024
 
 @dataclass(frozen=True)
 class Rows:
-    """One block as numbers. An estimator may transform `matrix` and `weights` on the way."""
+    """One block as numbers. An estimator may transform `matrix` and reweight it on the way."""
 
     kept: UsableRows
     designed: Matrix  # as the formula gave it
@@ -30,10 +30,16 @@ class Rows:
     mixed: bool = False  # whether each row of `matrix` draws on other rows' errors
     absorbed_leverage: OptionalArray = None
     fitted: OptionalArray = None  # the means, if the last column is a working response
+    working: OptionalArray = None  # an iterated fit's own weights, which multiply the user's
+    losses: OptionalArray = None  # what that fit minimises, before the user's weights
+
+    @lazy
+    def all_weights(self) -> OptionalArray:
+        return times(self.weights, self.working)
 
     @lazy
     def root(self) -> OptionalArray:
-        return None if self.weights is None else np.sqrt(self.weights)
+        return None if self.all_weights is None else np.sqrt(self.all_weights)
 
 
 @dataclass(frozen=True)

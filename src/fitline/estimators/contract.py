@@ -49,6 +49,18 @@ IDENTITY = Link("identity", np.asarray, np.ones_like)
 LOG = Link("log", np.exp, np.exp)
 
 
+def _probability(log_odds: np.ndarray) -> np.ndarray:
+    lesser_odds = np.exp(-np.abs(log_odds))
+    return np.where(log_odds < 0, lesser_odds, 1) / (1 + lesser_odds)
+
+
+def _probability_slope(log_odds: np.ndarray) -> np.ndarray:
+    return _probability(log_odds) * _probability(-log_odds)
+
+
+LOGIT = Link("logit", _probability, _probability_slope)
+
+
 class Likelihood(NamedTuple):
     log: float
     parameters: int
@@ -88,6 +100,17 @@ class Estimator(ABC):
     def reference_df(self, estimate: "Estimate") -> float:
         """The degrees of freedom of the textbook's t; infinite for the normal distribution."""
         return estimate.df_resid
+
+    @property
+    def known_sigma(self) -> float | None:
+        """The σ that classical errors take as given, as a Poisson likelihood takes 1."""
+        return None
+
+    def row_limits(
+        self, linear: np.ndarray, margin: np.ndarray, weights: OptionalArray, level: float
+    ) -> tuple[np.ndarray, np.ndarray] | None:
+        """The limits for new responses that are not normal, given η and its interval's margin."""
+        return None
 
     def block_likelihood(self, block: "Residuals") -> float:
         """What one block adds to the total that `likelihood` is given."""

@@ -115,7 +115,9 @@ def in_safe_range(squares: np.ndarray) -> np.ndarray:
 
 def leading_means(rows: Rows) -> np.ndarray:
     head = rows.matrix if rows.matrix.size <= PREVIEW_ROWS else rows.matrix[:PREVIEW_ROWS]
-    weights = ones(head.size) if rows.weights is None else rows.weights[: head.size]
+    weights = ones(head.size) if rows.all_weights is None else rows.all_weights[: head.size]
+    if not weights.any():  # a robust fit may reject all of the first rows
+        weights = ones(head.size)
     means = head.dense().stack() @ (weights / weights.sum())
     means[0] = 0
     if not head.sparse:

@@ -17,7 +17,7 @@ import numpy as np
 from fitline.design.prepare import widest_factor
 from fitline.design.stream import Stream
 from fitline.engine import Reducer
-from fitline.estimators.moments import Moments, Primitive, block_sum, cross_products
+from fitline.estimators.moments import Beside, Moments, Primitive, block_sum, cross_products
 from fitline.estimators.precision import PrecisionCheck
 from fitline.exceptions import DataError
 from fitline.numerics import extended
@@ -42,10 +42,14 @@ class Reduction:
 
 
 def reduce_rows(
-    stream: Stream, intercept: bool, shifted: bool = True, noise: OptionalArray = None
+    stream: Stream,
+    intercept: bool,
+    shifted: bool = True,
+    noise: OptionalArray = None,
+    beside: Beside | None = None,
 ) -> Reduction:
     """`noise` is the length of any error in each column beyond the rounding of its values."""
-    moments, first = cross_products(stream, intercept and shifted), int(not intercept)
+    moments, first = cross_products(stream, intercept and shifted, beside), int(not intercept)
     wanted = stream.design.model_width - first
     if wanted > moments.rows and not stream.reader.screen.whole_weights:
         raise DataError(

@@ -39,7 +39,9 @@ class Residuals:
     @lazy
     def root(self) -> OptionalArray:
         """The square roots of the weights that z and e carry."""
-        return self.rows.root if self.counts is None else None
+        if self.counts is None:
+            return self.rows.root
+        return None if self.rows.working is None else np.sqrt(self.rows.working)
 
     @lazy
     def _z_and_e(self) -> np.ndarray:
@@ -124,5 +126,5 @@ class Residuals:
         self, columns: Sequence[np.ndarray] | np.ndarray, root: OptionalArray = None
     ) -> np.ndarray:
         """Σ root² c cᵀ over observations."""
-        copies = None if self.counts is None else self.rows.root
+        copies = None if self.counts is None else np.sqrt(self.counts)
         return Matrix(columns).cross_products(root=times(root, copies))
