@@ -45,6 +45,7 @@ class Link(NamedTuple):
     slope: Callable[[np.ndarray], np.ndarray]  # the derivative of the mean in η
 
 
+MEAN = "mean"
 IDENTITY = Link("identity", np.asarray, np.ones_like)
 LOG = Link("log", np.exp, np.exp)
 
@@ -92,6 +93,11 @@ class Estimator(ABC):
     def saved_shapes(self, width: int) -> Mapping[str, tuple[int, ...]]:
         """The shape of each saved array, by its key, for a design of this many columns."""
         return {}
+
+    @property
+    def centre(self) -> str:
+        """What the fit gives of the response, such as "median". Sentences and captions use it."""
+        return MEAN
 
     def why_not(self, feature: Feature) -> str:
         """The reason that a feature outside `features` is not valid, and any way out."""
