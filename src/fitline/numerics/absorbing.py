@@ -54,15 +54,16 @@ class EffectSolver:
 
     def solve(
         self,
-        weights: np.ndarray,
+        weights: np.ndarray | None,
         totals: Sequence[np.ndarray],
         sums: Sequence[np.ndarray],
         limits: np.ndarray,
+        start: Sequence[np.ndarray] = (),
     ) -> list[np.ndarray]:
         """α for each factor, shaped like its `sums`: a row per level, a column per right side.
 
-        `weights` are the cells' and `totals` the levels'. `limits` say how long a part of each
-        column may be left unabsorbed.
+        `weights` are the cells' (None for ones) and `totals` the levels'. `limits` say how much of
+        each column may be left unabsorbed, and `start` is a solution under similar weights.
         """
         means = sums[self.largest] / totals[self.largest][:, None]
         if not self.others:
@@ -75,7 +76,8 @@ class EffectSolver:
         links = _Links(list(bands), totals[self.largest], self.mapper)
 
         right = np.vstack([sums[f] for f in self.others]) - links.gathered(means)
-        rest = _solve_complement(among, links, right, limits)
+        guess = np.vstack([start[f] for f in self.others]) if start else None
+        rest = _solve_complement(among, links, right, limits, guess)
         solved = np.split(rest, self.starts[1:-1])
         solved.insert(self.largest, means - links.averaged(rest))
         return solved
@@ -85,8 +87,10 @@ class _Pattern:
     """Where the weights of some cells go in a sparse table: once for each (rows, columns) pair."""
 
     def __init__(self, cells: np.ndarray, pairs: Sequence[Any], shape: tuple[int, int]) -> None:
-        places = tuple(np.concatenate(axis) for axis in zip(*pairs, strict=True))
-        listed = sparse.coo_array((np.tile(cells, len(pairs)), places), shape)
+        places = pairs[0]
+        if len(pairs) > 1:
+            cells, places = np.tile(cells, len(pairs)), tuple(np.hstack(pairs))
+        listed = sparse.coo_array((cells, places), shape)
         listed.has_canonical_format = True  # so that converting leaves the repeats as they are
         table = listed.tocsr()
         self.shape, self.runs = shape, None
@@ -100,8 +104,8 @@ class _Pattern:
             self.columns = self.columns.take(self.runs)
             self.row_starts = self.runs.searchsorted(self.row_starts).astype(self.columns.dtype)
 
-    def filled(self, weights: np.ndarray) -> Any:
-        entries = weights.take(self.cells)
+    def filled(self, weights: np.ndarray | None) -> Any:
+        entries = np.ones(len(self.cells)) if weights is None else weights.take(self.cells)
         if self.runs is not None:
             entries = np.add.reduceat(entries, self.runs)
         return sparse.csr_array((entries, self.columns, self.row_starts), self.shape)
@@ -145,7 +149,7 @@ class _Links:
 
 
 def _solve_complement(
-    among: Any, links: _Links, right: np.ndarray, limits: np.ndarray
+    among: Any, links: _Links, right: np.ndarray, limits: np.ndarray, guess: np.ndarray | None
 ) -> np.ndarray:
     diagonal = among.diagonal()[:, None]
 
@@ -161,7 +165,11 @@ def _solve_complement(
     def resume(apply: Operator, precondition: Operator, steps: int) -> tuple[np.ndarray, bool]:
         return descend(apply, precondition, solution, right - apply(solution), unmet, steps)
 
-    solution, done = descend(implicit, jacobi, np.zeros_like(right), right, unmet, QUICK_STEPS)
+    if guess is None:
+        solution, done = descend(implicit, jacobi, np.zeros_like(right), right, unmet, QUICK_STEPS)
+    else:
+        solution = guess
+        solution, done = resume(implicit, jacobi, QUICK_STEPS)
     if not done and (round_trip := links.round_trip_matrix()) is None:
         solution, done = resume(implicit, jacobi, MOST_STEPS)
     elif not done:

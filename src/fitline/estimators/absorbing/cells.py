@@ -63,6 +63,7 @@ def read_cells(
     reader: Reader,
     groupings: Sequence[Grouping],
     mark: Callable[[UsableRows], np.ndarray] | None = None,
+    merge: bool = True,
 ) -> Cells:
     """The cells under the user's own weights."""
     screen = reader.screen
@@ -72,12 +73,12 @@ def read_cells(
         counts = weights if screen.whole_weights else None
         return [_one_each(groupings, kept, weights, counts, mark(kept) if mark else None)]
 
-    return _joined(reader.fold(Reducer(step, _merge)))
+    return _joined(reader.fold(Reducer(step, _merge) if merge else Reducer(step)))
 
 
 def weighted_cells(stream: Stream, groupings: Sequence[Grouping]) -> Cells:
     """The cells under the weights that an estimator gave the rows. `counts` are of rows."""
-    step = Reducer(lambda rows: [_one_each(groupings, rows.kept, rows.weights)], _merge)
+    step = Reducer(lambda rows: [_one_each(groupings, rows.kept, rows.all_weights)], _merge)
     return _joined(stream.fold(step))
 
 

@@ -18,7 +18,7 @@ from fitline.estimators.estimate import Estimate
 from fitline.estimators.residuals import Residuals
 from fitline.inference.covariances.dummies import dummy_basis
 from fitline.inference.covariances.leave_out import ClusterRows, ClusterSolver
-from fitline.numerics.matrix import Matrix
+from fitline.numerics.matrix import Matrix, times
 
 MOST_LEVELS = 2000  # whose dummies are written out
 MOST_MEANS = 20_000_000  # those levels times the levels of the largest nested effect
@@ -61,9 +61,7 @@ def _cell_rows(estimate: Estimate, way: Grouping, effect: Effect) -> ClusterRows
     def step(block: Residuals) -> GroupSums:
         root = np.ones(block.size) if block.root is None else block.root
         codes, columns = cells.encode(cell_of(block.rows.kept)), Matrix([root, *block.z, block.e])
-        return GroupSums.of(
-            columns, codes, len(cells), block.counts if block.root is None else root
-        )
+        return GroupSums.of(columns, codes, len(cells), times(block.counts, block.root))
 
     sums = estimate.fold(Reducer(step)).dense().T
     clusters, levels = np.divmod(cells.numbers, len(grouping))
