@@ -10,9 +10,11 @@ from fitline.api import (
     gls,
     lasso,
     load,
+    logistic,
     ols,
     ols_arrays,
     ols_by,
+    poisson,
     ridge,
 )
 from fitline.checkup.findings import Checkup, Finding
@@ -50,9 +52,11 @@ __all__ = [
     "gls",
     "lasso",
     "load",
+    "logistic",
     "ols",
     "ols_arrays",
     "ols_by",
+    "poisson",
     "register",
     "ridge",
 ]

@@ -147,6 +147,26 @@ def gls(formula: str, data: object, *, errors: object, **options: Unpack[GlsOpti
 
 
 @shows_options
+def logistic(formula: str, data: object, **options: Unpack[OlsOptions]) -> Fit:
+    """Logistic regression, by maximum likelihood: log(p / (1 - p)) = Xb.
+
+    The response has two values, of which the later counts as 1, or is a share from 0 to 1 whose
+    `weights` are its trials. Separation is refused by name. The errors are chosen as for `ols`.
+    """
+    return cast(Fit, fit_data("logistic", formula, data, options))
+
+
+@shows_options
+def poisson(formula: str, data: object, **options: Unpack[OlsOptions]) -> Fit:
+    """Poisson regression, by maximum likelihood: log(mean) = Xb.
+
+    The response is 0 or more, whole or not, and `offset(log(exposure))` makes it a rate. The
+    default errors and the prediction intervals allow for overdispersion.
+    """
+    return cast(Fit, fit_data("poisson", formula, data, options))
+
+
+@shows_options
 def ridge(formula: str, data: object, **options: Unpack[PenalisedOptions]) -> "PenalisedFit":
     """Minimise RSS + alpha |b|², with a free intercept. `alpha=None` cross-validates."""
     return cast("PenalisedFit", fit_data("ridge", formula, data, options))

@@ -40,10 +40,13 @@ class Method:
     options: tuple[type, ...] = (options.InferenceOptions,)
     fit: "Fitting | str" = "fitline.results.estimated:fit_estimated"
     has_function: bool = False  # whether `fitline` exports a function of this name
+    takes_classes: bool = False  # whether the response may be text or a factor
+    batched: bool = False  # whether it is least squares, whose groups can be solved together
 
     @cached_property
     def keywords(self) -> tuple[str, ...]:
-        return tuple(declared(options.CommonOptions, *self.options))
+        by = (options.GroupOptions,) if self.estimate else ()
+        return tuple(declared(options.CommonOptions, *self.options, *by))
 
     @cached_property
     def estimating(self) -> "Estimating":
@@ -59,13 +62,27 @@ _BUILT_IN = (
     Method(
         "ols",
         "fitline.estimators.linear:linear_model",
-        (options.OlsOptions, options.GroupOptions),
+        (options.OlsOptions,),
         has_function=True,
+        batched=True,
     ),
     Method(
         "gls",
         "fitline.estimators.gls:generalised",
         (options.GlsOptions, options.ErrorModelOptions),
+        has_function=True,
+    ),
+    Method(
+        "logistic",
+        "fitline.estimators.logistic:logistic",
+        (options.OlsOptions, options.GroupOptions),
+        has_function=True,
+        takes_classes=True,
+    ),
+    Method(
+        "poisson",
+        "fitline.estimators.poisson:poisson",
+        (options.OlsOptions, options.GroupOptions),
         has_function=True,
     ),
     Method("ridge", options=(options.PenalisedOptions,), fit=_PENALISED, has_function=True),

@@ -102,12 +102,19 @@ class Design:
         """The whole matrix, and the response as observed."""
         values = self._values(self.formula.variables, kept, exact, checked)
         response = target = values[self.formula.response.text]
+        if self.formula.response.text in self.levels:
+            response = target = response.astype(float)
         if self.formula.offsets:
             target = extended(target) if exact else np.asarray(target, float)
             for offset in self.formula.offsets:
                 target = target - values[offset.text]
         pieces = [piece for term in self.terms + self.instruments for piece in term.pieces(values)]
         return Matrix([ones(kept.size), *pieces, target]), rounded(response)
+
+    def response(self, kept: UsableRows) -> np.ndarray:
+        """The response as numbers. One that has levels gives their positions."""
+        variable = self.formula.response
+        return np.asarray(self._values([variable], kept, False, True)[variable.text], float)
 
     def predictors(self, kept: UsableRows) -> Matrix:
         """The first `model_width` columns, for rows that need have no response."""

@@ -124,6 +124,7 @@ def make_plan(
     options: Options,
     kinds: tuple[tuple[str, str], ...],
     fields: tuple[tuple[str, Field], ...] = (),
+    takes_classes: bool = False,
 ) -> Plan:
     scope = Scope(dict(kinds), {}, dict(fields))
     constants = constants_beside(scope.kinds)
@@ -137,13 +138,14 @@ def make_plan(
         formula = parse_formula(text, dot, constants=constants)
     if formula.absent_removal:
         raise FormulaError(formula.absent_removal)
-    _check_kinds(formula, wanted.where, weights, scope)
+    _check_kinds(formula, wanted.where, weights, scope, takes_classes)
     if options.weight_type != "precision" and not weights:
         raise DataError(f"weight_type is {options.weight_type!r}, but no weights are given.")
 
     variables = formula.variables
     factors = [variable for variable in variables[1:] if _is_factor(variable, scope)]
-    numeric = tuple(variable for variable in variables if variable not in factors)
+    classes = [formula.response] if takes_classes and _is_factor(formula.response, scope) else []
+    numeric = tuple(variable for variable in variables if variable not in factors + classes)
     screen = Screen.requiring(
         scope,
         [*variables, weights] if weights else variables,
@@ -168,11 +170,17 @@ def _is_factor(variable: Expression, scope: Scope) -> bool:
 
 
 def _check_kinds(
-    formula: Formula, where: Expression | None, weights: Expression | None, scope: Scope
+    formula: Formula,
+    where: Expression | None,
+    weights: Expression | None,
+    scope: Scope,
+    takes_classes: bool,
 ) -> None:
     for variable in formula.variables:
         scope.kind_of(variable)
     numeric = [("The response", formula.response), *(("The offset", v) for v in formula.offsets)]
+    if takes_classes and _is_factor(formula.response, scope):
+        del numeric[0]
     for role, variable in numeric + ([("The weight", weights)] if weights else []):
         if scope.kind_of(variable) == "text":
             raise DataError(f"{role} `{variable.text}` is text, and it must be a number.")

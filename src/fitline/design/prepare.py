@@ -20,6 +20,7 @@ from fitline.engine import Reducer
 from fitline.exceptions import DataError, FormulaError
 from fitline.formula.expressions import Expression
 from fitline.formula.tokens import checked_text
+from fitline.methods import METHODS
 from fitline.notes import Note, Topic
 from fitline.request import Request
 from fitline.sources import Field, Table
@@ -59,7 +60,13 @@ def prepare(
         return source.open(names, request.reading, labels=labels, ids=ids, numbers=wanted.numbers)
 
     kinds = tuple((name, field.kind) for name, field in table.fields.items())
-    plan = make_plan(text, options, kinds, _meanings(table, wanted.compared))
+    plan = make_plan(
+        text,
+        options,
+        kinds,
+        _meanings(table, wanted.compared),
+        METHODS[request.method].takes_classes,
+    )
     reader = Reader(table, source.engine, plan.screen, reopen)
     design, notes = plan.design, [*table.notes, *plan.notes]
     fields = table.fields.items()
@@ -73,7 +80,7 @@ def prepare(
         reader = _with_transforms(reader, plan.transforms)
     if plan.transforms or plan.factors:
         design = replace(
-            design, scope=reader.screen.scope, levels=_learn_levels(reader, plan.factors)
+            design, scope=reader.screen.scope, levels=learn_levels(reader, plan.factors)
         )
     _check_width(design, max_columns)
     for name, levels in design.levels.items():
@@ -125,7 +132,7 @@ def _total_over(reader: Reader, argument: Expression) -> Total:
     return total
 
 
-def _learn_levels(reader: Reader, factors: Sequence[Expression]) -> dict[str, Levels]:
+def learn_levels(reader: Reader, factors: Sequence[Expression]) -> dict[str, Levels]:
     if not factors:
         return {}
     scope = reader.screen.scope

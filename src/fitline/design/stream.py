@@ -13,7 +13,7 @@ from fitline.design.screen import Dropped, Screen, UsableRows
 from fitline.engine import Reducer, add
 from fitline.lazy import lazy
 from fitline.numerics.matrix import Matrix, OptionalArray, times
-from fitline.sources.table import Block
+from fitline.sources.table import Block, joined
 
 PREVIEW_ROWS = 1024
 
@@ -56,6 +56,21 @@ class Stream:
     def having(self, names: Sequence[str]) -> "Stream":
         reader = self.reader.having(names)
         return self if reader is self.reader else replace(self, reader=reader)
+
+    def thinned(self, every: int) -> "Stream":
+        """One row in `every`, by its place in the table, held in memory and numbered afresh."""
+        reader = self.reader
+
+        def step(block: Block) -> list[dict[str, Any]]:
+            chosen = np.arange(-block.start % every, block.size, every)
+            return [{name: column[chosen] for name, column in block.columns.items()}]
+
+        blocks = reader.engine.fold(Reducer(step), reader.table, self.design.width)
+        columns = {name: joined([block[name] for block in blocks]) for name in blocks[0]}
+        size = len(range(0, reader.table.n_rows, every))
+        table = replace(reader.table, parts=[Block(columns, 0, size)], n_rows=size, read_here=None)
+        engine = replace(reader.engine, client=None, block_rows=None)
+        return replace(self, reader=replace(reader, table=table, engine=engine))
 
     def unchecked(self) -> "Stream":
         """This stream without the search for missing numbers, which costs a third of a pass.

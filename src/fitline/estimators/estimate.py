@@ -125,7 +125,13 @@ class Estimate:
     @lazy
     def sigma(self) -> float:
         """The standard deviation of the error in a row of weight 1."""
+        if not self.has_residuals and self.estimator.known_sigma:
+            return self.estimator.known_sigma
         return self.solution.residual_length / self.df_resid**0.5 if self.df_resid > 0 else np.nan
+
+    @property
+    def has_residuals(self) -> bool:
+        return self.df_resid > 0 and self.solution.residual_length > 0
 
     @property
     def exact(self) -> bool:
@@ -192,7 +198,7 @@ class Estimate:
 
     def _confirm(self, rows: int, squares: float) -> None:
         """The rows are still those fitted if they give the same residual sum of squares."""
-        expected = self.df_resid if self.sigma > 0 else squares
+        expected = self.df_resid if self.has_residuals else squares
         fitted, found = Fingerprint(self.sample.rows, expected), Fingerprint(rows, squares)
         require_unchanged(self.stream, fitted, found, 100 * self._rows.row_error * expected)
 

@@ -192,6 +192,8 @@ def degenerate_notes(estimate: Estimate) -> list[Note]:
     """What the reader must know when nothing is left to explain, or R² is not the usual one."""
     solution, response = estimate.solution, estimate.design.formula.response.text
     notes = []
+    if estimate.estimator.known_sigma:
+        return []
     if estimate.df_resid <= 0 and not estimate.exact:
         notes.append(
             "Counting every absorbed level leaves 0 residual degrees of freedom, so errors are "

@@ -99,7 +99,7 @@ class Totals(NamedTuple):
         weights, losses, both = rows.weights, rows.losses, rows.all_weights
         assert losses is not None and both is not None
         weight = len(losses) if weights is None else weights.sum()
-        return Totals(times(weights, losses).sum(), weight, both.sum(), [both.min()])
+        return Totals(float(times(weights, losses).sum()), weight, both.sum(), [both.min()])
 
 
 class Step(NamedTuple):

@@ -122,7 +122,7 @@ def statistics(estimate: Estimate, covariance: Covariance, from_rows: dict[str, 
     explained, df_model = float(lengths(solution.effects @ slopes)), slopes.shape[1]
     f = (explained / estimate.sigma) ** 2 / df_model if df_model and estimate.sigma > 0 else NAN
     robust = JointTest(f, df, float(f_p(f, df_model, df)))
-    if covariance.kind != "classical":
+    if covariance.kind != "classical" or estimate.estimator.known_sigma:
         robust = test_of_effects(estimate, covariance, slopes)
 
     def r_squared(total: float, free: int) -> tuple[float, float]:

@@ -32,6 +32,12 @@ def standard_errors(estimate: Estimate, options: Options) -> StandardErrors:
         return StandardErrors(replace(empty, kind=kind or ("CR3" if clusters else "HC3")), None)
     if kind == "classical":
         return StandardErrors(classical(estimate), None)
+    if not estimate.has_residuals:
+        note = (
+            "The fit reproduces every row, so no residual can check the variance that the "
+            "likelihood assumes. The errors are the classical ones, which take it on trust."
+        )
+        return StandardErrors(classical(estimate).noting(note), None)
     if clusters:
         return StandardErrors(*clustered(estimate, clusters, kind, options.smallest_g))
     if kind is None and estimate.absorbed:

@@ -62,6 +62,11 @@ class Covariance:
     def is_adjusted(self) -> bool:
         return any(part.moments for part in self.parts)
 
+    @property
+    def _classical_error(self) -> float:
+        """A classical meat is the identity, unless σ is known and so differs from its estimate."""
+        return float(self.meat[0, 0]) ** 0.5 if len(self.meat) else 1.0
+
     def noting(self, text: str) -> "Covariance":
         return replace(self, notes=(*self.notes, Note(Topic.STANDARD_ERRORS, text)))
 
@@ -100,8 +105,8 @@ class Covariance:
         under the default for rows, or if `borrow` is set, and otherwise the error is undefined.
         """
         if self.kind == "classical":
-            ones = np.ones(directions.shape[1])
-            return Uncertainty(ones, ones, self.df * ones)
+            errors = np.full(directions.shape[1], self._classical_error)
+            return Uncertainty(errors, errors, np.full(len(errors), float(self.df)))
         found = [part._own(directions, of_coefficients) for part in self.parts]
         needed = [own for own, part in zip(found, self.parts, strict=True) if not part.only_widens]
         errors = needed[0].error if len(needed) == 1 else np.max([u.error for u in needed], axis=0)
@@ -118,7 +123,7 @@ class Covariance:
         """Half the width of the interval for the mean at each column of z, in units of σ."""
         sizes = np.sqrt(np.einsum("ij,ij->j", z, z))
         if self.kind == "classical" or not len(z):
-            return t_critical(level, self.df) * sizes
+            return t_critical(level, self.df) * self._classical_error * sizes
         directions = z / np.where(sizes > 0, sizes, 1)
         return self.along(directions, borrow=True).margin(level) * sizes
 
@@ -127,7 +132,7 @@ class Covariance:
         rows = estimate.solution.bread_factor if bread_factor is None else bread_factor
         sizes = lengths(rows, axis=1)  # taken out first, so that no square overflows
         if self.kind == "classical":
-            errors = estimate.sigma * sizes
+            errors = estimate.sigma * self._classical_error * sizes
             return Uncertainty(errors, errors, np.full(len(errors), float(self.df)))
         return self.along(rows.T / sizes, bread_factor is None).times(estimate.sigma * sizes)
 
@@ -181,7 +186,11 @@ def coefficient_directions(estimate: Estimate) -> np.ndarray:
 def classical(estimate: Estimate) -> Covariance:
     description = "for independent errors of equal variance"
     df = estimate.estimator.reference_df(estimate)
-    return Covariance("classical", np.eye(len(estimate.solution.coef)), df, description)
+    meat = np.eye(len(estimate.solution.coef))
+    if known := estimate.estimator.known_sigma:
+        meat *= (known / estimate.sigma) ** 2
+        description = "for independent rows with the variance that the likelihood assumes"
+    return Covariance("classical", meat, df, description)
 
 
 def undefined_terms(covariance: Covariance, estimate: Estimate) -> list[str]:
