@@ -15,6 +15,7 @@ from fitline.api import (
     ols_arrays,
     ols_by,
     poisson,
+    quantile,
     ridge,
 )
 from fitline.checkup.findings import Checkup, Finding
@@ -57,6 +58,7 @@ __all__ = [
     "ols_arrays",
     "ols_by",
     "poisson",
+    "quantile",
     "register",
     "ridge",
 ]

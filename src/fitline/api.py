@@ -16,6 +16,7 @@ from fitline.options import (
     Names,
     OlsOptions,
     PenalisedOptions,
+    QuantileOptions,
     RefitOptions,
     SparseOptions,
 )
@@ -164,6 +165,19 @@ def poisson(formula: str, data: object, **options: Unpack[OlsOptions]) -> Fit:
     default errors and the prediction intervals allow for overdispersion.
     """
     return cast(Fit, fit_data("poisson", formula, data, options))
+
+
+@shows_options
+def quantile(formula: str, data: object, **options: Unpack[QuantileOptions]) -> Fit:
+    """Fit the q quantile: minimise Σ w e (q - 1[e < 0]) exactly, where e = y - Xb.
+
+    At the default, q = 0.5, that is the median, which minimises the mean absolute error.
+
+    >>> houses = {"size": [10, 15, 20, 25, 30], "price": [200, 250, 280, 310, 360]}
+    >>> round(quantile("price ~ size", houses).coef["size"], 1)
+    8.0
+    """
+    return cast(Fit, fit_data("quantile", formula, data, options))
 
 
 @shows_options

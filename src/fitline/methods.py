@@ -85,6 +85,12 @@ _BUILT_IN = (
         (options.OlsOptions, options.GroupOptions),
         has_function=True,
     ),
+    Method(
+        "quantile",
+        "fitline.estimators.quantile.estimator:quantile_regression",
+        (options.QuantileOptions,),
+        has_function=True,
+    ),
     Method("ridge", options=(options.PenalisedOptions,), fit=_PENALISED, has_function=True),
     Method("lasso", options=(options.PenalisedOptions,), fit=_PENALISED, has_function=True),
     Method("elastic_net", options=(options.ElasticNetOptions,), fit=_PENALISED, has_function=True),

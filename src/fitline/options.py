@@ -237,6 +237,17 @@ class MixingOptions(TypedDict, total=False):
     ]
 
 
+class QuantileLevelOptions(TypedDict, total=False):
+    q: Annotated[
+        float | None,
+        Option(
+            number(lambda q: 0 < q < 1, "between 0 and 1"),
+            "For quantile: the share of responses below the fit.",
+            default=0.5,
+        ),
+    ]
+
+
 class NewRowOptions(ReadingOptions, RunningOptions):
     """The keywords of `predict` and `score`."""
 
@@ -271,6 +282,10 @@ class GlsOptions(InferenceOptions, AutoregressionOptions):
     """The keywords of `gls`, beside the `errors` that it requires."""
 
 
+class QuantileOptions(InferenceOptions, QuantileLevelOptions):
+    """The keywords of `quantile`."""
+
+
 class PenalisedOptions(CommonOptions, DependenceOptions, PenaltyOptions):
     """The keywords of `ridge` and `lasso`."""
 
@@ -279,7 +294,9 @@ class ElasticNetOptions(PenalisedOptions, MixingOptions):
     """The keywords of `elastic_net`."""
 
 
-class RefitOptions(OlsOptions, GroupOptions, ErrorModelOptions, GlsOptions, ElasticNetOptions):
+class RefitOptions(
+    OlsOptions, GroupOptions, ErrorModelOptions, GlsOptions, ElasticNetOptions, QuantileOptions
+):
     """The keywords of `refit`: every option, since the method may change too."""
 
 

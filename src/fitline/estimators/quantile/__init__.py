@@ -1,0 +1,1 @@
+"""Quantile regression: the exact minimiser of the check loss, and its sandwich."""
