@@ -17,7 +17,6 @@ from fitline.estimators.glm import fitting
 from fitline.estimators.glm.family import LEAST_WEIGHT, Family, working, x_log_x
 from fitline.estimators.residuals import Residuals
 from fitline.estimators.reweighting import Solve, Working, least_squares_step
-from fitline.exceptions import FormulaError
 from fitline.numerics.matrix import times
 from fitline.options import Options
 
@@ -68,9 +67,15 @@ class Poisson(Family):
 
 
 def poisson(stream: Stream, options: Options) -> Estimate:
-    if stream.design.formula.absorbed:
-        raise FormulaError("Poisson regression cannot absorb effects yet. Write them as terms.")
-    return poisson_by(least_squares_step, stream, options)
+    if not stream.design.formula.absorbed:
+        return poisson_by(least_squares_step, stream, options)
+    from fitline.estimators.absorbing.layout import lay_out  # SciPy's sparse is slow to load
+    from fitline.estimators.absorbing.steps import AbsorbingStep
+
+    checked_counts(stream)  # before any row is dropped
+    design = stream.design
+    layout = lay_out(stream, options.keep_singletons, lambda kept: design.response(kept) != 0)
+    return poisson_by(AbsorbingStep(layout), layout.stream, options)
 
 
 def poisson_by(solve: Solve, stream: Stream, options: Options) -> Estimate:

@@ -107,6 +107,7 @@ class Step(NamedTuple):
     predictor: Any  # the Predictor that it leads to
     length: float  # √Σ w (change in η)²; infinite in a first step without a start
     totals: Totals
+    noise: float = 0.0  # the part of the length that may be the error of the step's own solver
 
 
 # From the working rows, the options and the Predictor that they were weighed at (or None).
@@ -182,7 +183,7 @@ def _is_short(step: Step, tolerance: float) -> bool:
     root_weight = step.totals.working_weight**0.5
     rounding = 8 * EPSILON * abs(solution.shift[-1]) * root_weight
     rounding += 8 * (source.row_error if source else 0) * float(lengths(solution.effects))
-    return step.length <= tolerance * root_weight + rounding
+    return step.length <= tolerance * root_weight + rounding + step.noise
 
 
 def _with_users_sample(step: Step) -> Step:

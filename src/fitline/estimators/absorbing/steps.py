@@ -80,7 +80,6 @@ class AbsorbingStep:
         self.solver = EffectSolver(self.codes, list(map(len, self.groupings)), reader.engine.spread)
         self.solved: list[np.ndarray] = []
         self.tolerance = TOLERANCE  # the first solve must show which columns are wholly absorbed
-        self.was_tight = True  # of the last solve
 
     def __call__(self, working: Stream, options: Options, start: WithEffects | None) -> Step:
         moments = cross_products(working, beside=partial(_sums, self.groupings, self.index))
@@ -96,9 +95,12 @@ class AbsorbingStep:
         reached, length = WithEffects.of(estimate, moments.shift), np.inf
         if start is not None:
             length = self._length(estimate, reached.minus(start), weights)
-            length = max(length - noise @ np.abs(estimate.solution.residual_combination), 0)
-        self._set_tolerance(estimate, noise, length / totals.working_weight**0.5)
-        return Step(estimate, reached, length, totals)
+        root_weight, was_loose = totals.working_weight**0.5, self.tolerance > TOLERANCE
+        self._set_tolerance(estimate, noise, length / root_weight)
+        if was_loose:  # it cannot be the last step, however short
+            length = max(length, LOOSEST * root_weight)
+        own_error = float(noise @ np.abs(estimate.solution.residual_combination))
+        return Step(estimate, reached, length, totals, 0.0 if was_loose else own_error)
 
     def _cell_weights(self, working: Stream, by_level: Any, by_cell: Any) -> np.ndarray:
         if len(self.groupings) == 1:
@@ -112,7 +114,6 @@ class AbsorbingStep:
         self, weights: np.ndarray, units: np.ndarray, totals: Any, sums: Any, limits: np.ndarray
     ) -> list[np.ndarray]:
         start = [part * units for part in self.solved]
-        self.was_tight = self.tolerance == TOLERANCE
         solved = self.solver.solve(
             weights, totals, sums, limits * self.tolerance / TOLERANCE, start
         )

@@ -126,8 +126,8 @@ def _level_at_bound(design: Design, found: _Separated) -> str:
 
 def _terms(design: Design, found: _Separated, start: Any, end: Any, least: float) -> list[str]:
     """A term that separates on its own, or else all that take part in the step."""
-    if not isinstance(end, Linear):
-        return []
+    if not isinstance(end, Linear):  # it has absorbed effects beside its slopes
+        start, end = start.slopes, end.slopes
     ranges = np.array(found.ranges)
     lows, highs = ranges[:, :, 0].min(axis=0), ranges[:, :, 1].max(axis=0)
     reach = np.abs(end.minus(start).combination) * (highs.max(axis=0) - lows.min(axis=0))
