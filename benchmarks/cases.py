@@ -4,6 +4,7 @@ Every call returns the last slope and its standard error, so that the answers ca
 """
 
 import functools
+import importlib.util
 import shutil
 import subprocess
 import tempfile
@@ -25,6 +26,7 @@ class Case:
     peers: dict = field(default_factory=dict)
     data: pl.DataFrame | None = None
     agreement: float = 1e-7
+    compared: int = 2  # 1 leaves out the standard error, where the peer's is of another kind
 
 
 @dataclass
@@ -34,6 +36,8 @@ class InR:
     call: str
     data: pl.DataFrame
     term: str
+    package: str = "fixest"
+    table: str = "coeftable(fit)"
 
     def measure(self, repeats):
         if not shutil.which("Rscript"):
@@ -41,11 +45,12 @@ class InR:
         with tempfile.TemporaryDirectory() as folder:
             self.data.write_csv(path := Path(folder, "data.csv"))
             script = f"""
-                library(fixest); setFixest_nthreads(parallel::detectCores()); setFixest_notes(FALSE)
+                library({self.package}); library(fixest)
+                setFixest_nthreads(parallel::detectCores()); setFixest_notes(FALSE)
                 d <- data.table::fread("{path.as_posix()}", stringsAsFactors = TRUE)
                 times <- numeric({repeats})
                 for (i in 1:{repeats}) times[i] <- system.time({{
-                    fit <- {self.call}; table <- coeftable(fit) }})[["elapsed"]]
+                    fit <- {self.call}; table <- {self.table} }})[["elapsed"]]
                 cat(format(c(min(times), table["{self.term}", 1:2]), digits = 15))"""
             done = subprocess.run(["Rscript", "-e", script], capture_output=True, text=True)
         if done.returncode:
@@ -275,6 +280,103 @@ def lasso_path():
     return Case("200,000 × 100, lasso path, 10-fold cross-validation", 10, call, peers, data, 0.02)
 
 
+def by_method(method, data, extra="", **options):
+    formula, term = formula_of(data, extra), predictors(data)[-1]
+    return lambda: answer(fl.fit(formula, data, method=method, **options), term)
+
+
+def drawn(data, draw):
+    """With a response drawn from a linear predictor of modest size."""
+    eta = data.select(predictors(data)).to_numpy() @ np.linspace(-0.2, 0.3, len(predictors(data)))
+    return data.with_columns(y=1.0 * draw(np.random.default_rng(1), eta))
+
+
+def arrays(data):
+    return data.select(predictors(data)).to_numpy(), data["y"].to_numpy()
+
+
+def glum(data, family):
+    """None, like any peer, if it is not installed."""
+    if not importlib.util.find_spec("glum"):
+        return None
+    from glum import GeneralizedLinearRegressor
+
+    X, y = arrays(data)
+
+    def call():
+        model = GeneralizedLinearRegressor(family=family, alpha=0, robust=True)
+        model.fit(X, y, store_covariance_matrix=True)
+        return model.coef_[-1], model.covariance_matrix_[-1, -1] ** 0.5
+
+    return call
+
+
+def intelex_logistic(data):
+    if not importlib.util.find_spec("sklearnex"):
+        return None
+    from sklearnex.linear_model import LogisticRegression
+
+    X, y = arrays(data)
+    return lambda: (LogisticRegression(C=1e12).fit(X, y).coef_[0, -1],)
+
+
+def statsmodels_glm(data, family):
+    import statsmodels.api as sm
+
+    X, y = arrays(data)
+
+    def call():
+        fit = getattr(sm, family)(y, sm.add_constant(X)).fit(cov_type="HC0", disp=False)
+        return fit.params[-1], fit.bse[-1]
+
+    return call
+
+
+def logistic():
+    data = drawn(table(10**6, 10), lambda rng, eta: rng.logistic(size=len(eta)) < eta)
+    peers = {
+        "scikit-learn-intelex": intelex_logistic(data),
+        "glum": glum(data, "binomial"),
+        "statsmodels": statsmodels_glm(data, "Logit"),
+    }
+    name = "1,000,000 × 10 logistic, robust errors"
+    return Case(name, 2, by_method("logistic", data), peers, data, 5e-3)
+
+
+def poisson():
+    data = drawn(table(10**6, 10), lambda rng, eta: rng.poisson(np.exp(eta)))
+    peers = {"glum": glum(data, "poisson"), "statsmodels": statsmodels_glm(data, "Poisson")}
+    name = "1,000,000 × 10 Poisson, robust errors"
+    return Case(name, 6, by_method("poisson", data), peers, data, 1e-3)
+
+
+def poisson_absorbed():
+    random, extra = np.random.default_rng(2), " | firm + year"
+    firm, year = random.integers(50_000, size=10**6), random.integers(100, size=10**6)
+    effects = (random.normal(size=50_000)[firm] + random.normal(size=100)[year]) / 2
+    data = drawn(table(10**6, 3), lambda rng, eta: rng.poisson(np.exp(eta + effects)))
+    data = data.with_columns(firm=firm, year=year)
+    peer = InR(f"fepois({formula_of(data, extra)}, d, vcov = ~firm)", data, "x3")
+    name = "1,000,000 × 3 Poisson, effects of 50,000 and 100 levels, clustered"
+    call = by_method("poisson", data, extra, cluster="firm")
+    return Case(name, 2, call, {"fixest": peer}, data, 1e-3)
+
+
+def median():
+    data = table(10**6, 10)
+    call = f'rq({formula_of(data)}, data = d, method = "pfn")'
+    peer = InR(call, data, "x10", "quantreg", 'coef(summary(fit, se = "ker"))')
+    name = "1,000,000 × 10 median regression, with errors"
+    return Case(name, 5, by_method("quantile", data), {"quantreg": peer}, data, 1e-5, compared=1)
+
+
+def robust(loss, name, target, package, function):
+    data = table(10**6, 10)
+    peer = InR(f"{function}({formula_of(data)}, d)", data, "x10", package, "coef(summary(fit))")
+    call = by_method("robust", data, loss=loss)
+    return Case(f"1,000,000 × 10 {name}", target, call, {package: peer}, data, 1e-3, compared=1)
+
+
 HARD = {"correlation": 0.9, "offset": 1000.0}
 CASES = {
     "1": lambda: plain(10**6, 10, 4),
@@ -296,4 +398,10 @@ CASES = {
     "12": instrumented,
     "13": by_group,
     "14": lasso_path,
+    "20": logistic,
+    "21": poisson,
+    "22": poisson_absorbed,
+    "23": median,
+    "24": lambda: robust("mm", "MM", 30, "robustbase", "lmrob"),
+    "24b": lambda: robust("huber", "Huber", 10, "MASS", "rlm"),
 }

@@ -12,6 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 from scipy.signal import lfilter
+from scipy.special import gammaincinv, ndtr
 from timing import header, row
 
 import fitline as fl
@@ -28,6 +29,7 @@ class Design(NamedTuple):
     conventional: dict = CLASSICAL
     options: dict = {}
     exact: bool = False  # whether the classical test is, so that powers can be compared
+    method: str = "ols"
 
 
 def ar1(rng, rho, length, series=1):
@@ -107,6 +109,28 @@ def instrumented(rng):
     return {"x": z + 0.6 * u + 0.8 * v, "z": z, "y": u * np.exp(0.55 * z)}
 
 
+def responses(method, clustered):
+    """200 rows whose spread grows with |x|, or 30 clusters of 20 that share x and their errors."""
+
+    def draw(rng):
+        g = np.arange(600) // 20 if clustered else np.arange(200)
+        x, shared = rng.normal(size=(2, g[-1] + 1))[:, g]
+        if clustered:
+            x, error = ((part + rng.normal(size=len(g))) / 2**0.5 for part in (x, shared))
+        else:
+            error = (0.5 + abs(x)) * shared
+        if method == "logistic":
+            y = 1.0 * (error > 0)
+        elif method == "poisson":  # a gamma multiplier of mean 1 makes the counts overdispersed
+            variance = 0.5 if clustered else 0.25 + abs(x)
+            y = rng.poisson(3 * variance * gammaincinv(1 / variance, ndtr(shared)))
+        else:
+            y = error
+        return {"x": x, "y": y, "g": g}
+
+    return draw
+
+
 TWO_WAY, HAC = "y ~ x | firm + year", {"se": "HAC"}
 SAMPLED = {"weights": "w", "weight_type": "sampling"}
 DESIGNS = [
@@ -153,6 +177,23 @@ DESIGNS = [
         "approximate: effects that cross", panel(60, 3), "y ~ x | firm + industry^year", exact=True
     ),
 ]
+for method, fault in {
+    "robust": "unequal variance",
+    "quantile": "unequal variance",
+    "logistic": "a yes or no response",
+    "poisson": "overdispersion",
+}.items():
+    DESIGNS += [
+        Design(f"{method}: {fault}, 200 rows", responses(method, False), method=method),
+        Design(
+            f"{method}: 30 clusters",
+            responses(method, True),
+            "y ~ x",
+            CR1,
+            {"cluster": "g"},
+            method=method,
+        ),
+    ]
 
 
 def rejects(fit):
@@ -164,7 +205,7 @@ def measure(design, runs):
     rng, outcomes = np.random.default_rng(0), []
     for _ in range(runs):
         data = design.draw(rng)
-        fit = fl.ols(design.formula, data, **design.options)
+        fit = fl.fit(design.formula, data, method=design.method, **design.options)
         usual = fit.with_se(**design.conventional)
         outcome = [rejects(usual), rejects(fit)]
         if design.exact:

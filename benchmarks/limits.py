@@ -1,6 +1,6 @@
 """Whole processes, cold calls, memory and growth. Name some sections to run only those.
 
-The section `huge` writes about 12 GB of temporary files.
+The sections `huge` and `huge_estimators` each write about 12 GB of temporary files.
 """
 
 import json
@@ -199,6 +199,22 @@ def huge(folder):
     )
 
 
+def huge_estimators(folder, millions=100):
+    """One file serves all four: its response is 0 or 1 in `event`, and a count in `count`."""
+    block, rng = table(10**6, 10), np.random.default_rng(1)
+    eta = block["x1"].to_numpy() / 2
+    block = block.with_columns(
+        event=(rng.logistic(size=len(eta)) < eta).astype(np.int8), count=rng.poisson(np.exp(eta))
+    )
+    path = folder / "rows.parquet"
+    pl.concat([block.lazy()] * millions).sink_parquet(path, compression="lz4")
+    responses = {"logistic": "event", "poisson": "count", "robust": "y", "quantile": "y"}
+    for method, response in responses.items():
+        formula = FORMULA.replace("y", response, 1)
+        run = command("fit", path, formula, "--method", method, repeats=1)
+        row(f"{millions} million × 10 Parquet, {method} and check-up", cost(run), "", "", "700 MB")
+
+
 def sparse_ridge(folder):
     from scipy import sparse
     from sklearn.linear_model import Ridge
@@ -252,7 +268,17 @@ def states(folder):
 
 SECTIONS = {
     section.__name__: section
-    for section in (processes, cold, growth, text_ids, sparse_ridge, simulations, states, huge)
+    for section in (
+        processes,
+        cold,
+        growth,
+        text_ids,
+        sparse_ridge,
+        simulations,
+        states,
+        huge,
+        huge_estimators,
+    )
 }
 
 if __name__ == "__main__":

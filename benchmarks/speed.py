@@ -25,14 +25,16 @@ def measure(label, case):
     timed = {
         name: peer.measure(3) if isinstance(peer, InR) else best_time(peer)
         for name, peer in case.peers.items()
+        if peer
     }
     timed = {name: result for name, result in timed.items() if result}
+    absent = ", ".join(name for name in case.peers if name not in timed)
     if not timed:
         row(
             label,
             case.name,
             milliseconds(seconds),
-            "skipped: needs R with fixest",
+            f"skipped: needs {absent}",
             "",
             "",
             f"{memory:.0f}",
@@ -40,8 +42,9 @@ def measure(label, case):
         )
         return
     for name, (_, theirs) in timed.items():
+        count = min(case.compared, len(theirs))
         np.testing.assert_allclose(
-            answer[:2], theirs[:2], rtol=case.agreement, err_msg=f"{case.name}: {name}"
+            answer[:count], theirs[:count], rtol=case.agreement, err_msg=f"{case.name}: {name}"
         )
     fastest = min(timed, key=lambda name: timed[name][0])
     ratio = timed[fastest][0] / seconds
@@ -50,7 +53,8 @@ def measure(label, case):
         label,
         case.name,
         milliseconds(seconds),
-        f"{fastest} {milliseconds(timed[fastest][0])}",
+        f"{fastest} {milliseconds(timed[fastest][0])}"
+        + (f" (skipped: {absent})" if absent else ""),
         f"{ratio:.1f}×",
         target,
         f"{memory:.0f}",

@@ -154,9 +154,8 @@ def test_a_registered_method_takes_only_its_own_options(registered):
 
 
 def test_groups_are_never_fitted_by_another_method_than_the_one_asked_for(registered):
-    fl.register(fl.Method("outside", outside, (options.InferenceOptions, options.GroupOptions)))
-    with pytest.raises(fl.FitlineError, match="by fits only least squares"):
-        fl.fit(FORMULA, HOUSES | {"g": [1] * 5}, method="outside", by="g")
+    fits = fl.fit(FORMULA, HOUSES | {"g": [1] * 5}, method="outside", by="g")
+    assert fits.to_dict()["title"] == "An outside estimator in 1 group of g"
 
 
 def test_a_model_of_an_unregistered_method_says_what_it_needs(registered, tmp_path):

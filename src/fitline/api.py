@@ -18,6 +18,7 @@ from fitline.options import (
     PenalisedOptions,
     QuantileOptions,
     RefitOptions,
+    RobustOptions,
     SparseOptions,
 )
 from fitline.output.comparison import Comparison
@@ -136,39 +137,124 @@ def ols_by(formula: str, data: object, *, by: Names, **options: Unpack[OlsOption
     return cast(GroupedFit, fit_data("ols", formula, data, {"by": by, **options}))
 
 
+@overload
+def gls(
+    formula: str, data: object, *, errors: object, by: None = None, **options: Unpack[GlsOptions]
+) -> Fit: ...
+
+
+@overload
+def gls(
+    formula: str, data: object, *, errors: object, by: Names, **options: Unpack[GlsOptions]
+) -> GroupedFit: ...
+
+
 @shows_options
-def gls(formula: str, data: object, *, errors: object, **options: Unpack[GlsOptions]) -> Fit:
+def gls(
+    formula: str,
+    data: object,
+    *,
+    errors: object,
+    by: Names | None = None,
+    **options: Unpack[GlsOptions],
+) -> Result:
     """Generalised least squares: minimise eᵀΩ⁻¹e, where Ω is the covariance of the errors.
 
     `errors` is "ar1" (with `rho` if it is known; `iterate=False` stops after two steps, and
     `time` orders the rows), "heteroscedastic", or Ω itself, known up to a factor: an array, or
     a .csv file of numbers alone.
     """
-    return cast(Fit, fit_data("gls", formula, data, {"errors": errors, **options}))
+    return fit_data("gls", formula, data, {"errors": errors, "by": by, **options})
+
+
+@overload
+def robust(
+    formula: str, data: object, *, by: None = None, **options: Unpack[RobustOptions]
+) -> Fit: ...
+
+
+@overload
+def robust(
+    formula: str, data: object, *, by: Names, **options: Unpack[RobustOptions]
+) -> GroupedFit: ...
 
 
 @shows_options
-def logistic(formula: str, data: object, **options: Unpack[OlsOptions]) -> Fit:
+def robust(
+    formula: str, data: object, *, by: Names | None = None, **options: Unpack[RobustOptions]
+) -> Result:
+    """Regression that resists outliers: minimise Σ ρ((y - Xb)/s), for a robust scale s.
+
+    `loss="mm"` withstands up to half the rows being bad, in the response or the predictors.
+    `loss="huber"` resists only bad responses. The errors are chosen as for `ols`.
+    """
+    return fit_data("robust", formula, data, {"by": by, **options})
+
+
+@overload
+def logistic(
+    formula: str, data: object, *, by: None = None, **options: Unpack[OlsOptions]
+) -> Fit: ...
+
+
+@overload
+def logistic(
+    formula: str, data: object, *, by: Names, **options: Unpack[OlsOptions]
+) -> GroupedFit: ...
+
+
+@shows_options
+def logistic(
+    formula: str, data: object, *, by: Names | None = None, **options: Unpack[OlsOptions]
+) -> Result:
     """Logistic regression, by maximum likelihood: log(p / (1 - p)) = Xb.
 
     The response has two values, of which the later counts as 1, or is a share from 0 to 1 whose
     `weights` are its trials. Separation is refused by name. The errors are chosen as for `ols`.
     """
-    return cast(Fit, fit_data("logistic", formula, data, options))
+    return fit_data("logistic", formula, data, {"by": by, **options})
+
+
+@overload
+def poisson(
+    formula: str, data: object, *, by: None = None, **options: Unpack[OlsOptions]
+) -> Fit: ...
+
+
+@overload
+def poisson(
+    formula: str, data: object, *, by: Names, **options: Unpack[OlsOptions]
+) -> GroupedFit: ...
 
 
 @shows_options
-def poisson(formula: str, data: object, **options: Unpack[OlsOptions]) -> Fit:
+def poisson(
+    formula: str, data: object, *, by: Names | None = None, **options: Unpack[OlsOptions]
+) -> Result:
     """Poisson regression, by maximum likelihood: log(mean) = Xb.
 
     The response is 0 or more, whole or not, and `offset(log(exposure))` makes it a rate. The
     default errors and the prediction intervals allow for overdispersion.
     """
-    return cast(Fit, fit_data("poisson", formula, data, options))
+    return fit_data("poisson", formula, data, {"by": by, **options})
+
+
+@overload
+def quantile(
+    formula: str, data: object, *, by: None = None, **options: Unpack[QuantileOptions]
+) -> Fit: ...
+
+
+@overload
+def quantile(
+    formula: str, data: object, *, by: Names, **options: Unpack[QuantileOptions]
+) -> GroupedFit: ...
 
 
 @shows_options
-def quantile(formula: str, data: object, **options: Unpack[QuantileOptions]) -> Fit:
+def quantile(
+    formula: str, data: object, *, by: Names | None = None, **options: Unpack[QuantileOptions]
+) -> Result:
     """Fit the q quantile: minimise Σ w e (q - 1[e < 0]) exactly, where e = y - Xb.
 
     At the default, q = 0.5, that is the median, which minimises the mean absolute error.
@@ -177,7 +263,7 @@ def quantile(formula: str, data: object, **options: Unpack[QuantileOptions]) -> 
     >>> round(quantile("price ~ size", houses).coef["size"], 1)
     8.0
     """
-    return cast(Fit, fit_data("quantile", formula, data, options))
+    return fit_data("quantile", formula, data, {"by": by, **options})
 
 
 @shows_options

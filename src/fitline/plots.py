@@ -31,17 +31,20 @@ def residuals(fit: Fit, ax: Axes | None = None) -> Axes:
 
 def quantiles(fit: Fit, ax: Axes | None = None) -> Axes:
     """Standardised residuals against the quantiles of the normal distribution."""
-    return _draw(_row_chart(fit, View.QUANTILES), ax)
+    return _draw(_row_chart(_of_linear_mean(fit), View.QUANTILES), ax)
 
 
 def scale_location(fit: Fit, ax: Axes | None = None) -> Axes:
     """The root of each standardised residual's size against fitted values, with a smoother."""
-    return _draw(_row_chart(fit, View.SCALE_LOCATION), ax)
+    return _draw(_row_chart(_of_linear_mean(fit), View.SCALE_LOCATION), ax)
 
 
 def leverage(fit: Fit, ax: Axes | None = None) -> Axes:
     """Standardised residuals against leverage, with the contours of Cook's distance 0.5 and 1."""
-    if not _with_rows(fit).estimate.supports(Feature.INFLUENCE):
+    estimate = _with_rows(fit).estimate
+    if not estimate.estimator.fits_linear_mean:
+        estimate.require(Feature.INFLUENCE)
+    if not estimate.supports(Feature.INFLUENCE):
         raise FitlineError(
             "Cook's distance is not available with instruments, several absorbed effects or "
             "correlated errors."
@@ -58,6 +61,11 @@ def added_variable(fit: Fit, ax: Axes | None = None, *, term: str | None = None)
     """The response against one column, both less what the other terms explain."""
     _require_axis(ax)
     return _draw(_with_rows(fit)._charts.added_variable(term), ax)
+
+
+def calibration(fit: Fit, ax: Axes | None = None) -> Axes:
+    """The observed share against the predicted probability, in up to ten groups of rows."""
+    return _draw(_row_chart(fit, View.CALIBRATION, "A calibration plot needs a logistic fit."), ax)
 
 
 def coefficients(fit: Result, ax: Axes | None = None) -> Axes:
@@ -92,6 +100,15 @@ def _with_rows(fit: Any) -> Fit:
         raise FitlineError(f"This plot is for least-squares fits, not {fit.request.method}.")
     if fit.estimate.source is None:
         raise FitlineError(NO_ROWS)
+    return fit
+
+
+def _of_linear_mean(fit: Any) -> Fit:
+    if not _with_rows(fit).estimate.estimator.fits_linear_mean:
+        raise FitlineError(
+            "This plot checks for normal errors of equal spread, which a "
+            f"{fit.request.method} fit does not assume."
+        )
     return fit
 
 

@@ -8,6 +8,7 @@ from fitline.checkup.checks.exogeneity import ExogeneityCheck
 from fitline.checkup.checks.few_clusters import FewClustersCheck
 from fitline.checkup.checks.influence import InfluenceCheck
 from fitline.checkup.checks.normality import NormalityCheck
+from fitline.checkup.checks.overdispersion import OverdispersionCheck
 from fitline.checkup.checks.variance import VarianceCheck
 from fitline.checkup.checks.weak_instruments import WeakInstrumentsCheck
 from fitline.checkup.contract import AssumptionCheck
@@ -18,6 +19,7 @@ CHECKS: list[AssumptionCheck] = [
     VarianceCheck(),
     AutocorrelationCheck(),
     ClusteringCheck(),
+    OverdispersionCheck(),
     NormalityCheck(),
     CollinearityCheck(),
     FewClustersCheck(),

@@ -9,7 +9,7 @@ from fitline.design.levels import Grouping
 from fitline.design.terms.contract import built_on
 from fitline.design.time import time_line
 from fitline.engine import Reducer
-from fitline.estimators.contract import Feature
+from fitline.estimators.contract import IDENTITY, Feature
 from fitline.estimators.estimate import Estimate
 from fitline.exceptions import DataError
 from fitline.formula.expressions import Expression
@@ -60,6 +60,11 @@ class CheckContext:
     def plain(self) -> bool:
         """Whether it is least squares with nothing absorbed or instrumented."""
         return self.estimate.supports(Feature.PLAIN) and not self.effects
+
+    @property
+    def is_working_model(self) -> bool:
+        """Whether the fit has a link, so that its residuals are Pearson's."""
+        return self.estimate.estimator.link is not IDENTITY
 
     @property
     def has_constant(self) -> bool:

@@ -161,12 +161,14 @@ class ResidualCheck(AssumptionCheck):
     """A check that needs residuals like those of least squares."""
 
     uses_residuals = True
+    suits_working_model: ClassVar[bool] = False  # whether Pearson's residuals serve as well
 
     def why_not(self, state: CheckState) -> Skipped | None:
         estimate = state.context.estimate
         if estimate.df_resid < FEWEST_DF:
             return TOO_FEW
-        if reason := estimate.why_not(Feature.RESIDUAL_CHECKS):
+        suited = self.suits_working_model and state.context.is_working_model
+        if not suited and (reason := estimate.why_not(Feature.RESIDUAL_CHECKS)):
             return Skipped(reason)
         if estimate.exact:
             return Skipped("the fit leaves no residuals")

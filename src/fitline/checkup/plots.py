@@ -23,6 +23,7 @@ class View(Enum):
     RESIDUAL_AGAINST = auto()  # this and the next two take a term
     SPREAD_AGAINST = auto()
     ADDED_VARIABLE = auto()
+    CALIBRATION = auto()
     COEFFICIENTS = auto()
     PATH = auto()
     VALIDATION = auto()

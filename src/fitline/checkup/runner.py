@@ -9,6 +9,7 @@ from fitline.checkup.context import CheckContext
 from fitline.checkup.contract import FEW_DF, PATTERNS_FROM, AssumptionCheck, CheckState
 from fitline.checkup.findings import Check, Checkup, Finding
 from fitline.checkup.status import FOUND, PASSED
+from fitline.estimators.contract import Feature
 from fitline.estimators.estimate import Estimate
 from fitline.inference.covariances.covariance import Covariance
 from fitline.request import Request
@@ -29,7 +30,9 @@ def check_up(
     return Checkup(
         findings=findings,
         checks=[_described(check, state) for check in checks],
-        verdict=_verdict(findings, estimate),
+        verdict=_verdict(findings, estimate)
+        if estimate.supports(Feature.RESIDUAL_CHECKS)
+        else _partial_verdict(findings, checks, state),
     )
 
 
@@ -65,8 +68,29 @@ def _described(check: AssumptionCheck, state: CheckState) -> Check:
     return Check(check.kind, check.title(state.context), status, detail, list(check.protects))
 
 
-def _verdict(findings: list[Finding], estimate: Estimate) -> str:
-    df = estimate.df_resid
+def _partial_verdict(
+    findings: list[Finding], checks: Sequence[AssumptionCheck], state: CheckState
+) -> str:
+    """For a fit that only some checks suit: says which ran, and which did not."""
+    ran = [check.heading.lower() for check in checks if check.kind not in state.skipped]
+    missed = [
+        check.heading.lower()
+        for check in checks
+        if check.uses_residuals and check.kind in state.skipped
+    ]
+    summary = _count(findings)
+    if not findings:
+        summary = (
+            f"Nothing found in the checks for: {'; '.join(ran)}."
+            if ran
+            else "No check applies to this fit."
+        )
+        if any(check.is_weak(state.context) for check in checks if check.kind not in state.skipped):
+            summary += " With so few rows, only a large problem would show."
+    return f"{summary} Not checked: {'; '.join(missed)}." if missed else summary
+
+
+def _count(findings: list[Finding]) -> str:
     allowed = sum(finding.allowed_for for finding in findings)
     if not findings:
         summary = "Nothing found."
@@ -75,6 +99,11 @@ def _verdict(findings: list[Finding], estimate: Estimate) -> str:
     else:
         summary = f"{counted(len(findings) - allowed, 'finding')} to look into"
         summary += f", and {allowed} that the standard errors allow for." if allowed else "."
+    return summary
+
+
+def _verdict(findings: list[Finding], estimate: Estimate) -> str:
+    df, summary = estimate.df_resid, _count(findings)
     if df > 0 and estimate.exact:
         return f"{summary} The fit leaves no residuals to check."
     if df < PATTERNS_FROM:

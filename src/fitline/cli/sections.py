@@ -13,6 +13,7 @@ from fitline.results.base import Result
 from fitline.text import number, paragraph, table
 
 _SWITCHED = {
+    "exponentiate": "Odds ratios or rate ratios",
     "bootstrap": "Wild cluster bootstrap",
     "standardized": "Coefficients in standard deviations",
     "vif": "Variance inflation",
@@ -44,11 +45,13 @@ def method_of(model: Result, name: str, flag: str = "") -> Any:
 def compute_sections(model: Result, asked: dict[str, Any], seed: int) -> dict[str, Any]:
     arguments = {"test": asked["test"], "anova": [asked["anova"]]}
     keywords = {"bootstrap": {"seed": seed}}
-    return {
-        name: method_of(model, name)(*arguments.get(name, ()), **keywords.get(name, {}))
-        for name in HEADINGS
-        if asked[name]
-    }
+
+    def section(name: str) -> Any:
+        if name == "exponentiate":  # the errors are of the coefficients, and are shown with them
+            return model.table(exponentiate=True).drop("std_error", "t", "df")
+        return method_of(model, name)(*arguments.get(name, ()), **keywords.get(name, {}))
+
+    return {name: section(name) for name in HEADINGS if asked[name]}
 
 
 def section_data(result: Any) -> Any:

@@ -34,6 +34,7 @@ class Feature(Enum):
     RESIDUAL_CHECKS = "The residuals of this fit cannot be checked as those of least squares are"
     SERIAL_CHECK = "Neighbouring residuals of this fit cannot be compared"
     ADDED_VARIABLE = "This fit has no added-variable plots"
+    ROBUST_WEIGHTS = "This fit has no robust weights"
     ARITHMETIC = "The arithmetic and the simulations do not cover this fit"
 
 
@@ -99,6 +100,11 @@ class Estimator(ABC):
         """What the fit gives of the response, such as "median". Sentences and captions use it."""
         return MEAN
 
+    @property
+    def fits_linear_mean(self) -> bool:
+        """Whether X b is the response's mean, so that residuals read as those of least squares."""
+        return self.link is IDENTITY and self.centre == MEAN
+
     def why_not(self, feature: Feature) -> str:
         """The reason that a feature outside `features` is not valid, and any way out."""
         return "it holds only for least squares"
@@ -127,6 +133,10 @@ class Estimator(ABC):
 
     def figures(self, estimate: "Estimate") -> list[Figure]:
         return []
+
+    def beside(self, estimate: "Estimate") -> tuple[str, np.ndarray] | None:
+        """Another method's name and coefficients, for the summary to show beside these."""
+        return None
 
     @property
     def models_variance(self) -> bool:

@@ -33,6 +33,7 @@ from fitline.inference.covariances.choice import standard_errors
 from fitline.inference.covariances.covariance import CANCELLED, Uncertainty
 from fitline.inference.covariances.robust import CORRECTIONS, leverage_divisor
 from fitline.inference.statistics import statistics
+from fitline.methods import METHODS
 from fitline.notes import Note, Topic
 from fitline.numerics.groups import group_cross_products
 from fitline.numerics.matrix import Matrix, OptionalArray
@@ -64,7 +65,7 @@ def fit_groups(stream: Stream, request: Request) -> tuple[GroupResults, Sample, 
         for_hac or formula.absorbed or formula.instruments or options.weight_type != "precision"
     )
     solved = np.zeros(len(grouping), bool)
-    if not special and kind in ("classical", *CORRECTIONS):
+    if METHODS[request.method].batched and not special and kind in ("classical", *CORRECTIONS):
         factors = _solve_together(
             results, stream, group_factors(stream, grouping, rows, means), kind
         )
@@ -200,6 +201,10 @@ def _solve_alone(
         results.problems[label] = f"Not fitted. {refusal}"
         return
     solution, width = estimate.solution, stream.design.model_width
+    if not results.about:
+        results.about.update(
+            title=estimate.estimator.title(estimate), link=estimate.estimator.link.name
+        )
     results.n[group], results.df[group] = estimate.sample.n, covariance.df
     stats = statistics(estimate, covariance, {})
     results.sigma[group], results.r2[group] = stats.sigma, stats.r2

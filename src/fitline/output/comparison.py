@@ -6,7 +6,9 @@ from itertools import pairwise
 from typing import Any
 
 from fitline.display import html_text, table_html
+from fitline.estimators.contract import MEAN
 from fitline.output import tables
+from fitline.output.ratios import RATIO_OF
 from fitline.output.summary import Summary
 from fitline.text import for_terminal, number, plain_division, printable, table
 
@@ -19,6 +21,11 @@ _MEASURES = {
     "aic": "AIC",
     "bic": "BIC",
 }
+_FOR_ANY_TARGET = ("n", "rmse")
+_UNLIKE = (
+    "The models estimate different things, so their coefficients answer different questions. R² "
+    "and likelihoods cannot be compared, and are left out. RMSE favours a fit of the mean."
+)
 
 
 @dataclass(frozen=True, repr=False)
@@ -29,6 +36,14 @@ class Comparison:
     _summaries: Sequence[Summary]
     notes: tuple[str, ...]
 
+    @property
+    def _targets(self) -> list[str]:
+        """What each model's coefficients add up to."""
+        return [
+            f"log {RATIO_OF[m['link']]}" if m["link"] in RATIO_OF else m.get("centre", MEAN)
+            for m in self._summaries
+        ]
+
     def _sections(self, show: Callable[[Any], str] = number) -> list[list[list[str]]]:
         models = self._summaries
         coefficients = []
@@ -38,7 +53,10 @@ class Comparison:
             )
             errors = [f"({show(m['se'][term])})" if term in m.get("se", {}) else "" for m in models]
             coefficients += [["", *errors]] if any(errors) else []
+        alike = len(set(self._targets)) == 1
+        own = dict.fromkeys(label for model in models for label in model.get("figures", {}))
         about = [
+            ["models", *(() if alike else self._targets)],
             ["errors", *(m["errors"]["kind"] if m.get("errors") else "" for m in models)],
             ["absorbed", *(", ".join(m.get("absorbed", {})) for m in models)],
             *(
@@ -47,6 +65,12 @@ class Comparison:
                     *("" if m["stats"].get(key) is None else show(m["stats"][key]) for m in models),
                 ]
                 for key, label in _MEASURES.items()
+                if alike or key in _FOR_ANY_TARGET
+            ),
+            *(
+                [label, *(show(m["figures"][label]) for m in models)]
+                for label in own
+                if alike and all(m.get("figures", {}).get(label) is not None for m in models)
             ),
         ]
         return [[["term", *self.names]], coefficients, [row for row in about if any(row[1:])]]
@@ -59,6 +83,7 @@ class Comparison:
         return [
             *(f"{name} {model['title']}: {model['formula']}" for name, model in models),
             *self.notes,
+            *([_UNLIKE] if len(set(self._targets)) > 1 else []),
         ]
 
     def to_text(self) -> str:

@@ -9,10 +9,12 @@ import numpy as np
 from fitline.design.coding import CodedTerm, Coding
 from fitline.design.design import INTERCEPT, Design
 from fitline.design.terms.contract import built_on, function_of
+from fitline.estimators.contract import IDENTITY, MEAN, Estimator
 from fitline.estimators.estimate import Estimate
 from fitline.formula.expressions import Expression
 from fitline.formula.logarithms import logarithm_in
 from fitline.inference.covariances.covariance import Covariance
+from fitline.output.ratios import RATIO_OF
 from fitline.wording import figure, listed, quoted
 
 
@@ -54,7 +56,7 @@ def sentences(estimate: Estimate, covariance: Covariance, level: float) -> dict[
         name: IntervalEstimate(coef + np.array([0, -margin, margin]), level)
         for name, coef, margin in zip(estimate.names, estimate.solution.coef, margins, strict=True)
     }
-    writer, found = SentenceWriter(design), {}
+    writer, found = SentenceWriter(design, estimate.estimator), {}
     with np.errstate(all="ignore"):
         if INTERCEPT in coefficients and design.intercept:
             found[INTERCEPT] = writer.intercept(coefficients[INTERCEPT])
@@ -97,10 +99,16 @@ def _numeric_part(design: Design, variable: Expression) -> Contribution:
 class SentenceWriter:
     """Knows the response's scale, and which terms share a variable."""
 
-    def __init__(self, design: Design) -> None:
+    def __init__(self, design: Design, estimator: Estimator) -> None:
         self.design, response = design, design.formula.response
-        self.logarithm = logarithm_in(response)
+        self.link, self.centre = estimator.link, estimator.centre
+        self.ratio_of = RATIO_OF.get(self.link.name)
+        self.logarithm = logarithm_in(response) if self.link is IDENTITY else None
         self.response = self.logarithm.quantity if self.logarithm else f"`{response.text}`"
+        # What a coefficient moves, where that is not simply the response's mean.
+        self.subject = "" if self.centre == MEAN else f"the {self.centre} of {self.response}"
+        if self.link is not IDENTITY:
+            self.subject = f"the {self.ratio_of or self.link.name} of {self.response}"
         self.terms_using: dict[str, list[CodedTerm]] = {}
         for term in design.terms:
             for name in {name for variable in term.term for name in variable.columns()}:
@@ -166,12 +174,18 @@ class SentenceWriter:
             values=coefficient.values * np.prod([p.step for p in contrasts])
         )
         first, *further = (part.contrast for part in contrasts)
-        size, interval = self._difference(scaled)
+        size, interval = self._ratio(scaled) if self.ratio_of else self._difference(scaled)
+        subject = self.subject or self.response
         if not further:
-            size = f"typically {size}" if self.logarithm else f"{size} on average"
-            return f"Where {first}, {self.response} is {size} {interval}{setting}."
-        gap = f"{'ratio' if self.logarithm else 'difference'} in {self.response} seen where {first}"
-        return f"The {gap} is itself {size} where {listed(further)} {interval}{setting}."
+            if not self.subject:
+                size = f"typically {size}" if self.logarithm else f"{size} on average"
+            verb = "are" if self.ratio_of == "odds" else "is"
+            return f"Where {first}, {subject} {verb} {size} {interval}{setting}."
+        gap = f"{'ratio' if self.logarithm or self.ratio_of else 'difference'} in {subject}"
+        return (
+            f"The {gap} seen where {first} is itself {size} where {listed(further)} "
+            f"{interval}{setting}."
+        )
 
     def _when_zero(self, coding: Coding) -> str:
         """The condition under which a variable's columns are zero."""
@@ -185,6 +199,11 @@ class SentenceWriter:
             return f"`{name}` is averaged over its levels"
         labels = self.design.levels[variable.text].labels
         return f"`{name}` is `{labels[int(coding.columns_of.argmax())]}`"
+
+    def _ratio(self, coefficient: IntervalEstimate) -> tuple[str, str]:
+        """Such as "1.5 times as high"; and its interval."""
+        ratio = coefficient._replace(values=np.exp(coefficient.values))
+        return f"{ratio.figure(ratio.values[0])} times as high", ratio.interval(ratio.figure)
 
     def _difference(self, coefficient: IntervalEstimate) -> tuple[str, str]:
         """Such as "3 lower" or, for a logged response, "20% higher"; and its interval."""
@@ -204,6 +223,16 @@ class SentenceWriter:
     def _level(self, opening: str, coefficient: IntervalEstimate) -> str:
         """Undoing a log gives the geometric mean, which is below the mean."""
         beyond = " beyond the offset" if self.design.formula.offsets else ""
+        if self.link is not IDENTITY:
+            mean = coefficient._replace(values=self.link.mean(coefficient.values))
+            at_zero = ", at an offset of 0" if beyond else ""
+            noun = "probability" if self.ratio_of == "odds" else "mean"
+            return f"{opening}, the {noun} of {self.response} is {mean.plain()}{at_zero}."
+        if self.subject:  # undoing a log keeps a quantile in its place
+            if self.logarithm:
+                values = np.exp(self.logarithm.natural(coefficient.values))
+                coefficient = coefficient._replace(values=values)
+            return f"{opening}, {self.subject} is {coefficient.plain()}{beyond}."
         if not self.logarithm:
             return f"{opening}, {self.response} averages {coefficient.plain()}{beyond}."
         unlogged = coefficient._replace(values=np.exp(self.logarithm.natural(coefficient.values)))

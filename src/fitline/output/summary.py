@@ -2,8 +2,11 @@
 
 from typing import Any
 
+import numpy as np
+
 from fitline.checkup.verdict import checkup_html, checkup_text
 from fitline.display import html_text, table_html
+from fitline.output.ratios import RATIO_OF
 from fitline.text import (
     degrees,
     digits_to_resolve,
@@ -18,10 +21,11 @@ from fitline.text import (
 Summary = dict[str, Any]
 MOST_ROWS = 200  # of coefficients; fit.table() has them all
 
+_ERROR_MEASURES = {"mae": "MAE", "mse": "MSE", "rmse": "RMSE", "mape": "MAPE"}
 _MEASURES = [
     {"r2": "R²", "adj_r2": "adjusted R²", "within_r2": "within R²", "sigma": "sigma"},
     {"alpha": "alpha", "l1_ratio": "l1 ratio", "cv_rmse": "cross-validated RMSE"},
-    {"mae": "MAE", "mse": "MSE", "rmse": "RMSE", "mape": "MAPE"},
+    _ERROR_MEASURES,
     {"loglik": "log-likelihood", "aic": "AIC", "bic": "BIC"},
 ]
 
@@ -47,11 +51,21 @@ def setting_lines(summary: Summary) -> list[str]:
             f"Standard errors: {errors['kind']}, {errors['description']}. p-values and intervals "
             "allow for each error's own bias and noise, with the degrees of freedom under df."
         )
+    elif errors and errors["df"] is None:
+        lines.append(
+            f"Standard errors: {errors['kind']}, {errors['description']}; p-values and intervals "
+            "from the normal distribution."
+        )
     elif errors:
         df = f"{'at least ' * errors.get('fewest_df', False)}{errors['df']:,}"
         lines.append(
             f"Standard errors: {errors['kind']}, {errors['description']}; t with {df} "
             "degrees of freedom."
+        )
+    if ratio_of := RATIO_OF.get(summary["link"]):
+        lines.append(
+            f"Estimates and their intervals are logs of {ratio_of} ratios; exp(estimate) is the "
+            "ratio itself."
         )
     return lines
 
@@ -61,12 +75,24 @@ def coefficient_rows(summary: Summary) -> list[list[str]]:
     terms, errors = summary["terms"], summary.get("errors")
     header, with_df = ["term", "estimate"], bool(errors and errors.get("adjusted"))
     if errors:
-        header += ["std error", "t", *["df"] * with_df, "p", "95% low", "95% high"]
+        statistic = "t" if with_df or errors["df"] is not None else "z"
+        header += ["std error", statistic, *["df"] * with_df, "p", "95% low", "95% high"]
         header += [f"{errors['conventional']} error"] if errors["conventional"] else []
     rows = [_coefficient_cells(term, with_df) for term in terms[:MOST_ROWS]]
     if len(terms) > MOST_ROWS:
         rows.append([f"and {len(terms) - MOST_ROWS:,} more"])
-    return [header, *((row + [""] * len(header))[: len(header)] for row in rows)]
+    rows = [(row + [""] * len(header))[: len(header)] for row in rows]
+    if summary["link"] in RATIO_OF:
+        header.append("exp(estimate)")
+        for row, term in zip(rows, [*terms[:MOST_ROWS], {}], strict=False):
+            row.append("" if term.get("estimate") is None else _ratio(term["estimate"]))
+    return [header, *rows]
+
+
+def _ratio(estimate: float) -> str:
+    """With enough digits to tell it from 1."""
+    with np.errstate(over="ignore"):
+        return number(np.exp(estimate), max(digits_to_resolve(1, abs(estimate)), 4))
 
 
 def _coefficient_cells(term: dict[str, Any], with_df: bool) -> list[str]:
@@ -87,6 +113,8 @@ def _coefficient_cells(term: dict[str, Any], with_df: bool) -> list[str]:
 def fit_lines(summary: Summary) -> list[list[tuple[str, str]]]:
     """The measures of fit as (label, value), in lines that belong together."""
     stats, errors = summary["stats"], summary.get("errors")
+    if RATIO_OF.get(summary["link"]) == "odds":  # the log loss and the Brier score stand for these
+        stats = stats | dict.fromkeys(_ERROR_MEASURES)
     first, *others = (
         [
             (label, _measure(key, stats[key]))
@@ -102,11 +130,17 @@ def fit_lines(summary: Summary) -> list[list[tuple[str, str]]]:
     if errors and errors["kind"].startswith("CR") and stats["robust_f"] is None:
         tests = []  # where the clusters admit no test, the classical one would only mislead
     f_tests = [
-        (f"{kind} F({stats['df_model']}, {degrees(df)})", f"{number(f, 4)} (p {p_value(p)})")
-        for kind, df, f, p in tests
-        if f is not None
+        _joint_test(kind, stats["df_model"], df, f, p) for kind, df, f, p in tests if f is not None
     ]
     return [line for line in [first, f_tests, *others] if line]
+
+
+def _joint_test(kind: str, slopes: int, df: float | None, f: float, p: float) -> tuple[str, str]:
+    """With no limit to the denominator's degrees of freedom, slopes × F is chi-squared."""
+    name, value = (
+        (f"chi²({slopes})", slopes * f) if df is None else (f"F({slopes}, {degrees(df)})", f)
+    )
+    return f"{kind} {name}", f"{number(value, 4)} (p {p_value(p)})"
 
 
 def _measure(key: str, value: float) -> str:

@@ -20,7 +20,7 @@ from fitline.design.terms.contract import function_of
 from fitline.design.time import time_line
 from fitline.engine import Reducer, add
 from fitline.engine.states import Range
-from fitline.estimators.contract import Feature
+from fitline.estimators.contract import MEAN, Feature
 from fitline.estimators.estimate import Estimate
 from fitline.estimators.residuals import FULL_LEVERAGE, Residuals
 from fitline.exceptions import DataError
@@ -160,7 +160,9 @@ def gather_panels(
         cells, strips, ordered = estimate.fold(_second_pass(measures, pairs, spans))
     else:
         cells, strips, ordered = {}, _strips(points, pairs, spans), None
-    smoothed = estimate.sample.rows >= FEWEST_SMOOTHED and estimate.sigma > 0
+    # A smoother follows the mean, which a fit of another centre does not put at zero.
+    of_mean = estimate.estimator.centre == MEAN
+    smoothed = estimate.sample.rows >= FEWEST_SMOOTHED and estimate.sigma > 0 and of_mean
     scatters = {
         key: replace(
             _scatter(points, x, y, spans[x], spans[y]),
@@ -177,7 +179,7 @@ def gather_panels(
         xs, ys = (widened(finite_range(earliest[name])) for name in ("order", "residual"))
         scatters[ChartKey(View.OPENING)] = _scatter(earliest, "order", "residual", xs, ys)
     unit_leverage = _numbers(points["row"][points["leverage"] >= FULL_LEVERAGE])
-    labelled = _labelled(points, flagged)
+    labelled = _labelled(points, flagged) if estimate.estimator.fits_linear_mean else flagged
     return Panels(scatters, flagged, labelled, binned, unit_leverage, seen.get("column"), order)
 
 
@@ -227,6 +229,7 @@ def _plan(
         (solution.effects, solution.shift[-1]) if estimate.estimator.fits_on_basis else None,
         order.time,
         order.periods,
+        as_observed=estimate.estimator.centre != MEAN,
     )
     return measures, pairs
 

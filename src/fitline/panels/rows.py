@@ -34,6 +34,7 @@ class RowMeasures:
     first_stage: tuple[np.ndarray, float] | None  # with instruments, Zᵀy and the shift of y
     time: str | None
     periods: Grouping | None  # where the times are text
+    as_observed: bool = False  # whether e is a score, and no residual that a reader would know
 
     def __call__(self, block: Residuals) -> Columns:
         rows = block.rows
@@ -47,6 +48,9 @@ class RowMeasures:
                 block.raw,
                 studentised * np.sqrt(self.mean_sampling_weight) / root,
             )
+        if self.as_observed:
+            residual = block.raw
+            standardised = residual / block.unit
         ones = np.ones(block.size)
         counted = block.counts is not None or self.mean_sampling_weight
         columns: dict[Measure, Any] = {

@@ -15,6 +15,7 @@ from fitline.design.design import Design
 from fitline.design.screen import UsableRows
 from fitline.design.source import Source
 from fitline.engine import Engine
+from fitline.estimators.contract import IDENTITY
 from fitline.estimators.estimate import Sample
 from fitline.exceptions import from_rows
 from fitline.formula.logarithms import undoable_logarithm
@@ -24,6 +25,7 @@ from fitline.lazy import lazy
 from fitline.options import READING, RUNNING, NewRowOptions, RefitOptions
 from fitline.output.files import require_not_input, write_text
 from fitline.output.plain import strict
+from fitline.output.ratios import exponentiated
 from fitline.output.summary import summary_html, summary_text
 from fitline.prediction import new_rows as prediction
 from fitline.prediction.new_rows import Predict
@@ -80,8 +82,8 @@ class Result(Refusals, ABC):
         """What was dropped, repaired or assumed."""
 
     @abstractmethod
-    def table(self, level: float = 0.95) -> pl.DataFrame:
-        """One row for each term. What the model does not estimate is null."""
+    def _table(self, level: float) -> pl.DataFrame:
+        """`table`, on the scale of the coefficients."""
 
     @abstractmethod
     def _described(self) -> dict[str, Any]:
@@ -102,6 +104,19 @@ class Result(Refusals, ABC):
     @classmethod
     @abstractmethod
     def _from_record(cls, record: Any) -> Self: ...
+
+    def table(self, level: float = 0.95, *, exponentiate: bool = False) -> pl.DataFrame:
+        """term, estimate, std_error, t, p, ci_low, ci_high, df. What is not estimated is null.
+
+        Fits by group put the group's columns first. `exponentiate` turns each estimate and its
+        limits into odds ratios or rate ratios.
+        """
+        table = self._table(level)
+        return exponentiated(table, self._link) if exponentiate else table
+
+    @property
+    def _link(self) -> str:
+        return IDENTITY.name
 
     def detached(self) -> Self:
         """This model without its rows, once all that a saved model keeps has been computed."""
@@ -222,7 +237,12 @@ class Result(Refusals, ABC):
         found = {"method": self.request.method, "formula": self.formula, **self._described()}
         weights = self.request.options.weights
         found["weights"] = weights and {"column": weights, "type": self.sample.weight_type}
-        found |= {"coef": self.coef, "stats": self.stats.to_dict(), "notes": self.notes}
+        found |= {
+            "link": self._link,
+            "coef": self.coef,
+            "stats": self.stats.to_dict(),
+            "notes": self.notes,
+        }
         if check and self.offers("check"):
             found |= self.check().to_dict()
         return strict(found)

@@ -18,18 +18,21 @@ from fitline.checkup.findings import Checkup, Finding
 from fitline.checkup.plots import ChartKey, View
 from fitline.design.screen import UsableRows
 from fitline.engine.states import Range
-from fitline.estimators.contract import Feature
+from fitline.estimators.contract import IDENTITY, LOGIT, Feature
 from fitline.estimators.estimate import Estimate
 from fitline.exceptions import FitlineError
 from fitline.formula.expressions import Expression
 from fitline.inference.covariances.covariance import Covariance
 from fitline.lazy import lazy
 from fitline.output.plots import coefficients, penalty
+from fitline.output.plots.calibration import calibration_chart
 from fitline.output.plots.evidence import chart_of
 from fitline.output.plots.residuals import RowCharts
 from fitline.output.plots.sheet import sheet
 from fitline.output.plots.style import Chart
+from fitline.output.ratios import RATIO_OF
 from fitline.output.summary import Summary, heading
+from fitline.panels.calibration import calibration
 from fitline.panels.gathering import Panels, gather_panels, leading_terms, sole_predictor
 from fitline.request import Request
 from fitline.sources.table import Block
@@ -72,7 +75,10 @@ class ModelCharts:
     def coefficients(self) -> Chart:
         errors = self.summary.get("errors")
         kind = errors["kind"] if errors else None
-        return coefficients.coefficients(self.summary["terms"], self.intercept, kind)
+        chart = coefficients.coefficients(self.summary["terms"], self.intercept, kind)
+        if ratio_of := RATIO_OF.get(self.summary["link"]):
+            return replace(chart, caption=f"These are logs of {ratio_of} ratios. {chart.caption}")
+        return chart
 
     def every(self) -> dict[ChartKey, Chart]:
         return self.particular() | {ChartKey(View.COEFFICIENTS): self.coefficients()}
@@ -151,6 +157,13 @@ class FitCharts(ModelCharts):
         estimate, estimator = self.estimate, self.estimate.estimator
         panels = gather_panels(estimate, self.check().findings, added, self.request.options.time)
         weighted = estimate.sample.weight_type == "precision"
+        residual = estimator.residual_name
+        if estimator.link is not IDENTITY and estimate.sample.weight_type != "sampling":
+            residual = "Pearson residual"
+        elif not estimator.fits_linear_mean:
+            residual = "residual"
+        elif weighted:
+            residual = f"weighted {residual}"
         maker = RowCharts(
             panels,
             n_rows=estimate.sample.rows,
@@ -158,13 +171,18 @@ class FitCharts(ModelCharts):
             fitted="fitted value from the instruments"
             if estimator.fits_on_basis
             else "fitted value",
-            residual=f"weighted {estimator.residual_name}" if weighted else estimator.residual_name,
+            residual=residual,
+            estimator=estimator,
         )
         found = {}
         if predictor := sole_predictor(estimate.design):
             new_row = "new row of weight 1" if weighted else "new row"
             bands = self._bands(predictor, panels)
             found[ChartKey(View.DATA)] = maker.data(predictor.text, bands, new_row)
+        if estimator.link is LOGIT:
+            found[ChartKey(View.CALIBRATION)] = calibration_chart(
+                calibration(estimate), maker.response
+            )
         if estimate.sigma > 0:
             found |= maker.of_residuals(estimate.n_parameters, estimate.supports(Feature.INFLUENCE))
         for term in added:

@@ -26,10 +26,8 @@ def fit_estimated(request: Request, source: Source) -> Fit | GroupedFit:
 
 
 def _by_group(request: Request, source: Source) -> GroupedFit:
-    if request.method != "ols":  # the groups' batched solver and predictions assume it
-        raise FitlineError(
-            f"by fits only least squares. Fit {request.method} to each group with where."
-        )
+    if request.options.errors not in (None, "ar1", "heteroscedastic"):
+        raise FitlineError("A covariance matrix of the errors cannot be split among groups.")
     stream, notes = prepare(request, source)
     results, sample, dropped = fit_groups(stream, request)
     all_notes = (*notes, *dropped)

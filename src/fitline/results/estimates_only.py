@@ -15,7 +15,7 @@ NO_INFERENCE = (
 
 
 class EstimatesOnly(Result):
-    def table(self, level: float = 0.95) -> pl.DataFrame:
+    def _table(self, level: float) -> pl.DataFrame:
         """The columns of `Fit.table`, of which only term and estimate are filled."""
         coef = self.coef
         terms = pl.Series("term", list(coef), pl.String)

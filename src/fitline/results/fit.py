@@ -124,9 +124,12 @@ class Fit(Result):
             setattr(self._cache, name, compute(self.estimate))
         return getattr(self._cache, name)
 
-    def table(self, level: float = 0.95) -> pl.DataFrame:
-        """term, estimate, std_error, t, p, ci_low, ci_high, df. A term left out is all nulls."""
+    def _table(self, level: float) -> pl.DataFrame:
         return self._estimable.table(coefficient_frame(self.estimate, self.errors.chosen, level))
+
+    @property
+    def _link(self) -> str:
+        return self.estimate.estimator.link.name
 
     def standardized(self, level: float = 0.95) -> pl.DataFrame:
         """`table` in standard deviations of the response per standard deviation of each column."""
@@ -220,6 +223,12 @@ class Fit(Result):
 
         return influence_blocks(self.estimate)
 
+    def robust_weights(self) -> pl.DataFrame:
+        """row, residual, weight: how much each row counted in a robust fit, from 0 to 1."""
+        from fitline.diagnostics.robust_weights import robust_weight_blocks
+
+        return stacked(robust_weight_blocks(self.estimate))
+
     def vif(self) -> pl.DataFrame:
         """Each term's variance inflation factor, generalised for a term of several columns."""
         from fitline.diagnostics.collinearity import vif
@@ -279,12 +288,20 @@ class Fit(Result):
             "checkup", lambda estimate: check_up(estimate, self.errors.chosen, self.request)
         )
 
+    def _unchecked(self) -> Self:
+        """This fit with an empty check-up, so that detaching it does not run one."""
+        return replace(self, _cache=replace(self._cache, checkup=Checkup()))
+
     def _described(self) -> dict[str, Any]:
         estimate, chosen, conventional = self.estimate, self.errors.chosen, self.errors.conventional
         columns = coefficient_columns(estimate, chosen, 0.95)
         if conventional:
             beside = coefficient_columns(estimate, conventional, 0.95)
             columns["conventional_error"] = beside["std_error"]
+        other = estimate.estimator.beside(estimate)
+        if other:
+            by_term = dict(zip(estimate.names, other[1].tolist(), strict=True))
+            columns["beside"] = [by_term.get(term) for term in columns["term"]]
         rows = zip(*columns.values(), strict=True)
         terms = [dict(zip(columns, row, strict=True)) for row in rows]
         for term in terms:
@@ -293,6 +310,7 @@ class Fit(Result):
         tests = self.instrument_tests().to_dicts() if self.design.formula.instruments else []
         return {
             "title": estimate.title,
+            "centre": estimate.estimator.centre,
             "se": self.se,
             "terms": terms,
             "errors": {
@@ -306,6 +324,7 @@ class Fit(Result):
             "instrument_tests": tests,
             "figures": {f.label: f.value for f in estimate.estimator.figures(estimate) if f.label},
             "precision": estimate.solution.precision,
+            **({"beside": other[0]} if other else {}),
         }
 
     def _predictor(self, level: float, original_units: bool) -> Predict:

@@ -1,7 +1,7 @@
 """The result of one fit per group."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
@@ -21,6 +21,7 @@ from fitline.inference.coefficients import NUMBERS, t_columns
 from fitline.inference.covariances.covariance import Uncertainty
 from fitline.inference.statistics import Stats, without_mape_of_logs
 from fitline.lazy import lazy
+from fitline.methods import METHODS
 from fitline.notes import Note
 from fitline.numerics.matrix import OptionalArray
 from fitline.numerics.tails import t_criticals
@@ -28,6 +29,7 @@ from fitline.prediction.intervals import known_groups, with_limits
 from fitline.prediction.new_rows import Predict
 from fitline.results.base import Result
 from fitline.results.fit import Fit
+from fitline.results.members import Members, learn_members, members_mean, members_predictor
 from fitline.results.one_group import fit_of_group
 from fitline.wording import counted
 
@@ -43,6 +45,7 @@ class _Cache:
 
     overall: Overall | None = None
     references: GroupReferences | None = None
+    members: Members | None = None
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -137,7 +140,7 @@ class GroupedFit(Result):
             **without_mape_of_logs(self._overall.means, self.design.formula.response),
         )
 
-    def table(self, level: float = 0.95) -> pl.DataFrame:
+    def _table(self, level: float) -> pl.DataFrame:
         """The group columns, then those of `Fit.table`. What could not be estimated is null."""
         results, terms = self._results, self.design.names[self.design.reported]
         coef = results.coef[:, self.design.reported]
@@ -150,8 +153,12 @@ class GroupedFit(Result):
         ]
         return self._keyed(rows // max(len(terms), 1), columns)
 
+    @property
+    def _link(self) -> str:
+        return self._results.about.get("link", super()._link)
+
     def group_table(self) -> pl.DataFrame:
-        """One row for each group: n, r2, sigma, and a note on whatever was wrong with it."""
+        """One row for each group: n, r2 and sigma where defined, and a note on any fault."""
         results = self._results
         figures = [
             pl.Series(name, getattr(results, name), nan_to_null=True)
@@ -175,14 +182,17 @@ class GroupedFit(Result):
             group = self.groups[position // per_group]
             row |= {"group": group, "term": f"{group}: {row['term']}"}
         df = self._results.df[~np.isnan(self._results.df)]
+        fewest = df.min() if len(df) else 0
         by = self._results.grouping.name
+        own = self._results.about.get("title", self.request.method)
+        title = "Least squares" if self._is_batched else own
         return {
-            "title": f"Least squares in {counted(len(self), 'group')} of {by}",
+            "title": f"{title} in {counted(len(self), 'group')} of {by}",
             "se": self.se,
             "terms": rows,
             "errors": {
                 "kind": " or ".join(self._results.kinds) or "none",
-                "df": int(df.min()) if len(df) else 0,
+                "df": int(fewest) if np.isfinite(fewest) else None,
                 "description": "within each group",
                 "conventional": None,
                 "fewest_df": True,
@@ -191,16 +201,32 @@ class GroupedFit(Result):
         }
 
     @property
+    def _is_batched(self) -> bool:
+        """Whether the groups predict from shared arrays, and not each from its own fit."""
+        return self._cache.members is None and METHODS[self.request.method].batched
+
+    @property
     def _overall(self) -> Overall:
-        if self._cache.overall is None:
+        if self._cache.overall is None and self._is_batched:
             self._cache.overall = overall_pass(self._stream, self._results)
+        elif self._cache.overall is None:
+            # Only a group's own fit can find its residuals, so this pass just counts the rows.
+            unknown = np.full(len(self), np.nan)
+            overall = overall_pass(self._stream, replace(self._results, residual_lengths=unknown))
+            self._cache.members, means = learn_members(self._results, self.request, self._stream)
+            self._cache.overall = replace(overall, means=means)
         return self._cache.overall
+
+    @property
+    def _members(self) -> Members:
+        _ = self._overall  # they are learned together
+        return self._cache.members or {}
 
     @property
     def _references(self) -> GroupReferences | None:
         """None where the intervals are the textbook's, or the groups cannot predict together."""
         needed = self._results.adjusted_se is not None and not self.design.formula.absorbed
-        if needed and self._cache.references is None:
+        if needed and self._is_batched and self._cache.references is None:
             # The pass is made afresh, since only it can tell that the rows are those fitted.
             self._cache.overall = overall_pass(self._stream, self._results)
             self._cache.references = GroupReferences.learn(
@@ -209,6 +235,8 @@ class GroupedFit(Result):
         return self._cache.references
 
     def _predictor(self, level: float, original_units: bool) -> Predict:
+        if not self._is_batched:
+            return members_predictor(self._members, self._results.grouping, level, original_units)
         if original_units:
             raise FitlineError(
                 "Original units need one group's residuals: use fits[group].predict."
@@ -235,13 +263,19 @@ class GroupedFit(Result):
 
     def _mean(self) -> Callable[[UsableRows], np.ndarray]:
         results, design = self._results, self.design
+        if not self._is_batched:
+            return members_mean(self._members, results.grouping)
         return lambda kept: _predicted(design, results, kept, *_new_rows(design, results, kept))[0]
 
     def _record(self) -> "SavedGroupedFit":
         from fitline.saving import grouped as saved
         from fitline.saving.common import saved_notes
 
-        references = self._references
+        references, members = self._references, None
+        if not self._is_batched:
+            members = tuple(
+                saved.SavedMember(at, fit._record()) for at, fit in self._members.items()
+            )
         return saved.SavedGroupedFit(
             request=saved.SavedRequest.of(self.request),
             design=saved.SavedDesign.of(self.design),
@@ -251,6 +285,7 @@ class GroupedFit(Result):
             ranges=saved.SavedRange.of(self._overall.ranges),
             notes=saved_notes(self._notes),
             references=saved.SavedGroupReferences.of(references) if references else None,
+            members=members,
         )
 
     @classmethod
@@ -262,13 +297,16 @@ class GroupedFit(Result):
         groups, width = results.coef.shape
         overall = Overall(record.measures.restored(), record.ranges.restored(width, groups))
         references = record.references.restored(groups, width) if record.references else None
+        members = None
+        if record.members is not None:
+            members = {own.group: Fit._from_record(own.fit) for own in record.members}
         return cls(
             record.request.restored(),
             design,
             results,
             record.sample.restored(),
             restored_notes(record.notes),
-            _cache=_Cache(overall, references),
+            _cache=_Cache(overall, references, members),
         )
 
 

@@ -41,7 +41,14 @@ def fit_of_group(
     where = _filter(results.grouping, group, options.where, stream.design.scope.fields)
     request = request.changed(by=None, where=where)
     reader = only_groups(stream.reader, results.grouping, [group])
-    estimate = estimate_model(request.method, replace(stream, reader=reader), request.options)
+    return fitted_again(results, group, request, replace(stream, reader=reader), source)
+
+
+def fitted_again(
+    results: GroupResults, group: int, request: Request, own: Stream, source: Source | None
+) -> Fit:
+    """The fit to a stream of one group's rows, which must still be those that were fitted."""
+    estimate = estimate_model(request.method, own, request.options)
     _require_same_rows(results, group, estimate)
     fit = fit_of(request, estimate, source)
     if not len(estimate.solution.dependencies):

@@ -16,6 +16,7 @@ from fitline.saving.common import (
     SavedSample,
 )
 from fitline.saving.covariance import SavedCovariance
+from fitline.saving.fit import SavedFit
 from fitline.saving.record import ANY_LENGTH, Count, Record, require, shaped
 
 
@@ -37,6 +38,7 @@ class SavedGroups(Record):
     relations: dict[str, np.ndarray] = {}
     adjusted_se: np.ndarray | None = None
     adjusted_df: np.ndarray | None = None
+    about: dict[str, str] = {}
 
     @classmethod
     def of(cls, results: GroupResults) -> "SavedGroups":
@@ -56,6 +58,7 @@ class SavedGroups(Record):
             relations=dict(results.relations),
             adjusted_se=results.adjusted_se,
             adjusted_df=results.adjusted_df,
+            about=dict(results.about),
         )
 
     def restored(self, design: Design) -> GroupResults:
@@ -83,6 +86,7 @@ class SavedGroups(Record):
             },
             adjusted_se=self.optional_array("adjusted_se", groups, width),
             adjusted_df=self.optional_array("adjusted_df", groups, width),
+            about=self.about,
         )
 
 
@@ -142,6 +146,13 @@ class SavedGroupReferences(Record):
         )
 
 
+class SavedMember(Record):
+    """One group's own fit, for a method other than least squares."""
+
+    group: Count
+    fit: SavedFit
+
+
 class SavedGroupedFit(Record):
     request: SavedRequest
     design: SavedDesign
@@ -151,3 +162,4 @@ class SavedGroupedFit(Record):
     ranges: SavedRange
     notes: tuple[SavedNote, ...] = ()
     references: SavedGroupReferences | None = None
+    members: tuple[SavedMember, ...] | None = None

@@ -37,6 +37,7 @@ class ClusteringCheck(PatternCheck):
     heading = "Errors shared within groups"
     assumption = "Rows in a group are independent"
     protects = (UNCERTAINTY,)
+    suits_working_model = True
 
     def why_not(self, state: CheckState) -> Skipped | None:
         if skipped := super().why_not(state):

@@ -38,6 +38,7 @@ class CurvatureCheck(PatternCheck):
     assumption = "The terms follow the shape of the data"
     protects = (PREDICTIONS, COEFFICIENTS)
     survives_penalty = True
+    suits_working_model = True
 
     def why_not(self, state: CheckState) -> Skipped | None:
         if skipped := super().why_not(state):
@@ -55,11 +56,12 @@ class CurvatureCheck(PatternCheck):
         cured = changes[-1].fit
         changes.sort(key=lambda change: (len(change.terms), change.terms))
         share, remedy = 1 - cured.rss / fit.rss, _remedy(fit, cured, changes)
+        error = "squared Pearson residuals" if state.context.is_working_model else "squared error"
         finding = Finding(
             kind=self.kind,
             terms=list(dict.fromkeys(term for change in changes for term in change.terms)),
             message=f"The fit misses {listed(change.missed for change in changes)}, worth "
-            f"{percent(share)} of its squared error, so it predicts too high in some places and "
+            f"{percent(share)} of its {error}, so it predicts too high in some places and "
             "too low in others.",
             advice=remedy.advice,
             remedy=remedy.call,

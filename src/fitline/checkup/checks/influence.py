@@ -4,6 +4,7 @@ import numpy as np
 
 from fitline.checkup.auxiliary_fit import AuxiliaryFit
 from fitline.checkup.case_deletion import LARGE_COOK, CaseDeletion
+from fitline.checkup.checks.curvature import CurvatureCheck
 from fitline.checkup.checks.normality import NormalityCheck
 from fitline.checkup.context import ALPHA, CheckContext
 from fitline.checkup.contract import CheckState, Outcome, ResidualCheck, Skipped
@@ -12,9 +13,13 @@ from fitline.checkup.plots import ChartKey, View
 from fitline.checkup.responses import LOGS, transformed
 from fitline.checkup.status import COEFFICIENTS, PREDICTIONS, UNCERTAINTY
 from fitline.checkup.wording import check_rows, named_rows
+from fitline.diagnostics.influence import cooks_distance
 from fitline.estimators.contract import Feature
 from fitline.numerics.tails import t_p
 from fitline.wording import chance, figure, figures_apart, percent
+
+# Pearson's residuals have long tails, so sound rows pass the usual limit of 0.5 too often.
+WORKING_COOK = 1.5
 
 
 class InfluenceCheck(ResidualCheck):
@@ -23,10 +28,13 @@ class InfluenceCheck(ResidualCheck):
     assumption = "No row steers the fit"
     protects = (PREDICTIONS, COEFFICIENTS)
     survives_penalty = True
+    suits_working_model = True
 
     def why_not(self, state: CheckState) -> Skipped | None:
         if skipped := super().why_not(state):
             return skipped
+        if state.context.is_working_model:
+            return None
         # Several absorbed effects forbid the exact table of influence, but not this search.
         if Feature.INFLUENCE not in state.context.estimate.estimator.features:
             return Skipped("this method cannot leave out one row at a time")
@@ -34,11 +42,15 @@ class InfluenceCheck(ResidualCheck):
 
     def test(self, state: CheckState) -> Outcome:
         extremes = CaseDeletion(state.context, state.sample.extremes)
+        if state.context.is_working_model:
+            return self._steering(state, extremes)
         members = sorted({*extremes.high_leverage(), *extremes.outliers()})
         return self._setting_aside(state, extremes, members)
 
     def reconsider(self, before: CheckState, final: CheckState) -> Outcome | None:
         """Clears the outliers if a pattern in the other rows explains them."""
+        if before.context.is_working_model:  # a missed curve makes the furthest rows steer
+            return Outcome() if CurvatureCheck.kind in final.findings else None
         heavy_tails = NormalityCheck.kind in final.findings
         if final.cured is final.untreated and not heavy_tails:
             return None
@@ -52,6 +64,34 @@ class InfluenceCheck(ResidualCheck):
 
     def charts(self, finding: Finding) -> list[ChartKey]:
         return [ChartKey(View.DATA), ChartKey(View.LEVERAGE), ChartKey(View.RESIDUALS)]
+
+    def _steering(self, state: CheckState, extremes: CaseDeletion) -> Outcome:
+        """Judges a fit with a link by Cook's distance after one step without each row.
+
+        One step can be far from the fit without the row, so no coefficient of that fit is quoted.
+        """
+        context, rows, estimate = state.context, extremes.rows, state.context.estimate
+        cooks = cooks_distance(rows.e, rows.leverage, max(estimate.n_parameters, 1))
+        members = np.flatnonzero(cooks >= WORKING_COOK)
+        if not len(members):
+            return Outcome()
+        worst, numbers = members[cooks[members].argmax()], sorted(rows.numbers[members].tolist())
+        term = estimate.names[extremes.most_moved(rows.z[:, worst])[0]]
+        steer = "steers" if len(numbers) == 1 else "steer"
+        finding = Finding(
+            kind=self.kind,
+            rows=numbers,
+            terms=[term],
+            message=f"{named_rows(numbers).capitalize()} {steer} the fit, and most of all the "
+            f"`{term}` coefficient.",
+            advice=check_rows(numbers),
+            remedy=context.without_rows(numbers),
+            evidence=f"Cook's distance {figure(cooks[worst])}, leverage {rows.leverage[worst]:.3g}",
+            size=float(cooks[worst]),
+            measure="Cook's distance",
+            harms=[PREDICTIONS, COEFFICIENTS, UNCERTAINTY],
+        )
+        return Outcome(finding, untreated=AuxiliaryFit.of(context, state.sample, rows[members]))
 
     def _setting_aside(
         self, state: CheckState, extremes: CaseDeletion, members: list[int]

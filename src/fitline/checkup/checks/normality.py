@@ -8,7 +8,7 @@ import numpy as np
 from fitline.checkup.auxiliary_fit import AuxiliaryFit
 from fitline.checkup.checks.curvature import nonlinearities
 from fitline.checkup.checks.variance import VarianceCheck, under_sampling_weights
-from fitline.checkup.context import ALPHA
+from fitline.checkup.context import ALPHA, CheckContext
 from fitline.checkup.contract import (
     CheckState,
     Outcome,
@@ -41,6 +41,9 @@ class NormalityCheck(PatternCheck):
     heading = "Errors that are not normal"
     assumption = "Roughly normal errors"
     protects = (UNCERTAINTY,)
+
+    def concerns(self, context: CheckContext) -> bool:
+        return not context.is_working_model
 
     def why_not(self, state: CheckState) -> Skipped | None:
         if skipped := super().why_not(state) or under_sampling_weights(state.context):

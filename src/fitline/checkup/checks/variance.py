@@ -50,6 +50,9 @@ class VarianceCheck(PatternCheck):
     assumption = "Equal spread"
     protects = (UNCERTAINTY,)
 
+    def concerns(self, context: CheckContext) -> bool:
+        return not context.is_working_model
+
     def why_not(self, state: CheckState) -> Skipped | None:
         return super().why_not(state) or under_sampling_weights(state.context)
 

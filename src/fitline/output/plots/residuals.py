@@ -9,6 +9,7 @@ from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
 
 from fitline.checkup.plots import ChartKey, View
 from fitline.engine.states import Range
+from fitline.estimators.contract import LOGIT, MEAN, Estimator
 from fitline.output.plots.scatter import (
     draw_rows,
     guide,
@@ -46,19 +47,23 @@ class RowCharts:
     response: str
     fitted: str
     residual: str
+    estimator: Estimator
 
     def data(self, predictor: str, bands: dict[str, np.ndarray] | None, new_row: str) -> Chart:
         """`bands` holds `x` and the columns of `predict`."""
         scatter = self.panels.scatters[ChartKey(View.DATA)]
+        centre = "probability" if self.estimator.link is LOGIT else self.estimator.centre
+        for_rows = bands is not None and np.count_nonzero(bands["pi_high"] > bands["pi_low"]) > 2
 
         def extras(ax: Axes) -> None:
             if bands is None:
                 return
             x, reach = bands["x"], scatter.ys + Range.of(bands["prediction"])
             ax.plot(x, bands["prediction"], color=INK, linewidth=1.6, zorder=2.4, label="fit")
-            if np.count_nonzero(bands["pi_high"] > bands["pi_low"]) > 2:
-                mean = ax.fill_between(x, bands["ci_low"], bands["ci_high"], label="95%, mean")
-                mean.set(color=ORANGE, alpha=0.2, linewidth=0, zorder=1.5)
+            if np.count_nonzero(bands["ci_high"] > bands["ci_low"]) > 2:
+                band = ax.fill_between(x, bands["ci_low"], bands["ci_high"], label=f"95%, {centre}")
+                band.set(color=ORANGE, alpha=0.2, linewidth=0, zorder=1.5)
+            if for_rows:
                 for name, label in (("pi_low", f"95%, {new_row}"), ("pi_high", None)):
                     ax.plot(x, bands[name], color=GREY, linewidth=1, linestyle="--", label=label)
                 # The rows matter most, so the widest bands may run off the top and bottom.
@@ -74,7 +79,8 @@ class RowCharts:
         if bands is not None:
             start, end = (number(value, 3) for value in bands["prediction"][[0, -1]])
             shows = f"The fitted line runs from {start} to {end}."
-        caption = "The band is the interval of the mean; the dashes should hold 95% of new rows."
+        caption = f"The band is the interval of the {centre}"
+        caption += "; the dashes should hold 95% of new rows." if for_rows else "."
         return self._chart(
             ChartKey(View.DATA), "Data and fit", predictor, self.response, caption, extras, shows
         )
@@ -82,9 +88,10 @@ class RowCharts:
     def of_residuals(self, n_parameters: int, with_leverage: bool) -> dict[ChartKey, Chart]:
         """Every chart of the residuals that the panels allow, in reading order."""
         found = {ChartKey(View.RESIDUALS): self.residuals()}
-        if ChartKey(View.QUANTILES) in self.panels.scatters:
-            found[ChartKey(View.QUANTILES)] = self.quantiles()
-        found[ChartKey(View.SCALE_LOCATION)] = self.scale_location()
+        if self.estimator.fits_linear_mean:  # no other fit assumes normal errors or equal spread
+            if ChartKey(View.QUANTILES) in self.panels.scatters:
+                found[ChartKey(View.QUANTILES)] = self.quantiles()
+            found[ChartKey(View.SCALE_LOCATION)] = self.scale_location()
         if with_leverage:
             found[ChartKey(View.LEVERAGE)] = self.leverage(n_parameters)
         for name in self.panels.scatters:
@@ -101,6 +108,16 @@ class RowCharts:
         caption = (
             "A sound fit leaves a level band. A bend is a missed curve; a funnel, unequal spread."
         )
+        if self.estimator.centre != MEAN:
+            caption = (
+                f"The dashed line is the fitted {self.estimator.centre}. It should cut the rows "
+                "alike all along; if they bend away from it, the fit misses a curve."
+            )
+        elif not self.estimator.fits_linear_mean:
+            caption = (
+                "A response with few values leaves stripes even in a sound fit, so read the "
+                "smoother: it should stay near zero."
+            )
         title = "Residuals against fitted values"
         return self._chart(
             ChartKey(View.RESIDUALS), title, self.fitted, self.residual, caption, guide
@@ -196,6 +213,8 @@ class RowCharts:
         if name.view is View.OPENING:
             title += f", first {len(scatter.x)}"
         caption = "Long runs on one side of zero mean that neighbouring rows share their errors."
+        if not self.estimator.fits_linear_mean:  # skewed residuals make long runs by themselves
+            caption = "A drift or a wave means that neighbouring rows share their errors."
         return self._chart(name, title, x, self.residual, caption, extras)
 
     def added_variable(self, term: str, slope: float) -> Chart:
