@@ -17,6 +17,7 @@ from fitline.api import (
     poisson,
     quantile,
     ridge,
+    robust,
 )
 from fitline.checkup.findings import Checkup, Finding
 from fitline.exceptions import DataError, FitlineError, FormulaError
@@ -61,6 +62,7 @@ __all__ = [
     "quantile",
     "register",
     "ridge",
+    "robust",
 ]
 
 # These load on first use, since most fits need none of them.

@@ -91,6 +91,12 @@ _BUILT_IN = (
         (options.QuantileOptions,),
         has_function=True,
     ),
+    Method(
+        "robust",
+        "fitline.estimators.robust.fitting:robust_model",
+        (options.RobustOptions,),
+        has_function=True,
+    ),
     Method("ridge", options=(options.PenalisedOptions,), fit=_PENALISED, has_function=True),
     Method("lasso", options=(options.PenalisedOptions,), fit=_PENALISED, has_function=True),
     Method("elastic_net", options=(options.ElasticNetOptions,), fit=_PENALISED, has_function=True),

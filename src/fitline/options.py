@@ -202,7 +202,20 @@ class AutoregressionOptions(TypedDict, total=False):
     ]
 
 
-class PenaltyOptions(TypedDict, total=False):
+class SeedOptions(TypedDict, total=False):
+    seed: Annotated[
+        int | None,
+        Option(whole_number(0), "The seed of folds, a robust start or the bootstrap.", default=0),
+    ]
+
+
+class LossOptions(TypedDict, total=False):
+    loss: Annotated[
+        str | None, Option(choice("mm", "huber"), "For robust: the estimator.", "mm|huber", "mm")
+    ]
+
+
+class PenaltyOptions(SeedOptions, total=False):
     alpha: Annotated[
         float | None,
         Option(
@@ -220,9 +233,6 @@ class PenaltyOptions(TypedDict, total=False):
     rule: Annotated[
         str | None,
         Option(choice("min", "1se"), "Which cross-validated penalty to choose.", "min|1se", "min"),
-    ]
-    seed: Annotated[
-        int | None, Option(whole_number(0), "The seed of the folds or the bootstrap.", default=0)
     ]
 
 
@@ -286,6 +296,10 @@ class QuantileOptions(InferenceOptions, QuantileLevelOptions):
     """The keywords of `quantile`."""
 
 
+class RobustOptions(InferenceOptions, GroupOptions, LossOptions, SeedOptions):
+    """The keywords of `robust`."""
+
+
 class PenalisedOptions(CommonOptions, DependenceOptions, PenaltyOptions):
     """The keywords of `ridge` and `lasso`."""
 
@@ -295,7 +309,13 @@ class ElasticNetOptions(PenalisedOptions, MixingOptions):
 
 
 class RefitOptions(
-    OlsOptions, GroupOptions, ErrorModelOptions, GlsOptions, ElasticNetOptions, QuantileOptions
+    OlsOptions,
+    GroupOptions,
+    ErrorModelOptions,
+    GlsOptions,
+    ElasticNetOptions,
+    LossOptions,
+    QuantileOptions,
 ):
     """The keywords of `refit`: every option, since the method may change too."""
 

@@ -44,6 +44,12 @@ class Working(NamedTuple):
 Weigh = Callable[[np.ndarray, np.ndarray], Working]
 
 
+class WeighRows(NamedTuple):
+    """Stands for a `Weigh` that needs more of a row than η, such as its precision weight."""
+
+    working_rows: Callable[[Any, Rows], Rows]  # from the Predictor and the rows
+
+
 class Predictor(Protocol):
     """Where the loop stands. It is sent to workers, so it must not hold the data."""
 
@@ -133,7 +139,7 @@ def _totals(rows: Rows, shift: np.ndarray) -> Totals:
 def reweighted(
     stream: Stream,
     options: Options,
-    weigh: Weigh,
+    weigh: Weigh | WeighRows,
     start: Predictor | None = None,
     *,
     guess: Callable[[np.ndarray], np.ndarray] = np.asarray,
@@ -147,9 +153,11 @@ def reweighted(
     Without a `start`, η is first `guess(response)`. A step that raises the loss is halved. The
     loop ends when a whole step changes η by no more than `tolerance`, in root mean square.
     """
+    if not isinstance(weigh, WeighRows):
+        weigh = WeighRows(partial(_working_rows, stream.design, weigh, guess))
     point, accepted, lowest = start, None, np.inf
     for _ in range(most_steps):
-        working = stream.then(partial(_working_rows, stream.design, weigh, guess, point))
+        working = stream.then(partial(weigh.working_rows, point))
         try:
             step = solve(working, options, point)
         except DataError:
@@ -163,7 +171,7 @@ def reweighted(
             continue
         if point is not None:
             if confirm(point, step, _is_short(step, tolerance)):
-                return _with_users_sample(step)
+                return with_users_sample(step)
             accepted, lowest = point, step.totals.loss
         point = step.predictor
     raise NotConverged(
@@ -186,7 +194,7 @@ def _is_short(step: Step, tolerance: float) -> bool:
     return step.length <= tolerance * root_weight + rounding + step.noise
 
 
-def _with_users_sample(step: Step) -> Step:
+def with_users_sample(step: Step) -> Step:
     """The regression counted the working weights in its sample."""
     sample, weight = step.estimate.sample, float(step.totals.weight)
     n = round(weight) if sample.weight_type == "frequency" else sample.rows
