@@ -296,7 +296,7 @@ class QuantileOptions(InferenceOptions, QuantileLevelOptions):
     """The keywords of `quantile`."""
 
 
-class RobustOptions(InferenceOptions, GroupOptions, LossOptions, SeedOptions):
+class RobustOptions(InferenceOptions, LossOptions, SeedOptions):
     """The keywords of `robust`."""
 
 
