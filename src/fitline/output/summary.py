@@ -82,6 +82,10 @@ def coefficient_rows(summary: Summary) -> list[list[str]]:
     if len(terms) > MOST_ROWS:
         rows.append([f"and {len(terms) - MOST_ROWS:,} more"])
     rows = [(row + [""] * len(header))[: len(header)] for row in rows]
+    if other := summary.get("beside"):
+        header.append(other)
+        for row, term in zip(rows, [*terms[:MOST_ROWS], {}], strict=False):
+            row.append("" if term.get("beside") is None else number(term["beside"], 5))
     if summary["link"] in RATIO_OF:
         header.append("exp(estimate)")
         for row, term in zip(rows, [*terms[:MOST_ROWS], {}], strict=False):
