@@ -87,6 +87,8 @@ class Estimator(ABC):
     residual_name: ClassVar[str] = "residual"
     # Whether plots take fitted values from the basis Z, because the usual ones share the errors.
     fits_on_basis: ClassVar[bool] = False
+    # Whether classical errors survive unequal variance, so that the default is never below them.
+    classical_is_floor: ClassVar[bool] = False
 
     @abstractmethod
     def title(self, estimate: "Estimate") -> str: ...

@@ -44,6 +44,9 @@ def standard_errors(estimate: Estimate, options: Options) -> StandardErrors:
         return StandardErrors(*automatic(estimate, options))
     if kind is None:
         chosen = row_jackknife(estimate)
+        if estimate.estimator.classical_is_floor:
+            floored = f"{chosen.description}, and no less than the classical error"
+            chosen = replace(chosen, candidates=(chosen, classical(estimate)), description=floored)
     else:
         chosen = newey_west(estimate, options) if kind == "HAC" else robust(estimate, kind)
     sampled = estimate.sample.weight_type == "sampling"
