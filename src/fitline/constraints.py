@@ -76,7 +76,8 @@ def _columns(name: str, value: Any) -> tuple[str, ...]:
 
 def _header(name: str, value: Any) -> tuple[str, ...]:
     """Names in order, as a list or with commas between them."""
-    items = [value] if isinstance(value, str) or not isinstance(value, Iterable) else list(value)
+    is_list = isinstance(value, Iterable) and not isinstance(value, str | dict)
+    items = list(value) if is_list else [value]
     if not all(isinstance(item, str) for item in items):
         raise FitlineError(f"{name} must be a list of names, such as ['y', 'x'], not {value!r}.")
     return tuple(item.strip() for item in (items[0].split(",") if len(items) == 1 else items))

@@ -260,4 +260,5 @@ def test_with_instruments_the_residuals_stand_against_the_second_stage():
 def test_quarters_are_plotted_in_their_order():
     quarters = [f"{2020 + i // 4}-Q{i % 4 + 1}" for i in range(12)]
     fit = fl.ols("y ~ x", synthetic(12).with_columns(t=pl.Series(quarters[::-1])), time="t")
-    assert points(plots.order(fit))[0].tolist() == list(range(12, 0, -1))
+    starts = np.arange("2020-01", "2023-01", 3, "datetime64[M]").astype("datetime64[D]")
+    assert points(plots.order(fit))[0].tolist() == starts[::-1].astype(int).tolist()

@@ -47,7 +47,10 @@ def record_in(content: dict[str, Any]) -> Record:
 
     schema = resolve_name(SCHEMAS[content["kind"]])
     # The lax mode reads "nan", "inf" and "-inf" where the schema has a number.
-    return msgspec.convert(content["model"], schema, strict=False, dec_hook=array_at)
+    try:
+        return msgspec.convert(content["model"], schema, strict=False, dec_hook=array_at)
+    except msgspec.ValidationError as problem:  # which older versions do not count a ValueError
+        raise ValueError(str(problem)) from None
 
 
 def _spelt_out(value: Any) -> Any:

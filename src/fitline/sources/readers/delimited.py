@@ -229,10 +229,9 @@ class Parser:
             )
         measured = self.head.measured
         # Another mark takes the place of each quote, so that a lone one still counts as a cell.
-        rows = self.splitter.reader(line.replace('"', "_") for line in lines if line.strip())
-        if measured and all(
-            len(row) == self.body.width and any(signs.is_measurement(row[at]) for at in measured)
-            for row in rows
+        rows = list(self.splitter.reader(line.replace('"', "_") for line in lines if line.strip()))
+        if all(len(row) == self.body.width for row in rows) and any(
+            all(signs.is_measurement(row[at]) for row in rows) for at in measured
         ):
             raise DataError(
                 f"{opening} that closes on line {number + len(lines) - 1}, yet each of these lines "
