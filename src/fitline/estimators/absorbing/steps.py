@@ -1,4 +1,4 @@
-"""The step of a reweighted fit that absorbs effects: they are solved again under each weighting."""
+"""The step of a Poisson fit that absorbs effects, which are solved again under each weighting."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -11,8 +11,10 @@ import numpy as np
 from fitline.design.levels import Grouping
 from fitline.design.reader import changed_error, group_codes
 from fitline.design.stream import Rows, Stream
+from fitline.engine import Reducer
 from fitline.engine.states import GroupSums
 from fitline.estimators.absorbing.cells import CellIndex, read_cells
+from fitline.estimators.absorbing.effects import Effects
 from fitline.estimators.absorbing.fixed_effects import absorbed_from, level_sums
 from fitline.estimators.absorbing.layout import Layout
 from fitline.estimators.estimate import Estimate
@@ -78,6 +80,7 @@ class AbsorbingStep:
             cells, self.index = cells.distinct()
             self.codes = cells.codes
         self.solver = EffectSolver(self.codes, list(map(len, self.groupings)), reader.engine.spread)
+        self.responses = _level_totals(layout.stream, self.groupings[self.solver.largest])
         self.solved: list[np.ndarray] = []
         self.tolerance = TOLERANCE  # the first solve must show which columns are wholly absorbed
 
@@ -94,6 +97,7 @@ class AbsorbingStep:
         estimate = replace(least_squares(within, options, noise), absorbed=effects)
         reached, length = WithEffects.of(estimate, moments.shift), np.inf
         if start is not None:
+            self._rescale(reached, effects)
             length = self._length(estimate, reached.minus(start), weights)
         root_weight, was_loose = totals.working_weight**0.5, self.tolerance > TOLERANCE
         self._set_tolerance(estimate, noise, length / root_weight)
@@ -120,6 +124,15 @@ class AbsorbingStep:
         self.solved = [part / units for part in solved]
         return solved
 
+    def _rescale(self, reached: WithEffects, effects: Effects) -> None:
+        """Newton moves a level by r - 1, where r = Σy / Σμ, though on its own it needs log r.
+
+        Doing that for the largest effect saves steps. The step still leads downhill.
+        """
+        largest = self.solver.largest
+        ratios = self.responses / effects.effects[largest].weights
+        reached.values[largest][:] += np.log(ratios) - (ratios - 1)
+
     def _length(self, estimate: Estimate, change: WithEffects, weights: np.ndarray) -> float:
         """√Σ w (change in η)², from its orthogonal parts within the levels and between them."""
         assert estimate.absorbed
@@ -141,6 +154,16 @@ class AbsorbingStep:
         blur = np.abs(solution.basis) @ noise
         is_distinct = not len(solution.dependencies) and blur.max(initial=0) < 1e-8
         self.tolerance = max(LOOSEST * min(change, 1) ** 4 * is_distinct, TOLERANCE)
+
+
+def _level_totals(stream: Stream, grouping: Grouping) -> np.ndarray:
+    """Σ w y in each level."""
+
+    def step(rows: Rows) -> GroupSums:
+        codes = group_codes(grouping, rows.kept)
+        return GroupSums.of(Matrix([rows.response]), codes, len(grouping), rows.weights)
+
+    return stream.fold(Reducer(step)).dense()[:, 0]
 
 
 def _sums(
