@@ -41,6 +41,8 @@ class Method:
     fit: "Fitting | str" = "fitline.results.estimated:fit_estimated"
     has_function: bool = False  # whether `fitline` exports a function of this name
     takes_classes: bool = False  # whether the response may be text or a factor
+    # Codes the response from all the rows, so that it means the same in every group.
+    coding: "Callable[[Stream], Stream] | str | None" = None
     batched: bool = False  # whether it is least squares, whose groups can be solved together
 
     @cached_property
@@ -51,6 +53,9 @@ class Method:
     @cached_property
     def estimating(self) -> "Estimating":
         return _imported(self.estimate)
+
+    def coded(self, stream: "Stream") -> "Stream":
+        return _imported(self.coding)(stream) if self.coding else stream
 
     @cached_property
     def fitting(self) -> "Fitting":
@@ -75,14 +80,15 @@ _BUILT_IN = (
     Method(
         "logistic",
         "fitline.estimators.logistic:logistic",
-        (options.OlsOptions, options.GroupOptions),
+        (options.OlsOptions,),
         has_function=True,
         takes_classes=True,
+        coding="fitline.estimators.logistic:with_coded_response",
     ),
     Method(
         "poisson",
         "fitline.estimators.poisson:poisson",
-        (options.OlsOptions, options.GroupOptions),
+        (options.OlsOptions,),
         has_function=True,
     ),
     Method(

@@ -99,6 +99,10 @@ def logistic(stream: Stream, options: Options) -> Estimate:
     return replace(estimate, estimator=estimator, notes=(*estimate.notes, *_coding_notes(stream)))
 
 
+def with_coded_response(stream: Stream) -> Stream:
+    return _coded(stream)[0]
+
+
 def _coded(stream: Stream) -> tuple[Stream, fitting.Responses]:
     """The rows with a response from 0 to 1. Of two other values, the later counts as 1."""
     design, response = stream.design, stream.design.formula.response

@@ -7,6 +7,7 @@ from fitline.design.source import Source
 from fitline.estimators.methods import estimate_model
 from fitline.exceptions import FitlineError
 from fitline.grouped.fitting import fit_groups
+from fitline.methods import METHODS
 from fitline.request import Request
 from fitline.results.fit import Fit, fit_of
 from fitline.results.grouped import GroupedFit
@@ -29,6 +30,7 @@ def _by_group(request: Request, source: Source) -> GroupedFit:
     if request.options.errors not in (None, "ar1", "heteroscedastic"):
         raise FitlineError("A covariance matrix of the errors cannot be split among groups.")
     stream, notes = prepare(request, source)
+    stream = METHODS[request.method].coded(stream)
     results, sample, dropped = fit_groups(stream, request)
     all_notes = (*notes, *dropped)
     return GroupedFit(request, stream.design, results, sample, all_notes, stream, source=source)
