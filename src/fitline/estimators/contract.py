@@ -120,11 +120,10 @@ class Estimator(ABC):
         """The σ that classical errors take as given, as a Poisson likelihood takes 1."""
         return None
 
-    def row_limits(
-        self, linear: np.ndarray, margin: np.ndarray, weights: OptionalArray, level: float
-    ) -> tuple[np.ndarray, np.ndarray] | None:
-        """The limits for new responses that are not normal, given η and its interval's margin."""
-        return None
+    @property
+    def counts(self) -> bool:
+        """Whether a new response is a whole number, so that its limits are too."""
+        return False
 
     def block_likelihood(self, block: "Residuals") -> float:
         """What one block adds to the total that `likelihood` is given."""

@@ -75,12 +75,6 @@ class Logistic(Family):
         ways = np.array([1, -1, -1]) @ gammaln(counts + 1)
         return float((ways + trials * (x_log_x(shares) + x_log_x(1 - shares))).sum())
 
-    def row_losses(self, response: np.ndarray, linear: np.ndarray) -> dict[str, np.ndarray]:
-        return {
-            "log_loss": np.logaddexp(0, -np.abs(linear)) - (response - (linear > 0)) * linear,
-            "brier": (response - self.link.mean(linear)) ** 2,
-        }
-
 
 def logistic(stream: Stream, options: Options) -> Estimate:
     fitting.refuse_instruments(stream.design, "Logistic")
@@ -95,7 +89,7 @@ def logistic(stream: Stream, options: Options) -> Estimate:
     estimate = step.estimate
     free = estimate.solution.constant is not None
     null_deviance = fitting.null_deviance(Logistic, stream, responses, free)
-    estimator = Logistic(max(step.totals.loss, 0.0), null_deviance)
+    estimator = Logistic(max(step.totals.loss, 0.0), null_deviance, responses.is_whole)
     return replace(estimate, estimator=estimator, notes=(*estimate.notes, *_coding_notes(stream)))
 
 

@@ -3,10 +3,8 @@
 The estimates need only that mean to be right, so the response may be any number from 0 up.
 """
 
-from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from math import inf, nan
-from typing import ClassVar
 
 import numpy as np
 
@@ -26,12 +24,9 @@ class Poisson(Family):
     """Maximises Σ w (y log μ - μ), where μ = exp(η)."""
 
     name = "poisson"
-    saved_fields: ClassVar[Mapping[str, str]] = {**Family.saved_fields, "is_whole": "is_whole"}
     link = LOG
     greatest = inf
-    features = frozenset({Feature.NESTED_TEST})
-
-    is_whole: bool = True  # whether every response is a count
+    features = frozenset({Feature.ROW_INTERVALS, Feature.NESTED_TEST})
 
     @staticmethod
     def weigh(response: np.ndarray, linear: np.ndarray) -> Working:

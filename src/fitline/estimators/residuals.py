@@ -108,7 +108,7 @@ class Residuals:
 
     @property
     def fitted(self) -> np.ndarray:
-        return self.rows.response - self.raw
+        return self.rows.response - self.raw if self.rows.fitted is None else self.rows.fitted
 
     @property
     def numbers(self) -> np.ndarray:

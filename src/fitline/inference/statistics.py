@@ -9,7 +9,7 @@ import numpy as np
 
 from fitline.display import NamedNumbers
 from fitline.engine import Reducer
-from fitline.estimators.contract import Feature
+from fitline.estimators.contract import LOGIT, Feature
 from fitline.estimators.estimate import Estimate
 from fitline.estimators.moments import cross_products
 from fitline.estimators.residuals import Residuals
@@ -18,9 +18,9 @@ from fitline.formula.logarithms import holds_logarithm
 from fitline.frozen import FrozenDict
 from fitline.inference.covariances.covariance import Covariance
 from fitline.inference.tests.wald import JointTest, test_of_effects
-from fitline.numerics.matrix import OptionalArray
+from fitline.numerics.matrix import OptionalArray, times
 from fitline.numerics.tails import f_p
-from fitline.numerics.triangular import lengths
+from fitline.numerics.triangular import EPSILON, lengths
 from fitline.wording import did_you_mean
 
 NAN = float("nan")
@@ -89,6 +89,13 @@ class ErrorSums(NamedTuple):
         return {"mae": mae, "mse": rmse * rmse, "rmse": rmse, "mape": mape if mape < inf else NAN}
 
 
+def total_log_loss(response: np.ndarray, chances: np.ndarray, weights: OptionalArray) -> float:
+    """-Σ w (y log p + (1 - y) log(1 - p)). As in scikit-learn, p stays 2⁻⁵² from 0 and 1."""
+    chances = np.clip(chances, EPSILON, 1 - EPSILON)
+    losses = response * np.log(chances) + (1 - response) * np.log1p(-chances)
+    return -float(times(weights, losses).sum())
+
+
 def without_mape_of_logs(measures: dict[str, float], response: Expression) -> dict[str, float]:
     """A percentage of a logarithm would change with the units, so that MAPE is undefined."""
     return measures | {"mape": NAN} if holds_logarithm(response) else measures
@@ -100,13 +107,17 @@ def row_statistics(estimate: Estimate) -> dict[str, float]:
 
     estimator = estimate.estimator
 
-    def step(block: Residuals) -> tuple[ErrorSums, float]:
+    def step(block: Residuals) -> tuple[ErrorSums, float, float]:
         weights = block.rows.weights if weight_type else None
         misses = ErrorSums.of(block.raw / block.unit, block.rows.response, weights)
-        return misses, estimator.block_likelihood(block)
+        response, is_chance = block.rows.response, estimator.link is LOGIT
+        log_loss = total_log_loss(response, block.fitted, weights) if is_chance else 0.0
+        return misses, estimator.block_likelihood(block), log_loss
 
-    misses, total = estimate.fold(Reducer(step))
+    misses, total, log_loss = estimate.fold(Reducer(step))
     found = misses.means(estimate.sigma if estimate.sigma > 0 else 1.0)
+    if estimator.link is LOGIT:
+        found["log_loss"] = float(log_loss / misses.weight)
     if likelihood := estimator.likelihood(estimate, total):
         deviance, k = -2 * likelihood.log, likelihood.parameters
         bic = deviance + k * log(estimate.sample.n)
@@ -135,6 +146,8 @@ def statistics(estimate: Estimate, covariance: Covariance, from_rows: dict[str, 
         return r2, 1 - left * free / df if df > 0 else NAN
 
     figures = {figure.key: figure.value for figure in estimate.estimator.figures(estimate)}
+    if "log_loss" in (from_rows := dict(from_rows)):
+        figures |= {"log_loss": from_rows.pop("log_loss"), "brier": from_rows["mse"]}
     r2, adj_r2 = r_squared(solution.total_length, df + df_model)
     if estimate.absorbed:
         figures |= {"within_r2": r2, "adj_within_r2": adj_r2}

@@ -53,7 +53,9 @@ def _t_quantile(upper_tail: float, df: float) -> float:
 
 
 def f_p(f: Any, df1: Any, df2: Any) -> Any:
-    return special.fdtrc(df1, df2, f)
+    if not np.isinf(df2).any():
+        return special.fdtrc(df1, df2, f)
+    return np.where(np.isinf(df2), chi2_p(f * df1, df1), special.fdtrc(df1, df2, f))
 
 
 def chi2_p(statistic: Any, df: Any) -> Any:

@@ -11,7 +11,7 @@ from fitline.design.screen import UsableRows
 from fitline.engine import Reducer
 from fitline.engine.states import Range
 from fitline.estimators.absorbing.cells import read_cells
-from fitline.estimators.contract import Feature
+from fitline.estimators.contract import LOG, Feature
 from fitline.estimators.estimate import Estimate
 from fitline.estimators.residuals import Residuals
 from fitline.exceptions import DataError, FitlineError
@@ -21,6 +21,7 @@ from fitline.inference.statistics import typical_weight
 from fitline.numerics.matrix import Matrix, OptionalArray
 from fitline.numerics.tails import t_critical
 from fitline.numerics.triangular import lengths
+from fitline.prediction.counts import count_limits
 from fitline.prediction.variance_function import VarianceFunction
 
 
@@ -103,7 +104,7 @@ class Predictor:
         z = _combined(estimate, matrix, estimate.solution.basis)
         leverage = np.einsum("ij,ij->j", z, z)
 
-        variances = self.spread.variances(z, mean)
+        variances = self.spread.variances(z, estimate.estimator.link.mean(mean))
         shift = estimate.solution.shift[: estimate.design.model_width]
         if (modelled := estimate.estimator.error_variances(matrix, shift)) is not None:
             variances = modelled
@@ -119,6 +120,8 @@ class Predictor:
             of_row = np.nan
         limits = with_limits(mean, estimate.sigma, of_mean, of_row)
         columns = {name: estimate.estimator.link.mean(values) for name, values in limits.items()}
+        if estimate.estimator.link is LOG and estimate.supports(Feature.ROW_INTERVALS):
+            columns |= self._count_limits(columns["prediction"], of_mean, variances, weights)
         if self.original_units:
             lift = self.spread.smearing * variances * (1 if weights is None else typical / weights)
             columns = self._unlogged(columns, lift)
@@ -126,6 +129,19 @@ class Predictor:
             leverage > self.training_range.leverage * (1 + 1e-7)
         )
         return columns | {"extrapolated": beyond | self._undetermined(matrix, codes)}
+
+    def _count_limits(
+        self, means: np.ndarray, of_mean: np.ndarray, variances: Any, weights: OptionalArray
+    ) -> dict[str, np.ndarray]:
+        """A row's variance is σ² v μ/w, and the doubt about η adds μ² times its own."""
+        estimate, normal = self.estimate, t_critical(self.level, np.inf)
+        weight = typical_weight(estimate) if weights is None else weights
+        # A spread that was learned from few rows is itself in doubt.
+        widening = t_critical(self.level, estimate.df_resid or np.inf) / normal
+        of_row = widening**2 * variances / (weight * np.maximum(means, 1e-300))
+        relative = estimate.sigma**2 * (of_row + of_mean / normal**2)
+        low, high = count_limits(means, relative, (1 - self.level) / 2, estimate.estimator.counts)
+        return {"pi_low": low, "pi_high": high}
 
     def _unlogged(self, columns: dict[str, np.ndarray], lift: Any) -> dict[str, np.ndarray]:
         """The limits of one row carry over as they are. A mean is multiplied by exp(lift)."""

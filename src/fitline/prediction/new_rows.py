@@ -19,8 +19,10 @@ from fitline.engine import Reducer
 from fitline.exceptions import DataError
 from fitline.formula.expressions import Expression
 from fitline.formula.logarithms import holds_logarithm
+from fitline.inference.statistics import total_log_loss
+from fitline.methods import METHODS
 from fitline.numerics.matrix import OptionalArray
-from fitline.prediction.scores import PredictionSums, Score
+from fitline.prediction.scores import PredictionSums, ProbabilityScore, Score
 from fitline.request import Request
 from fitline.sources import Block, Field, Table
 from fitline.sources.values.dates import USUAL_FIRST_YEAR
@@ -102,17 +104,42 @@ def score(
     required = (*reader.screen.required, *columns_of([weights]))
     screen = replace(reader.screen, required=required, weights=weights)
 
-    def step(kept: UsableRows) -> PredictionSums:
-        observed = np.asarray(design.scope.values(response, kept), float)
+    of_chances = METHODS[request.method].takes_classes
+
+    def step(kept: UsableRows) -> tuple[PredictionSums, float]:
+        if of_chances:
+            observed = _shares(design, kept)
+        else:
+            observed = np.asarray(design.scope.values(response, kept), float)
         row_weights = screen.weights_of(kept)
         predicted = mean_of(kept, row_weights if is_precision else None)
-        return PredictionSums.of(observed, predicted, row_weights)
+        sums = PredictionSums.of(observed, predicted, row_weights)
+        if not of_chances:
+            return sums, 0.0
+        known = ~np.isnan(predicted)
+        own_weights = None if row_weights is None else row_weights[known]
+        return sums, total_log_loss(observed[known], predicted[known], own_weights)
 
     reader = replace(reader, screen=screen)
     if not reader.table.n_rows or (state := reader.fold(Reducer(step), design.width)) is None:
         raise DataError(f"No row of {reader.table.name} is complete, so there is nothing to score.")
-    found: Score = state.score()
+    sums, log_loss = state
+    found: Score = sums.score()
+    if of_chances:
+        log_loss = float(log_loss / sums.errors.weight)
+        return ProbabilityScore(**vars(found), log_loss=log_loss, brier=found.mse)
     return replace(found, mape=np.nan) if holds_logarithm(response) else found
+
+
+def _shares(design: Design, kept: UsableRows) -> np.ndarray:
+    values = design.response(kept)
+    if (outside := (values < 0) | (values > 1)).any():
+        at = outside.argmax()
+        raise DataError(
+            f"The response `{design.formula.response.text}` is {values[at]:.15g} in row "
+            f"{kept.numbers[at]}, but the model was fitted on values from 0 to 1."
+        )
+    return values
 
 
 def _open(

@@ -23,6 +23,14 @@ class Score(NamedNumbers):
     r2: float
 
 
+@dataclass(frozen=True, repr=False)
+class ProbabilityScore(Score):
+    """The score of predicted probabilities. Brier's is their mean squared error."""
+
+    log_loss: float
+    brier: float
+
+
 class PredictionSums(NamedTuple):
     """A reducer's state. A row that the model cannot predict is passed over."""
 

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fitline.engine import Reducer
-from fitline.estimators.contract import Feature
+from fitline.estimators.contract import LOG, Feature
 from fitline.estimators.estimate import Estimate
 from fitline.estimators.log_variance import LogVariance
 from fitline.estimators.residuals import Residuals
@@ -20,6 +20,7 @@ from fitline.formula.logarithms import logarithm_in
 from fitline.inference.statistics import typical_weight
 from fitline.numerics.matrix import Matrix
 from fitline.numerics.tails import chi2_p
+from fitline.prediction.counts import learn_count_spread
 
 FEWEST_DF = 20
 MOST_GROUPS = 20
@@ -75,6 +76,10 @@ def learn_variance_function(estimate: Estimate, varying: bool) -> VarianceFuncti
     flat = VarianceFunction(
         Index(np.zeros(len(estimate.solution.coef))), np.zeros(1), np.ones(1), 0.0
     )
+    if estimate.estimator.link is LOG and estimate.has_residuals:
+        return VarianceFunction(
+            Index(flat.index.direction, 1.0), *learn_count_spread(estimate), 0.0
+        )
     logarithm = logarithm_in(estimate.design.formula.response)
     rate = logarithm.rate if logarithm else 0.0
     varying &= estimate.df_resid >= FEWEST_DF and estimate.supports(Feature.ROW_INTERVALS)

@@ -156,11 +156,20 @@ class Fit(Result):
         return wald_test(self.estimate, self.errors.chosen, hypotheses, level)
 
     def test_nested(self, other: Result) -> FTest:
-        """The classical F test between this model and one nested in it, or that it is nested in."""
+        """The classical F test between this model and one nested in it, or that it is nested in.
+
+        Logistic and Poisson fits are compared by their likelihood ratio, which allows for any
+        overdispersion or clustering that the larger fit's errors allow for.
+        """
         if not isinstance(other, Fit):
             raise FitlineError(
                 "An F test compares two least-squares fits, with no penalty or groups."
             )
+        if self.estimate.estimator.known_sigma or other.estimate.estimator.known_sigma:
+            from fitline.inference.tests.likelihood_ratio import likelihood_ratio_test
+
+            small, large = sorted([self, other], key=lambda fit: fit.estimate.n_parameters)
+            return likelihood_ratio_test(small.estimate, large.estimate, large.errors.chosen)
         return nested_test(self.estimate, other.estimate)
 
     def anova(self, type: int = 2) -> pl.DataFrame:

@@ -275,6 +275,7 @@ class SavedMeasures(Record):
     loglik: float | None = None
     aic: float | None = None
     bic: float | None = None
+    log_loss: float | None = None
 
     def restored(self) -> dict[str, float]:
         measures = msgspec.structs.asdict(self)

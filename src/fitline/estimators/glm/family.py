@@ -23,12 +23,14 @@ class Family(Estimator):
     saved_fields: ClassVar[Mapping[str, str]] = {
         "deviance": "deviance",
         "null_deviance": "null_deviance",
+        "is_whole": "is_whole",
     }
     residual_name = "Pearson residual"
     greatest: ClassVar[float]  # response; the least is 0
 
     deviance: float = nan
     null_deviance: float = nan  # of the offsets and any intercept alone
+    is_whole: bool = True  # whether every response is a whole number
 
     @staticmethod
     @abstractmethod
@@ -43,6 +45,15 @@ class Family(Estimator):
     @property
     def known_sigma(self) -> float:
         return 1.0
+
+    @property
+    def mean_fixes_variance(self) -> bool:
+        """Whether a row cannot be overdispersed, as one that is 0 or 1 cannot."""
+        return self.is_whole and self.greatest == 1
+
+    @property
+    def counts(self) -> bool:
+        return self.is_whole
 
     def reference_df(self, estimate: Estimate) -> float:
         return inf

@@ -17,7 +17,9 @@ from fitline.exceptions import DataError, FormulaError
 from fitline.numerics.matrix import times
 from fitline.options import Options
 
-SAMPLE_VALUES = 400_000  # in the sample that gives a large fit its start
+SAMPLE_VALUES = 600_000  # in the sample that gives a large fit its start
+# Spares a large fit a pass. Newton's error after such a step is its square, which is rounding.
+LARGE_TOLERANCE = 1e-7
 SAMPLE_STEPS = 12  # a sample, or a start from one, that needs more is given up
 
 
@@ -118,7 +120,7 @@ def maximise(
             start = run(sample, tolerance=0.02, most_steps=SAMPLE_STEPS).predictor
     if start is not None:
         try:
-            return run(stream, start, most_steps=SAMPLE_STEPS)
+            return run(stream, start, tolerance=LARGE_TOLERANCE, most_steps=SAMPLE_STEPS)
         except Separation:
             raise
         except DataError:  # a far row outside the sample can make that a bad start

@@ -19,10 +19,12 @@ from fitline.numerics.triangular import lengths
 def nested_test(one: Estimate, other: Estimate) -> FTest:
     """The classical F = ((RSS₀ - RSS₁)/q) / (RSS₁/df₁), for a smaller model within a larger."""
     small, large = sorted([one, other], key=lambda estimate: estimate.n_parameters)
-    _require_comparable(small, large)
+    require_comparable(small, large)
+    if _totals_differ(small, large):
+        raise FitlineError("The two fits used different rows: their responses differ.")
     extra = large.n_parameters - small.n_parameters
     before, after = small.solution.residual_length, large.solution.residual_length
-    if not extra or before < after * (1 - 1e-10) or not _contains(large, small):
+    if not extra or before < after * (1 - 1e-10) or not contains(large, small):
         raise FitlineError(
             f"`{small.design.text}` is not nested in `{large.design.text}`, so an F test cannot "
             "compare them."
@@ -34,7 +36,7 @@ def nested_test(one: Estimate, other: Estimate) -> FTest:
     return FTest(hypothesis, f, extra, df, float(f_p(f, extra, df)), "classical")
 
 
-def _require_comparable(small: Estimate, large: Estimate) -> None:
+def require_comparable(small: Estimate, large: Estimate) -> None:
     small.require(Feature.NESTED_TEST)
     large.require(Feature.NESTED_TEST)
     a, b = small.sample, large.sample
@@ -44,18 +46,13 @@ def _require_comparable(small: Estimate, large: Estimate) -> None:
             "the rows that are complete for the larger model."
         )
     if small.design.formula.response != large.design.formula.response:
-        raise FitlineError(
-            "The two fits have different responses, so an F test cannot compare them."
-        )
+        raise FitlineError("The two fits have different responses, so no test can compare them.")
     if a.weight_type != b.weight_type or not isclose(a.weight_total, b.weight_total, rel_tol=1e-10):
-        raise FitlineError("The two fits have different weights, so an F test cannot compare them.")
+        raise FitlineError("The two fits have different weights, so no test can compare them.")
     if a.weight_type == "sampling":
         raise FitlineError(
-            "This F test holds only for least squares with precision or frequency weights. Use "
-            "fit.test instead."
+            "This test holds only with precision or frequency weights. Use fit.test instead."
         )
-    if _totals_differ(small, large):
-        raise FitlineError("The two fits used different rows: their responses differ.")
 
 
 def _totals_differ(small: Estimate, large: Estimate) -> bool:
@@ -69,7 +66,7 @@ def _spans_constant(estimate: Estimate) -> bool:
     return estimate.absorbed is not None or estimate.solution.constant is not None
 
 
-def _contains(large: Estimate, small: Estimate) -> bool:
+def contains(large: Estimate, small: Estimate) -> bool:
     """Whether the larger model's predictors can give the smaller's."""
     if not set(small.design.formula.absorbed) <= set(large.design.formula.absorbed):
         return False
@@ -84,9 +81,16 @@ def _contains(large: Estimate, small: Estimate) -> bool:
 
 def _spans_numerically(large: Estimate, small: Estimate) -> bool:
     """Regresses the smaller design on the larger, to find such terms as x within poly(x, 2)."""
-    design, solution = small.design, small.solution
     if large.absorbed:
         return False
+    factor, k = Factor.of_products(joint_products(large, small)), len(large.solution.coef)
+    # Below its first k rows, the factor holds each column's residual on the larger model's basis.
+    return bool((lengths(factor.r[k:, k:]) <= 1e-4 * lengths(factor.r[:, k:])).all())
+
+
+def joint_products(large: Estimate, small: Estimate) -> np.ndarray:
+    """The cross-products of the larger Z, the smaller Z and the gap between their offsets."""
+    design, solution = small.design, small.solution
     needed = [name for variable in design.formula.variables for name in variable.columns()]
     large = large.over(large.stream.having(needed))
     other = large.design
@@ -97,6 +101,4 @@ def _spans_numerically(large: Estimate, small: Estimate) -> bool:
         gap = np.zeros(block.size) + design.offset(kept) - other.offset(kept)
         return block.products([*block.z, *z, *Matrix([gap]).stack(root=block.root)])
 
-    factor, k = Factor.of_products(large.fold(Reducer(step))), len(large.solution.coef)
-    # Below its first k rows, the factor holds each column's residual on the larger model's basis.
-    return bool((lengths(factor.r[k:, k:]) <= 1e-4 * lengths(factor.r[:, k:])).all())
+    return large.fold(Reducer(step))
