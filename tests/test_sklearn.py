@@ -121,6 +121,79 @@ def test_the_full_fit_is_refused_if_the_rows_changed():
         _ = model.fit_
 
 
+OTHERS = ["LogisticRegression", "PoissonRegressor", "QuantileRegressor"]
+TIGHT = {"tol": 1e-12, "max_iter": 10**5}
+
+
+def sample_for(name):
+    X, y, w = sample(120)
+    responses = np.where(y > np.median(y), "yes", "no"), np.round(np.exp(y / 4)), y
+    return X, responses[OTHERS.index(name)], w
+
+
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.SkipTestWarning")
+@pytest.mark.parametrize("name", OTHERS)
+def test_conformance_beyond_least_squares(name):
+    test_conformance(name)
+
+
+@pytest.mark.parametrize("intercept", [True, False])
+@pytest.mark.parametrize(
+    ("name", "settings"),
+    [
+        ("LogisticRegression", {"solver": "newton-cholesky", **TIGHT}),
+        ("LogisticRegression", {"solver": "newton-cholesky", "C": np.inf, **TIGHT}),
+        ("LogisticRegression", {"solver": "newton-cholesky", "class_weight": "balanced", **TIGHT}),
+        ("LogisticRegression", {"solver": "saga", "C": 0.2, "l1_ratio": 0.6, **TIGHT}),
+        ("PoissonRegressor", {"solver": "newton-cholesky", **TIGHT}),
+        ("PoissonRegressor", {"solver": "newton-cholesky", "alpha": 0, **TIGHT}),
+        ("QuantileRegressor", {}),
+        ("QuantileRegressor", {"alpha": 0.03, "quantile": 0.8}),
+        ("QuantileRegressor", {"alpha": 0, "quantile": 0.3}),
+    ],
+)
+def test_same_answers_beyond_least_squares(name, settings, intercept):
+    X, y, w = sample_for(name)
+    mine, peer = (
+        getattr(module, name)(fit_intercept=intercept, **settings).fit(X, y, w)
+        for module in (ours, linear_model)
+    )
+    for method in ("predict_proba", "predict_log_proba", "decision_function"):
+        if hasattr(peer, method):
+            np.testing.assert_allclose(
+                getattr(mine, method)(X), getattr(peer, method)(X), atol=1e-6
+            )
+    for attribute in ("coef_", "intercept_"):
+        found, expected = getattr(mine, attribute), getattr(peer, attribute)
+        assert np.shape(found) == np.shape(expected)
+        np.testing.assert_allclose(found, expected, atol=1e-7)
+    assert mine.score(X, y, w) == pytest.approx(peer.score(X, y, w), abs=1e-7)
+
+
+@pytest.mark.parametrize("name", OTHERS)
+def test_only_a_fit_without_a_penalty_has_a_full_fit(name):
+    X, y, w = sample_for(name)
+    free = {"C": np.inf} if name == "LogisticRegression" else {"alpha": 0}
+    model = getattr(ours, name)(**free).fit(X, y, w)
+    np.testing.assert_allclose(list(model.fit_.coef.values())[1:], model.coef_.ravel(), 1e-7)
+    with pytest.raises(fl.FitlineError, match="penalty"):
+        _ = getattr(ours, name)().fit(X, y).fit_
+
+
+@pytest.mark.parametrize(
+    ("settings", "y", "reason"),
+    [
+        ({"C": np.inf}, [0, 0, 0, 1, 1, 1], "separation"),
+        ({"C": np.inf}, [0, 0, 0, 1, 1, 0], "separation"),
+        ({"solver": "liblinear"}, [0, 1, 0, 1, 0, 1], "intercept"),
+        ({}, [0, 1, 2, 0, 1, 2], "3 classes"),
+    ],
+)
+def test_what_would_differ_is_refused(settings, y, reason):
+    with pytest.raises(fl.FitlineError, match=reason):
+        ours.LogisticRegression(**settings).fit(np.array([[0.0, 0, 0, 1, 1, 1]]).T, y)
+
+
 def test_scikit_learn_is_optional():
     code = (
         "import sys; sys.modules['sklearn'] = None; import fitline; print(1); import "

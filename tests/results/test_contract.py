@@ -2,6 +2,7 @@
 
 import contextlib
 import copy
+import html
 import inspect
 import io
 import json
@@ -22,6 +23,17 @@ import fitline as fl
 from fitline.results.refusals import Refusals, Unavailable
 
 KINDS = ("default", "absorbed", "instruments", "gls", "grouped", "one_group", "lasso", "sparse")
+YES_OR_NO, COUNT = "I(y > 1) ~ x + z", "I(floor(abs(y))) ~ x"
+OTHER_METHODS = {
+    "logistic": lambda: fl.logistic(YES_OR_NO, DATA),
+    "poisson": lambda: fl.poisson(COUNT, DATA, se="classical"),
+    "poisson_absorbed": lambda: fl.poisson(f"{COUNT} | firm", DATA),
+    "robust": lambda: fl.robust("y ~ x + z", DATA),
+    "quantile": lambda: fl.quantile("y ~ x + z", DATA, q=0.7),
+    "grouped_logistic": lambda: fl.logistic(YES_OR_NO, DATA, by="g"),
+    "grouped_quantile": lambda: fl.quantile("y ~ x", DATA, by="g"),
+}
+KINDS += tuple(OTHER_METHODS)
 OPTIONAL = [name for name in vars(Refusals) if not name.startswith("_") and name != "offers"]
 PREDICTED = ["prediction", "ci_low", "ci_high", "pi_low", "pi_high", "extrapolated"]
 TYPES = (fl.Fit, fl.GroupedFit, fl.PenalisedFit, fl.SparseFit)
@@ -29,7 +41,7 @@ TYPES = (fl.Fit, fl.GroupedFit, fl.PenalisedFit, fl.SparseFit)
 
 @cache
 def fitted(kind):
-    return MODELS[kind]()
+    return (MODELS | OTHER_METHODS)[kind]()
 
 
 @pytest.fixture(params=[(kind, state) for kind in KINDS for state in ("fitted", "loaded")], ids=str)
@@ -43,7 +55,9 @@ def new_rows(model):
     if isinstance(model, fl.SparseFit):
         X, y = sparse_rows(30)
         return (X, y), y
-    return (UNBALANCED,), UNBALANCED["y"].to_numpy()
+    y = UNBALANCED["y"].to_numpy()
+    responses = {"logistic": 1.0 * (y > 1), "poisson": np.floor(np.abs(y))}
+    return (UNBALANCED,), responses.get(model.request.method, y)
 
 
 def test_the_table_holds_the_coefficients(model):
@@ -76,12 +90,14 @@ def test_it_has_a_summary_in_every_form(model):
     assert model.formula in str(fl.compare(model, fitted("default")))
 
 
-@pytest.mark.parametrize("kind", ["absorbed", "grouped", "one_group", "lasso", "sparse"])
+@pytest.mark.parametrize(
+    "kind", ["absorbed", "grouped", "one_group", "lasso", "sparse", *OTHER_METHODS]
+)
 def test_it_has_a_report(kind, tmp_path):
     fitted(kind).detached().report(tmp_path / "report.html")
     page = (tmp_path / "report.html").read_text("utf-8")
-    assert fitted(kind).formula in page
-    assert ("was not checked" in page) == (kind in ("grouped", "sparse"))
+    assert html.escape(fitted(kind).formula) in page
+    assert ("was not checked" in page) == kind.startswith(("grouped", "sparse"))
 
 
 def test_what_does_not_apply_is_refused_in_one_way(model):
@@ -135,9 +151,9 @@ def shown_results():
 
 def test_control_characters_and_markup_reach_no_form():
     for result in shown_results():
-        html = result._repr_html_()
-        assert "\x1b" not in repr(result) + str(result) + html
-        assert "<b>" not in html
+        page = result._repr_html_()
+        assert "\x1b" not in repr(result) + str(result) + page
+        assert "<b>" not in page
         assert "nan" not in repr(result).split()
 
 

@@ -83,7 +83,7 @@ def _partial_verdict(
         summary = (
             f"Nothing found in the checks for: {'; '.join(ran)}."
             if ran
-            else "No check applies to this fit."
+            else "None of the checks could run on this fit."
         )
         if any(check.is_weak(state.context) for check in checks if check.kind not in state.skipped):
             summary += " With so few rows, only a large problem would show."

@@ -38,6 +38,7 @@ class SampledRows:
     root: np.ndarray
     response: np.ndarray
     fitted: np.ndarray
+    deviance: np.ndarray  # the row's part in what the fit minimises
     values: np.ndarray  # of the context's numeric predictors
     levels: np.ndarray  # of its factors
     groups: np.ndarray  # of its groupings
@@ -160,6 +161,10 @@ def _row_taker(context: CheckContext) -> Callable[[Residuals, np.ndarray], Sampl
         levels = [design.levels[v.text].encode(design.scope.values(v, few)) for v in factors]
         shares = [root**2 / w[codes] for w, codes in zip(level_weights, groups, strict=False)]
         response = np.asarray(block.rows.response[at], float)
+        deviance = (block.unit * block.e[at]) ** 2
+        if (losses := block.rows.losses) is not None:
+            weights = block.rows.weights if block.counts is None else None
+            deviance = losses[at].clip(min=0) * (1 if weights is None else weights[at])
         return SampledRows(
             numbers=few.numbers,
             times=few.numbers if periods is None else periods.encode(columns),
@@ -169,6 +174,7 @@ def _row_taker(context: CheckContext) -> Callable[[Residuals, np.ndarray], Sampl
             root=root,
             response=response,
             fitted=response - block.raw[at],
+            deviance=deviance,
             values=table([design.scope.values(variable, few) for variable in numeric]),
             levels=table(levels, int),
             groups=table(groups, int),

@@ -202,8 +202,9 @@ def _solve_alone(
         return
     solution, width = estimate.solution, stream.design.model_width
     if not results.about:
+        estimator = estimate.estimator
         results.about.update(
-            title=estimate.estimator.title(estimate), link=estimate.estimator.link.name
+            title=estimator.title(estimate), link=estimator.link.name, centre=estimator.centre
         )
     results.n[group], results.df[group] = estimate.sample.n, covariance.df
     stats = statistics(estimate, covariance, {})

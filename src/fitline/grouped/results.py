@@ -46,7 +46,7 @@ class GroupResults:
     rows: np.ndarray = field(default_factory=lambda: np.empty(0, int))
     residual_lengths: np.ndarray = field(default_factory=lambda: np.empty(0))  # NaN if not fitted
     factors: GroupFactors | None = None
-    # The fit's title and the name of its link, in the first group that could be fitted.
+    # The estimator's title, link and centre, from the first group that could be fitted.
     about: dict[str, str] = field(default_factory=dict)
 
     @staticmethod

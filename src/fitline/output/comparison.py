@@ -56,7 +56,7 @@ class Comparison:
         alike = len(set(self._targets)) == 1
         own = dict.fromkeys(label for model in models for label in model.get("figures", {}))
         about = [
-            ["models", *(() if alike else self._targets)],
+            ["fits the", *(() if alike else self._targets)],
             ["errors", *(m["errors"]["kind"] if m.get("errors") else "" for m in models)],
             ["absorbed", *(", ".join(m.get("absorbed", {})) for m in models)],
             *(

@@ -129,7 +129,7 @@ def fit_lines(summary: Summary) -> list[list[tuple[str, str]]]:
     )
     first += [(label, number(value, 4)) for label, value in summary.get("figures", {}).items()]
     tests = [("classical", stats["df_resid"], stats["f"], stats["f_p"])]
-    if errors and errors["kind"] != "classical":
+    if errors and (errors["kind"] != "classical" or stats["f"] is None):
         tests.append((errors["kind"], stats["robust_f_df"], stats["robust_f"], stats["robust_f_p"]))
     if errors and errors["kind"].startswith("CR") and stats["robust_f"] is None:
         tests = []  # where the clusters admit no test, the classical one would only mislead

@@ -11,6 +11,7 @@ from fitline.design.design import Design
 from fitline.design.levels import Levels
 from fitline.design.screen import UsableRows
 from fitline.design.stream import Stream
+from fitline.estimators.contract import MEAN
 from fitline.estimators.estimate import Sample
 from fitline.exceptions import FitlineError, from_rows
 from fitline.frozen import FrozenList
@@ -187,6 +188,7 @@ class GroupedFit(Result):
         own = self._results.about.get("title", self.request.method)
         title = "Least squares" if self._is_batched else own
         return {
+            "centre": self._results.about.get("centre", MEAN),
             "title": f"{title} in {counted(len(self), 'group')} of {by}",
             "se": self.se,
             "terms": rows,

@@ -16,6 +16,7 @@ from fitline.checkup.status import COEFFICIENTS
 from fitline.checkup.wording import MOST_TERMS, Remedy
 from fitline.diagnostics.collinearity import Collinearity
 from fitline.engine import Reducer
+from fitline.estimators.residuals import Residuals
 from fitline.formula.rewriting import spelled_term, with_terms
 from fitline.formula.terms import Term, term_name
 from fitline.wording import figure, listed, quoted
@@ -133,9 +134,17 @@ def _remedy(context: CheckContext, worst: Term) -> Remedy:
     return Remedy(advice, context.request.remedy(formula))
 
 
+def _weight_sums(block: Residuals) -> np.ndarray:
+    weights = np.ones(block.size) if block.root is None else block.root**2
+    return block.total(np.array([weights, weights**2]))
+
+
 def _evenness(context: CheckContext) -> float:
     """Kish's (Σw)² / (n Σw²): uneven weights make the rows count for fewer."""
     sample, reader = context.estimate.sample, context.estimate.stream.reader
+    if context.is_working_model:
+        total, squares = context.estimate.fold(Reducer(_weight_sums))
+        return float(total**2 / (sample.n * squares))
     if sample.weight_type in (None, "frequency"):
         return 1.0
     screen, total = reader.screen, sample.weight_total

@@ -13,13 +13,10 @@ from fitline.checkup.plots import ChartKey, View
 from fitline.checkup.responses import LOGS, transformed
 from fitline.checkup.status import COEFFICIENTS, PREDICTIONS, UNCERTAINTY
 from fitline.checkup.wording import check_rows, named_rows
-from fitline.diagnostics.influence import cooks_distance
+from fitline.checkup.working_deletion import steering_rows
 from fitline.estimators.contract import Feature
 from fitline.numerics.tails import t_p
 from fitline.wording import chance, figure, figures_apart, percent
-
-# Pearson's residuals have long tails, so sound rows pass the usual limit of 0.5 too often.
-WORKING_COOK = 1.5
 
 
 class InfluenceCheck(ResidualCheck):
@@ -50,7 +47,8 @@ class InfluenceCheck(ResidualCheck):
     def reconsider(self, before: CheckState, final: CheckState) -> Outcome | None:
         """Clears the outliers if a pattern in the other rows explains them."""
         if before.context.is_working_model:  # a missed curve makes the furthest rows steer
-            return Outcome() if CurvatureCheck.kind in final.findings else None
+            explained = CurvatureCheck.kind in final.findings and not _still_outlying(final.cured)
+            return Outcome() if explained else None
         heavy_tails = NormalityCheck.kind in final.findings
         if final.cured is final.untreated and not heavy_tails:
             return None
@@ -66,16 +64,12 @@ class InfluenceCheck(ResidualCheck):
         return [ChartKey(View.DATA), ChartKey(View.LEVERAGE), ChartKey(View.RESIDUALS)]
 
     def _steering(self, state: CheckState, extremes: CaseDeletion) -> Outcome:
-        """Judges a fit with a link by Cook's distance after one step without each row.
-
-        One step can be far from the fit without the row, so no coefficient of that fit is quoted.
-        """
+        """For a fit with a link. Deletion is only approximate, so no new coefficient is quoted."""
         context, rows, estimate = state.context, extremes.rows, state.context.estimate
-        cooks = cooks_distance(rows.e, rows.leverage, max(estimate.n_parameters, 1))
-        members = np.flatnonzero(cooks >= WORKING_COOK)
+        members, cooks = steering_rows(estimate, rows)
         if not len(members):
             return Outcome()
-        worst, numbers = members[cooks[members].argmax()], sorted(rows.numbers[members].tolist())
+        worst, numbers = members[cooks.argmax()], sorted(rows.numbers[members].tolist())
         term = estimate.names[extremes.most_moved(rows.z[:, worst])[0]]
         steer = "steers" if len(numbers) == 1 else "steer"
         finding = Finding(
@@ -86,8 +80,8 @@ class InfluenceCheck(ResidualCheck):
             f"`{term}` coefficient.",
             advice=check_rows(numbers),
             remedy=context.without_rows(numbers),
-            evidence=f"Cook's distance {figure(cooks[worst])}, leverage {rows.leverage[worst]:.3g}",
-            size=float(cooks[worst]),
+            evidence=f"Cook's distance {figure(cooks.max())}, leverage {rows.leverage[worst]:.3g}",
+            size=float(cooks.max()),
             measure="Cook's distance",
             harms=[PREDICTIONS, COEFFICIENTS, UNCERTAINTY],
         )

@@ -43,7 +43,7 @@ class NormalityCheck(PatternCheck):
     protects = (UNCERTAINTY,)
 
     def concerns(self, context: CheckContext) -> bool:
-        return not context.is_working_model
+        return context.estimate.estimator.fits_linear_mean
 
     def why_not(self, state: CheckState) -> Skipped | None:
         if skipped := super().why_not(state) or under_sampling_weights(state.context):

@@ -214,7 +214,7 @@ class RowCharts:
             title += f", first {len(scatter.x)}"
         caption = "Long runs on one side of zero mean that neighbouring rows share their errors."
         if not self.estimator.fits_linear_mean:  # skewed residuals make long runs by themselves
-            caption = "A drift or a wave means that neighbouring rows share their errors."
+            caption = "A drift or a wave means that neighbours share their errors, or were sorted."
         return self._chart(name, title, x, self.residual, caption, extras)
 
     def added_variable(self, term: str, slope: float) -> Chart:
