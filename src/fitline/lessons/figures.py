@@ -8,6 +8,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
+from fitline.lessons.explain.check_loss import OWN, SQUARES, STEPS, LossPath
 from fitline.lessons.explain.geometry import Bowl, Projection
 from fitline.lessons.explain.penalty import Balance
 from fitline.lessons.explain.solvers import Solvers
@@ -251,11 +252,23 @@ def _noise(ax: Axes, found: Noise) -> None:
     _legend(ax)
 
 
+def _loss_path(squared: bool) -> Callable[[Axes, LossPath], None]:
+    def panel(ax: Axes, path: LossPath) -> None:
+        values, least = (path.squares, SQUARES) if squared else (path.losses, OWN)
+        ax.plot(STEPS, values, color=BLUE)
+        ax.plot(STEPS[least], values[least], "o", color=VERMILION)
+        ax.set_xticks(STEPS[[OWN, SQUARES]], ["this fit", "least squares"])
+        dress(ax, f"The {'MSE' if squared else path.measure}", "coefficients")
+
+    return panel
+
+
 _PANELS: dict[type, list[Callable[[Axes, Any], None]]] = {
     Projection: [_projection],
     Bowl: [_bowl],
     Solvers: [_descent],
     Balance: [_shrinkage],
+    LossPath: [_loss_path(squared=False), _loss_path(squared=True)],
     GaussMarkov: [_rivals(EQUAL), _rivals(UNEQUAL)],
     Omission: [_omission],
     CollinearityDraws: [_weights, _predictions],

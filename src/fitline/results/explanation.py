@@ -2,11 +2,13 @@
 
 from fitline.estimators.estimate import Estimate
 from fitline.estimators.penalised.estimate import PenalisedEstimate
+from fitline.estimators.quantile.estimator import Quantile
 from fitline.exceptions import FitlineError
 from fitline.inference.covariances.choice import StandardErrors
 from fitline.inference.statistics import Stats
 from fitline.lessons.explain import fit_sections as lesson_fit
 from fitline.lessons.explain.arithmetic import work_out
+from fitline.lessons.explain.check_loss import quantile_sections
 from fitline.lessons.explain.error_sections import error_sections
 from fitline.lessons.explain.factor import require_plain
 from fitline.lessons.explain.geometry import geometry_sections
@@ -29,9 +31,12 @@ def explanation(
     return Explanation(f"The arithmetic of {request.formula}", opening, sections)
 
 
-def least_squares_sections(
+def estimate_sections(
     estimate: Estimate, errors: StandardErrors, stats: Stats, solvers: bool
 ) -> list[Section]:
+    if isinstance(estimate.estimator, Quantile):
+        _refuse_solvers(solvers)
+        return quantile_sections(estimate, estimate.estimator)
     require_plain(estimate, "explain")
     work = work_out(estimate, errors, stats)
     return [
@@ -45,10 +50,14 @@ def least_squares_sections(
 
 
 def penalised_sections(estimate: PenalisedEstimate, solvers: bool) -> list[Section]:
-    if solvers:
-        raise FitlineError("The solvers are compared on least squares only. Use the ols fit.")
+    _refuse_solvers(solvers)
     if estimate.design.model_width == 1:
         raise FitlineError(
             "This model has no slopes, so the penalty does nothing. Use the ols fit."
         )
     return penalty_sections(balance(estimate, lesson_fit.MOST_COLUMNS))
+
+
+def _refuse_solvers(solvers: bool) -> None:
+    if solvers:
+        raise FitlineError("The solvers are compared on least squares only. Use the ols fit.")

@@ -264,9 +264,9 @@ class Fit(Result):
 
     def explain(self, solvers: bool = False) -> "Explanation":
         """The arithmetic behind the fit. `solvers` also solves it in other ways, to compare."""
-        from fitline.results.explanation import explanation, least_squares_sections
+        from fitline.results.explanation import estimate_sections, explanation
 
-        sections = least_squares_sections(self.estimate, self.errors, self.stats, solvers)
+        sections = estimate_sections(self.estimate, self.errors, self.stats, solvers)
         return explanation(self.request, self.estimate, sections)
 
     def hat_matrix(self) -> np.ndarray:

@@ -17,7 +17,7 @@ from fitline.estimators.contract import Estimator, Feature, Figure
 from fitline.estimators.estimate import Estimate, FittedRows, Solution
 from fitline.estimators.least_squares import least_squares
 from fitline.estimators.moments import constant_terms
-from fitline.estimators.quantile.density import Kernel, Misses, Spread
+from fitline.estimators.quantile.density import Kernel, Misses, Scales, Totals, histogram
 from fitline.estimators.quantile.pooling import Minimum, Problem, minimise
 from fitline.estimators.quantile.simplex import check_loss
 from fitline.exceptions import DataError, FitlineError
@@ -29,6 +29,7 @@ from fitline.options import Options
 from fitline.wording import counted
 
 FEWEST_BEYOND = 5  # rows expected beyond the quantile, for each coefficient
+NOTHING = 1e-26  # a term this small beside the others is what extended precision leaves of zero
 _REASONS = {
     Feature.R_SQUARED: "it minimises the check loss, not squares. See `stats.pseudo_r2`",
     Feature.ANOVA: "it minimises the check loss, so sums of squares do not add up. Use `test`",
@@ -43,6 +44,7 @@ class Quantile(Estimator):
 
     name = "quantile"
     saved_fields = {"q": "q", "loss": "loss", "null_loss": "null_loss", "unique": "unique"}
+    classical_is_floor = True
 
     q: float
     loss: float  # the mean check loss
@@ -59,11 +61,15 @@ class Quantile(Estimator):
     def why_not(self, feature: Feature) -> str:
         return _REASONS.get(feature, "a quantile fit minimises the check loss, not squares")
 
+    @property
+    def pseudo_r2(self) -> float:
+        """Koenker and Machado's (1999) share of the loss that the terms remove."""
+        return max(1 - self.loss / self.null_loss, 0.0)
+
     def figures(self, estimate: Estimate) -> list[Figure]:
-        """The pseudo-R² is Koenker and Machado's (1999)."""
         return [
             Figure("q", self.q),
-            Figure("pseudo_r2", max(1 - self.loss / self.null_loss, 0), "pseudo-R²"),
+            Figure("pseudo_r2", self.pseudo_r2, "pseudo-R²"),
             Figure("check_loss", self.loss, "check loss"),
         ]
 
@@ -84,17 +90,20 @@ def quantile_regression(stream: Stream, options: Options) -> Estimate:
     problem = Problem(q, basis, start.solution.shift, sample.rows, sample.weight_total)
     minimum = minimise(stream, problem, stream.design.intercept)
     misses, null_misses = _misses(start, minimum), _null_misses(start, problem)
-    unit, is_counted = start.solution.total_length, sample.weight_type == "frequency"
+    is_counted = sample.weight_type == "frequency"
 
-    def step(rows: Rows) -> tuple[Spread, float]:
+    def step(rows: Rows) -> tuple[Totals, float]:
         null_loss = times(rows.weights, check_loss(null_misses(rows), q)).sum()
-        return Spread.of(misses(rows), rows.weights, is_counted, q, unit), null_loss
+        z = rows.matrix.combine(start.solution.basis, minimum.shift)
+        return Totals.of(misses(rows), z, rows.weights, is_counted, q), null_loss
 
-    spread, null_loss = stream.fold(Reducer(step))
-    losses = spread.loss / sample.weight_total, float(null_loss / sample.weight_total)
+    totals, null_loss = stream.fold(Reducer(step))
+    losses = totals.loss / sample.weight_total, float(null_loss / sample.weight_total)
     estimator = Quantile(q, *losses, minimum.unique)
-    solution, source = _sandwich(start, _located(start.solution, minimum), misses, spread, q)
-    notes = (*start.notes, *_notes(start, estimator, spread))
+    solution, source = _sandwich(
+        start, _located(start.solution, minimum, _sizes(start)), misses, totals, q
+    )
+    notes = (*start.notes, *_notes(start, estimator, totals))
     return replace(start, estimator=estimator, solution=solution, source=source, notes=notes)
 
 
@@ -111,10 +120,14 @@ def _require_plain_terms(stream: Stream) -> None:
         )
 
 
+def _sizes(start: Estimate) -> np.ndarray:
+    """The root mean square of each shifted column."""
+    return lengths(start.solution.r) / start.sample.weight_total**0.5
+
+
 def _misses(start: Estimate, minimum: Minimum) -> Misses:
     combination = rounded(minimum.residual_combination)
-    sizes = lengths(start.solution.r) / start.sample.weight_total**0.5
-    typical = float(np.abs(combination[:-1]) @ sizes[:-1])
+    typical = float(np.abs(combination[:-1]) @ _sizes(start)[:-1])
     exact = minimum.residual_combination if start.stream.exact else combination
     return Misses(exact, minimum.shift, typical)
 
@@ -134,7 +147,7 @@ def _response_alone(rows: Rows) -> Rows:
     return replace(rows, matrix=Matrix([rows.matrix.pieces[0], rows.matrix.pieces[-1]]))
 
 
-def _located(start: Solution, minimum: Minimum) -> Solution:
+def _located(start: Solution, minimum: Minimum, sizes: np.ndarray) -> Solution:
     """The least-squares solution, moved to the minimum."""
     combination = rounded(minimum.residual_combination)
     coef = 0.0 - combination[start.columns]
@@ -142,12 +155,14 @@ def _located(start: Solution, minimum: Minimum) -> Solution:
         coef[0] = (
             0.0 - rounded(constant_terms(minimum.residual_combination[None], minimum.shift))[0]
         )
+    terms = np.abs(coef) * (sizes + np.abs(minimum.shift))[start.columns]
+    coef[terms < NOTHING * terms.max()] = 0
     r = np.column_stack([start.r[:, :-1], start.r[:, :-1] @ -combination[:-1]])
     return replace(start, coef=coef, shift=minimum.shift, residual_combination=combination, r=r)
 
 
 def _sandwich(
-    start: Estimate, solution: Solution, misses: Misses, spread: Spread, q: float
+    start: Estimate, solution: Solution, misses: Misses, totals: Totals, q: float
 ) -> tuple[Solution, FittedRows]:
     """The solution with its bread, and the rows that give its scores.
 
@@ -160,15 +175,25 @@ def _sandwich(
     typical_weight = None
     if sample.weight_type in ("precision", "sampling"):
         typical_weight = sample.weight_total / sample.rows
-    below, on, above = spread.sides
-    kernel = Kernel(0.0, 1.0)
-    if below + above:
-        unit, n = start.solution.total_length, _effective_rows(start, spread)
-        kernel = Kernel.of(spread, n, q, unit, tied=_is_tied(start, spread))
+    below, on, above = totals.sides
+    scales, kernel = Scales.of(totals, solution.basis, shift), Kernel(1.0)
+
+    def standardised(rows: Rows) -> tuple[np.ndarray, np.ndarray]:
+        own = scales(rows)
+        return misses(rows) / scales.typical / own, own
+
+    if totals.loss:
+        bins = start.stream.fold(
+            Reducer(lambda rows: histogram(standardised(rows)[0], rows.weights))
+        )
+        kernel = Kernel.of(bins, _effective_rows(start, totals), k, q, _is_tied(start, totals))
 
     def step(rows: Rows) -> tuple[np.ndarray, Any]:
-        z = Matrix(rows.matrix.combine(basis, shift, rows.root))
-        bread = z.cross_products(root=np.sqrt(kernel.heights(misses(rows))))
+        z, (residuals, own) = (
+            Matrix(rows.matrix.combine(basis, shift, rows.root)),
+            standardised(rows),
+        )
+        bread = z.cross_products(root=np.sqrt(kernel.heights(residuals) / own))
         if typical_weight is None or rows.weights is None:
             return bread, None
         return bread, z.cross_products(root=np.sqrt(rows.weights / typical_weight))
@@ -177,7 +202,9 @@ def _sandwich(
     height = np.trace(bread) / k
     root = np.eye(k) if squares is None else cholesky(squares)
     from_scores = np.linalg.solve(bread / height, root.T)
-    to_scores, sparsity = np.linalg.inv(from_scores), kernel.sparsity / height
+    to_scores, sparsity = np.linalg.inv(from_scores), 0.0
+    if totals.loss:
+        sparsity = scales.typical * kernel.sparsity / height
     scores = below * (1 - q) ** 2 + on * _score_on_fit(q) ** 2 + above * q**2
     constant = None if solution.constant is None else to_scores @ solution.constant
     solution = replace(
@@ -215,19 +242,19 @@ def _scored(
     return replace(rows, matrix=matrix, working=working, fitted=rows.response - residuals)
 
 
-def _effective_rows(start: Estimate, spread: Spread) -> float:
+def _effective_rows(start: Estimate, totals: Totals) -> float:
     """(Σw)²/Σw², unless the weights count rows."""
     if start.sample.weight_type == "frequency":
         return start.sample.n
-    return start.sample.weight_total**2 / spread.squared_weights
+    return start.sample.weight_total**2 / totals.squared_weights
 
 
-def _is_tied(start: Estimate, spread: Spread) -> bool:
+def _is_tied(start: Estimate, totals: Totals) -> bool:
     """Whether the fit passes through far more rows than it has coefficients to reach."""
-    return bool(spread.sides[1] > max(3 * len(start.solution.coef), start.sample.n / 50))
+    return bool(totals.sides[1] > max(3 * len(start.solution.coef), start.sample.n / 50))
 
 
-def _notes(start: Estimate, estimator: Quantile, spread: Spread) -> list[Note]:
+def _notes(start: Estimate, estimator: Quantile, totals: Totals) -> list[Note]:
     notes, q, k = [], estimator.q, len(start.solution.coef)
     if not estimator.unique:
         text = (
@@ -235,16 +262,16 @@ def _notes(start: Estimate, estimator: Quantile, spread: Spread) -> list[Note]:
             "midway between two extreme ones, as a median does between the two middle values."
         )
         notes.append(Note(Topic.METHOD, text))
-    if not spread.loss:
+    if not totals.loss:
         return notes
-    if _is_tied(start, spread):
+    if _is_tied(start, totals):
         text = (
-            f"The fit passes through {spread.sides[1]:,.0f} of {counted(start.sample.n, 'row')}, "
+            f"The fit passes through {totals.sides[1]:,.0f} of {counted(start.sample.n, 'row')}, "
             "because the response has ties. Its quantile moves in steps, so the errors, which "
             "smooth over them, are only a guide."
         )
         notes.append(Note(Topic.STANDARD_ERRORS, text))
-    beyond = min(q, 1 - q) * _effective_rows(start, spread)
+    beyond = min(q, 1 - q) * _effective_rows(start, totals)
     if beyond < FEWEST_BEYOND * max(k, 2):
         text = (
             f"Too few rows lie beyond the {estimator.centre} to trust its errors: about "

@@ -14,7 +14,7 @@ import numpy as np
 
 from fitline.design.stream import Rows, Stream
 from fitline.engine import Reducer
-from fitline.estimators.quantile.simplex import Points, Simplex, Vertex, unconverged
+from fitline.estimators.quantile.simplex import Points, Simplex, Vertex, typical_size, unconverged
 from fitline.numerics.extended import Extended, extended
 from fitline.numerics.matrix import Matrix
 
@@ -28,7 +28,7 @@ MOST_ROUNDS = 50
 
 @dataclass(frozen=True)
 class Problem:
-    """Minimise Σ w ρ(y - z·b), where z = basis (A - shift) has a mean square of 1 in each column."""
+    """Minimise Σ w ρ(y - z·b), where each column of z = basis (A - shift) has mean square 1."""
 
     q: float
     basis: np.ndarray | Extended
@@ -121,27 +121,21 @@ def minimise(stream: Stream, problem: Problem, centred: bool) -> Minimum:
 
     `centred` says that the model has an intercept, so that y may be taken about its median.
     """
-    k, sample = len(problem.basis), _first_sample(problem)
+    sample = _first_sample(problem)
+    problem = replace(problem, shift=np.append(problem.shift[:-1], 0))
     points = _joined(stream.fold(Reducer(lambda rows: [problem.points(rows, sample)[0]])))
     if centred:  # the mean would let one wild response cost every other its digits
         middle = np.partition(points.y, len(points.y) // 2)[len(points.y) // 2]
         moved = replace(problem, shift=np.append(problem.shift[:-1], middle))
         problem, points = moved, points._replace(y=points.y - middle)
-    start = points.z @ (points.weights * points.y) / points.weights.sum()
-    if np.abs(start).max() > 100 * np.abs(points.y).mean() or _is_wild(points.y):
-        start = np.zeros(k)
+    limit = 5 * typical_size(points.y)  # so that wild responses do not drag the start away
+    start = points.z @ (points.weights * points.y.clip(-limit, limit)) / points.weights.sum()
     ends = _ends(points, problem.q, start)
     if sample < problem.rows:
         ends = _on_all_rows(stream, problem, points, ends[0], sample)
     combinations = _refined(stream, problem, ends)
     middle = (combinations[0] + combinations[-1]) * 0.5
     return Minimum(middle, problem.shift, len(ends) == 1)
-
-
-def _is_wild(y: np.ndarray) -> bool:
-    """Whether least squares would start so far off that the residuals lose digits."""
-    sizes = np.abs(y)
-    return bool(sizes.mean() > 10 * np.partition(sizes, len(y) // 2)[len(y) // 2])
 
 
 def _first_sample(problem: Problem) -> float:
@@ -166,8 +160,8 @@ def _on_all_rows(
     """Solves ever larger samples, each as large as leaves a band that can be held."""
     k, q = len(problem.basis), problem.q
     misses, scale = np.abs(first.y - trial.coef @ first.z), np.hypot.reduce(trial.coef)
-    misses = misses[misses > VERIFIED * scale]
-    jitter = max(JITTER * np.median(misses) if len(misses) else 0.0, 1000 * VERIFIED * scale) or 1.0
+    typical = typical_size(misses[misses > VERIFIED * scale])
+    jitter = max(JITTER * typical, 1000 * VERIFIED * scale) or 1.0
     sizes = np.sqrt(np.einsum("ij,ij->j", first.z, first.z))
     while True:
         share = min(2 * BAND * np.sqrt(q * (1 - q) * k / sample) + 10 * k / sample, 1)

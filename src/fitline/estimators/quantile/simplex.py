@@ -13,7 +13,7 @@ import numpy as np
 
 from fitline.exceptions import DataError
 
-ROUNDING = 1e-14  # relative to a residual's terms
+ROUNDING = 1e-13  # relative to a residual's terms
 FLAT = 1e-13  # an edge is level if its slope is this small beside the terms of the slope
 PARALLEL = 1e-11  # a row keeps its residual along an edge if their cosine is this small
 REFRESH = 32  # steps between fresh inverses of the basis
@@ -50,9 +50,10 @@ class Simplex:
         self.sizes = np.sqrt(np.einsum("ij,ij->j", points.z, points.z))
         self.total_size = points.weights @ self.sizes
         self.basis, self.inverse = np.full(k, UNFILLED), np.eye(k)
-        fitted = start @ points.z
-        self.residuals, self.jitter = points.y - fitted, points.jitter.copy()
-        self.rounding = ROUNDING * (np.abs(points.y) + np.abs(fitted))
+        self.residuals, self.jitter = points.y - start @ points.z, points.jitter.copy()
+        scale = (np.hypot.reduce(start) + typical_size(points.y)) / k
+        self.rounding = ROUNDING * (np.abs(points.y) + scale * self.sizes)
+        self.residuals[np.abs(self.residuals) <= self.rounding] = 0
         self.sides = np.sign(np.where(self.residuals == 0, self.jitter, self.residuals))
         self._refresh()
 
@@ -104,13 +105,12 @@ class Simplex:
         )
         if not len(ahead):
             raise unconverged()
-        rate = rates[ahead]
-        distances, rises = self.residuals[ahead] / rate, self.points.weights[ahead] * np.abs(rate)
+        rate, residuals, rounding = rates[ahead], self.residuals[ahead], self.rounding[ahead]
+        speed = np.abs(rate)
+        distances = residuals * (np.abs(residuals) > rounding) / rate
+        rises = self.points.weights[ahead] * speed
         distance = distances[first_to_reach(distances, rises, fall)]
-        gaps, slack = (
-            distances - distance,
-            self.rounding[ahead] / np.abs(rate) + ROUNDING * distance,
-        )
+        gaps, slack = distances - distance, rounding / speed + ROUNDING * abs(distance)
         passed, tied = np.flatnonzero(gaps < -slack), np.flatnonzero(np.abs(gaps) <= slack)
         order = self.jitter[ahead[tied]] / rate[tied]
         last = first_to_reach(order, rises[tied], fall - rises[passed].sum())
@@ -143,6 +143,12 @@ class Simplex:
         targets = np.array([points.y[basis], points.jitter[basis]]).T
         coef, jitter_coef = np.linalg.solve(points.z[:, basis].T, targets).T
         return Vertex(coef, jitter_coef, points.numbers[basis], self.inverse.copy())
+
+
+def typical_size(values: np.ndarray) -> float:
+    """The median size of the values that are not zero."""
+    sizes = np.abs(values[values != 0])
+    return float(np.partition(sizes, len(sizes) // 2)[len(sizes) // 2]) if len(sizes) else 0.0
 
 
 def first_to_reach(values: np.ndarray, amounts: np.ndarray, total: float) -> int:
