@@ -184,3 +184,15 @@ def test_thousands_of_levels_are_absorbed_and_refused_as_dummies():
 def test_effects_match_fixest(case, result):
     effects = fit_case(case).effects()
     assert_matches(dict(zip(effects["level"], effects["estimate"], strict=True)), result["value"])
+
+
+@pytest.mark.parametrize("seed", [0, 3, 6])
+def test_three_sparse_effects_converge_under_very_unequal_weights(seed):
+    rng = np.random.default_rng(seed)
+    data = {name: rng.integers(size, size=300) for name, size in {"a": 70, "b": 50, "c": 4}.items()}
+    data |= dict(zip("xy", rng.normal(size=(2, 300)), strict=True))
+    data["w"] = np.exp(4 * rng.normal(size=300))
+    options = {"weights": "w", "se": "classical"}
+    absorbed = fl.ols("y ~ x | a + b + c", data, **options)
+    dummies = fl.ols("y ~ x + C(a) + C(b) + C(c)", data, **options)
+    assert absorbed.coef["x"] == pytest.approx(dummies.coef["x"], rel=1e-9)

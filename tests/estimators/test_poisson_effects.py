@@ -187,3 +187,22 @@ def test_effects_rebuild_the_predictions_which_survive_saving(tmp_path):
     loaded = fl.load(tmp_path / "model.json")
     assert loaded.predict(data).equals(predicted)
     assert loaded.score(data) == fit.score(data)
+
+
+def test_it_agrees_with_fixest():
+    # fepois(y ~ x + z | firm + year, cluster = ~firm, weights = ~w), in fixest 0.14.2
+    fit = fl.poisson(TWO_WAY, panel(firms=90, level=-1.5), weights="w", cluster="firm", se="CR1")
+    assert fit.stats.n == 423
+    assert fit.coef == pytest.approx({"x": 0.3005501622022, "z": -0.3142539728421}, rel=1e-10)
+    assert fit.se == pytest.approx({"x": 0.0736981952944, "z": 0.0862811311240}, rel=1e-7)
+
+
+def test_dask_gives_the_same_fit(tmp_path):
+    distributed = pytest.importorskip("distributed")
+    data = panel(firms=90, level=-1.5)
+    for number, part in enumerate(data.iter_slices(250)):
+        part.write_parquet(tmp_path / f"{number}.parquet")
+    local = fl.poisson(TWO_WAY, data, se="CR1")
+    with distributed.Client(processes=False, n_workers=1, dashboard_address=None) as client:
+        fit = fl.poisson(TWO_WAY, str(tmp_path / "*.parquet"), se="CR1", client=client)
+        assert_same_slopes(fit, local)

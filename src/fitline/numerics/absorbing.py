@@ -20,7 +20,7 @@ from fitline.exceptions import DataError
 from fitline.numerics.descent import Operator, descend
 
 TOLERANCE = 1e-13  # of the residual, relative to the length of the column being absorbed
-QUICK_STEPS, FACTORED_STEPS, MOST_STEPS = 25, 500, 50_000
+QUICK_STEPS, FIRST_FACTORED_STEPS, FACTORED_STEPS, MOST_STEPS = 25, 3, 500, 50_000
 LARGEST_COMPLEMENT = LARGEST_FACTOR = 50_000_000  # entries
 SHARED_FROM = 100_000  # cells; with fewer, one thread is quicker than two
 
@@ -180,9 +180,14 @@ def _solve_complement(
         steps = widths @ widths / (complement.nnz * right.shape[1] + 1) if affordable else np.inf
         solution, done = resume(complement.dot, jacobi, int(min(steps, MOST_STEPS)))
         if affordable and not done:
-            solution, done = resume(
-                complement.dot, _factored(complement, diagonal, order), FACTORED_STEPS
-            )
+            inverse = _factored(complement, diagonal, order)
+            solution, done = resume(complement.dot, inverse, FIRST_FACTORED_STEPS)
+            # That inverse, F, magnifies the rounding errors in S's null space, which can then hide
+            # the residual. F S F costs twice as much, but does not.
+            if not done:
+                solution, done = resume(
+                    complement.dot, lambda v: inverse(complement @ inverse(v)), FACTORED_STEPS
+                )
     if not done:
         raise DataError(
             "The absorbed effects did not converge: their levels are too weakly linked to one "
