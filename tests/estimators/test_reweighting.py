@@ -6,9 +6,11 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
+from scipy.optimize import linprog
 
 import fitline as fl
 from fitline.estimators.glm import fitting
+from fitline.estimators.glm.separation import Separation
 from fitline.estimators.logistic import Logistic
 from fitline.estimators.reweighting import Linear, NotConverged, reweighted
 from fitline.options import Options
@@ -93,7 +95,9 @@ def test_a_start_from_a_sample_reaches_the_same_fit(method, far, monkeypatch):
     warm = method(FORMULA, data)
     assert_same(warm, cold, 1e-6)
     assert warm.coef == pytest.approx(cold.coef, rel=1e-11)
-    assert_same(warm, method(FORMULA, data, block_rows=777), 1e-10)
+    in_blocks = method(FORMULA, data, block_rows=777)
+    assert_same(warm, in_blocks)
+    assert warm.coef == pytest.approx(in_blocks.coef, rel=1e-11)
 
 
 def test_halving_recovers_from_a_bad_start_and_too_few_steps_are_an_error():
@@ -103,3 +107,38 @@ def test_halving_recovers_from_a_bad_start_and_too_few_steps_are_an_error():
     assert_allclose(found.solution.coef, list(expected.coef.values()))
     with pytest.raises(NotConverged, match="did not converge"):
         reweighted(stream, Options(), Logistic.weigh, start, most_steps=3)
+
+
+@methods
+@pytest.mark.parametrize("kind", ["HC3", "CR3"])
+def test_jackknives_take_one_newton_step_without_each_row_or_cluster(method, kind):
+    data = table(n=120)
+    fit = method("y ~ x", data, se=kind, cluster="firm" if kind == "CR3" else None)
+    means = fit.predict(data)["prediction"].to_numpy()
+    x, misses = np.c_[np.ones(120), data["x"]], data["y"].to_numpy() - means
+    weights = means * (1 - means) if method is fl.logistic else means
+    groups = data["firm"].to_numpy() if kind == "CR3" else np.arange(120)
+    others = [groups != group for group in np.unique(groups)]
+    steps = np.array(
+        [np.linalg.solve(x[o].T * weights[o] @ x[o], misses[o] @ x[o]) for o in others]
+    )
+    scale = 1 - 1 / len(steps) if kind == "CR3" else 1
+    assert_allclose(fit.vcov, scale * steps.T @ steps)
+
+
+@methods
+@pytest.mark.parametrize("seed", range(20))
+def test_separation_agrees_with_a_linear_program(method, seed):
+    rng = np.random.default_rng(seed)
+    x = rng.standard_cauchy((14, 2)) if seed % 2 else rng.integers(0, 2, (14, 2))
+    y = np.append([0, 1], x[2:].sum(axis=1) + rng.normal(size=12) > 1)
+    towards = np.c_[np.ones(14), x] * (2 * y - 1)[:, None]
+    fixed = -towards[y == 1] if method is fl.poisson else towards[:0]
+    limits = -np.vstack([towards, fixed])
+    gain = -linprog(-towards.sum(axis=0), limits, np.zeros(len(limits)), bounds=(-1, 1)).fun
+    try:
+        method("y ~ a + b", {"y": y, "a": x[:, 0], "b": x[:, 1]})
+    except Separation:
+        assert gain > 1e-7
+    else:
+        assert gain < 1e-7

@@ -9,10 +9,11 @@ import numpy as np
 
 from fitline.display import NamedNumbers
 from fitline.engine import Reducer
-from fitline.estimators.contract import LOGIT, Feature
+from fitline.estimators.contract import IDENTITY, LOGIT, Feature
 from fitline.estimators.estimate import Estimate
 from fitline.estimators.moments import cross_products
 from fitline.estimators.residuals import Residuals
+from fitline.exceptions import FitlineError
 from fitline.formula.expressions import Expression
 from fitline.formula.logarithms import holds_logarithm
 from fitline.frozen import FrozenDict
@@ -182,7 +183,12 @@ def typical_weight(estimate: Estimate) -> float:
 
 def standardising_factors(estimate: Estimate) -> np.ndarray:
     """sd(x)/sd(y) for each coefficient, which puts it in standard deviations."""
-    solution = estimate.solution
+    solution, link = estimate.solution, estimate.estimator.link
+    if link is not IDENTITY:
+        raise FitlineError(
+            f"These coefficients are on the {link.name} scale, where the response has no standard "
+            "deviation. To compare predictors, write them as scale(x) in the formula."
+        )
     if estimate.design.intercept and estimate.supports(Feature.PLAIN):
         spreads = np.append(lengths(solution.r[1:, :-1]), solution.total_length)
     else:  # the factor does not hold the columns' own spreads

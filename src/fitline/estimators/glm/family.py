@@ -70,7 +70,7 @@ class Family(Estimator):
         return [
             Figure("deviance", self.deviance, "Deviance"),
             Figure("null_deviance", self.null_deviance, "Null deviance"),
-            Figure("pseudo_r2", explained, "Pseudo-R²"),
+            Figure("pseudo_r2", max(explained, 0.0), "Pseudo-R²"),
         ]
 
     def why_not(self, feature: Feature) -> str:

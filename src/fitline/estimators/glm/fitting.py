@@ -32,6 +32,7 @@ class Responses(NamedTuple):
     weight: float
     total: float
     log_exposure: float  # log Σ w exp(offset)
+    has_gaps: bool = False  # whether rows were dropped for missing values
 
     @property
     def mean(self) -> float:
@@ -62,7 +63,8 @@ def survey(stream: Stream) -> Responses:
         is_whole, total = bool((values == np.rint(values)).all()), times(weights, values).sum()
         return Responses(values.min(), values.max(), is_whole, weight, total, log_exposure)
 
-    return reader.require_rows(*reader.fold_with_dropped(Reducer(step, Responses.merged)))
+    found, dropped = reader.fold_with_dropped(Reducer(step, Responses.merged))
+    return reader.require_rows(found, dropped)._replace(has_gaps=bool(dropped.missing))
 
 
 def refuse_outside(stream: Stream, greatest: float, rule: str) -> None:
@@ -149,9 +151,13 @@ def null_deviance(family: type[Family], stream: Stream, responses: Responses, fr
 
     typical_offset = responses.log_exposure - np.log(responses.weight)
     intercept = family.linear(np.array(responses.mean)) - typical_offset if free else 0.0
+    if responses.is_whole and responses.greatest == 1 and not design.formula.offsets:
+        losses = family.weigh(np.array([0.0, 1.0]), np.full(2, intercept)).losses
+        return float(losses @ [responses.weight - responses.total, responses.total])
+    reader = (stream if responses.has_gaps else stream.unchecked()).reader
     low, high, reach = -np.inf, np.inf, 2.0
     for _ in range(200):
-        deviance, score, information = stream.reader.fold(Reducer(partial(sums, intercept)))
+        deviance, score, information = reader.fold(Reducer(partial(sums, intercept)))
         if not free or abs(score) <= 1e-8 * information:
             return float(deviance)
         low, high = (intercept, high) if score > 0 else (low, intercept)

@@ -87,7 +87,8 @@ def _own_test(part: Covariance, directions: np.ndarray, distances: np.ndarray) -
     """
     q, meat = len(distances), directions.T @ part.meat @ directions
     variances = np.linalg.eigvalsh(meat)
-    if variances[0] <= max(1e-12 * variances[-1], CANCELLED) or part.unseen(directions).any():
+    least = 0 if part.kind == "classical" else CANCELLED
+    if variances[0] <= max(1e-12 * variances[-1], least) or part.unseen(directions).any():
         return None
     if part.moments is None:
         return _f_test(distances @ np.linalg.solve(meat, distances) / q, q, part.df)
