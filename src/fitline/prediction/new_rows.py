@@ -16,13 +16,14 @@ from fitline.design.screen import Screen, UsableRows
 from fitline.design.source import Source
 from fitline.design.terms.contract import function_of
 from fitline.engine import Reducer
+from fitline.estimators.quantile.simplex import check_loss
 from fitline.exceptions import DataError
 from fitline.formula.expressions import Expression
 from fitline.formula.logarithms import holds_logarithm
 from fitline.inference.statistics import total_log_loss
 from fitline.methods import METHODS
-from fitline.numerics.matrix import OptionalArray
-from fitline.prediction.scores import PredictionSums, ProbabilityScore, Score
+from fitline.numerics.matrix import OptionalArray, times
+from fitline.prediction.scores import PredictionSums, ProbabilityScore, QuantileScore, Score
 from fitline.request import Request
 from fitline.sources import Block, Field, Table
 from fitline.sources.values.dates import USUAL_FIRST_YEAR
@@ -105,6 +106,7 @@ def score(
     screen = replace(reader.screen, required=required, weights=weights)
 
     of_chances = METHODS[request.method].takes_classes
+    q = request.options.q if "q" in METHODS[request.method].keywords else None
 
     def step(kept: UsableRows) -> tuple[PredictionSums, float]:
         if of_chances:
@@ -114,6 +116,8 @@ def score(
         row_weights = screen.weights_of(kept)
         predicted = mean_of(kept, row_weights if is_precision else None)
         sums = PredictionSums.of(observed, predicted, row_weights)
+        if q is not None:
+            return sums, np.nansum(times(row_weights, check_loss(observed - predicted, q)))
         if not of_chances:
             return sums, 0.0
         known = ~np.isnan(predicted)
@@ -123,10 +127,12 @@ def score(
     reader = replace(reader, screen=screen)
     if not reader.table.n_rows or (state := reader.fold(Reducer(step), design.width)) is None:
         raise DataError(f"No row of {reader.table.name} is complete, so there is nothing to score.")
-    sums, log_loss = state
+    sums, loss = state
     found: Score = sums.score()
+    if q is not None:
+        found = QuantileScore(**vars(found), check_loss=float(loss / sums.errors.weight))
     if of_chances:
-        log_loss = float(log_loss / sums.errors.weight)
+        log_loss = float(loss / sums.errors.weight)
         return ProbabilityScore(**vars(found), log_loss=log_loss, brier=found.mse)
     return replace(found, mape=np.nan) if holds_logarithm(response) else found
 

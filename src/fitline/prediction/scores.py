@@ -31,6 +31,13 @@ class ProbabilityScore(Score):
     brier: float
 
 
+@dataclass(frozen=True, repr=False)
+class QuantileScore(Score):
+    """The score of a predicted quantile, with the mean of the check loss that it minimises."""
+
+    check_loss: float
+
+
 class PredictionSums(NamedTuple):
     """A reducer's state. A row that the model cannot predict is passed over."""
 

@@ -162,7 +162,7 @@ def _pseudo_r_squared(estimate: Estimate, fit: Quantile, multiple: int, measure:
     return Section(
         "How well it fits",
         [
-            f"Predicting {baseline} for every row has a {measure} of {null}. Koenker and "
+            f"Predicting {baseline} for every row leaves the {measure} at {null}. Koenker and "
             "Machado's pseudo-R² is the share of that which the terms remove.",
             Equations([["pseudo-R²", f"1 - {loss} / {null}", shown(fit.pseudo_r2)]]),
         ],
