@@ -122,8 +122,7 @@ def test_jackknives_take_one_newton_step_without_each_row_or_cluster(method, kin
     steps = np.array(
         [np.linalg.solve(x[o].T * weights[o] @ x[o], misses[o] @ x[o]) for o in others]
     )
-    scale = 1 - 1 / len(steps) if kind == "CR3" else 1
-    assert_allclose(fit.vcov, scale * steps.T @ steps)
+    assert_allclose(fit.vcov, steps.T @ steps)
 
 
 @methods

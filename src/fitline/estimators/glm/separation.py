@@ -119,7 +119,7 @@ def _level_at_bound(design: Design, found: _Separated) -> str:
     for factor, (rows, *moved) in found.by_level.items():
         for value, own in zip(values, moved, strict=True):
             if len(whole := np.flatnonzero((own == rows) & (rows > 0))):
-                labels = quoted([design.levels[factor].labels[at] for at in whole], "or")
+                labels = quoted([design.levels[factor].labels[at] for at in whole.tolist()], "or")
                 return f"`{response}` is {value} in every row where `{factor}` is {labels}"
     return ""
 
