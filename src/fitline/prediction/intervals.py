@@ -11,7 +11,7 @@ from fitline.design.screen import UsableRows
 from fitline.engine import Reducer
 from fitline.engine.states import Range
 from fitline.estimators.absorbing.cells import read_cells
-from fitline.estimators.contract import LOG, Feature
+from fitline.estimators.contract import LOG, MEAN, Feature
 from fitline.estimators.estimate import Estimate
 from fitline.estimators.residuals import Residuals
 from fitline.exceptions import DataError, FitlineError
@@ -124,6 +124,8 @@ class Predictor:
             columns |= self._count_limits(columns["prediction"], of_mean, variances, weights)
         if self.original_units:
             lift = self.spread.smearing * variances * (1 if weights is None else typical / weights)
+            if estimate.estimator.centre != MEAN:  # a log's median is the median's log
+                lift = 0 * lift
             columns = self._unlogged(columns, lift)
         beyond = outside(self.training_range.columns, designed) | (
             leverage > self.training_range.leverage * (1 + 1e-7)

@@ -23,7 +23,6 @@ SMALLEST, LARGEST = -32, 32  # the powers of two that the histogram covers
 MOST_LOG_SCALE = 2.5
 BINS = (LARGEST - SMALLEST) * BINS_PER_DOUBLING  # on each side of zero
 WIDTH = 0.6  # the kernel's standard deviation, over the half-width of the residuals that it spans
-FLOOR = 0.02  # the kernel's tail, so that rows far from the fit still give a finite error
 
 
 @dataclass(frozen=True)
@@ -111,11 +110,15 @@ class Kernel(NamedTuple):
         on_fit = 1.0 if tied else float(Kernel(width).heights(values) @ shares)
         return Kernel(width, on_fit, 1 + min(k / (2 * reach * n), 1))
 
-    def heights(self, residuals: np.ndarray) -> np.ndarray:
-        """The density that each row stands for, times `sparsity`."""
-        distances = np.minimum(np.abs(residuals) / self.width, 1e3)
+    def heights(self, residuals: np.ndarray, leverage: np.ndarray | float = 0.0) -> np.ndarray:
+        """The density that each row stands for, times `sparsity`.
+
+        Leverage gives the kernel a long tail, so that a level with no row near the fit has an
+        error in keeping with its residuals. Leverages add up to k, so that biases little.
+        """
+        distances = np.abs(residuals) / self.width
         heights = np.exp(-0.5 * np.minimum(distances, 10) ** 2)
-        heights = np.maximum(heights, FLOOR / (1 + distances))
+        heights = np.maximum(heights, leverage / (4 + distances))
         heights[residuals == 0] = self.on_fit
         return heights
 

@@ -90,11 +90,11 @@ def quantile_regression(stream: Stream, options: Options) -> Estimate:
     problem = Problem(q, basis, start.solution.shift, sample.rows, sample.weight_total)
     minimum = minimise(stream, problem, stream.design.intercept)
     misses, null_misses = _misses(start, minimum), _null_misses(start, problem)
-    is_counted = sample.weight_type == "frequency"
+    is_counted, plain_basis = sample.weight_type == "frequency", start.solution.basis
 
     def step(rows: Rows) -> tuple[Totals, float]:
         null_loss = times(rows.weights, check_loss(null_misses(rows), q)).sum()
-        z = rows.matrix.combine(start.solution.basis, minimum.shift)
+        z = rows.matrix.combine(plain_basis, minimum.shift)
         return Totals.of(misses(rows), z, rows.weights, is_counted, q), null_loss
 
     totals, null_loss = stream.fold(Reducer(step))
@@ -189,11 +189,14 @@ def _sandwich(
         kernel = Kernel.of(bins, _effective_rows(start, totals), k, q, _is_tied(start, totals))
 
     def step(rows: Rows) -> tuple[np.ndarray, Any]:
-        z, (residuals, own) = (
-            Matrix(rows.matrix.combine(basis, shift, rows.root)),
+        weighted, (residuals, own) = (
+            rows.matrix.combine(basis, shift, rows.root),
             standardised(rows),
         )
-        bread = z.cross_products(root=np.sqrt(kernel.heights(residuals) / own))
+        z, leverage = Matrix(weighted), np.einsum("ij,ij->j", weighted, weighted)
+        if typical_weight is None and rows.weights is not None:
+            leverage /= rows.weights  # of one copy
+        bread = z.cross_products(root=np.sqrt(kernel.heights(residuals, leverage) / own))
         if typical_weight is None or rows.weights is None:
             return bread, None
         return bread, z.cross_products(root=np.sqrt(rows.weights / typical_weight))
