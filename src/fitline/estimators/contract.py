@@ -135,6 +135,10 @@ class Estimator(ABC):
     def figures(self, estimate: "Estimate") -> list[Figure]:
         return []
 
+    def widened_meat(self, estimate: "Estimate", meat: np.ndarray) -> OptionalArray:
+        """A meat for the default errors that allows for weights that the fit itself chose."""
+        return None
+
     def beside(self, estimate: "Estimate") -> tuple[str, np.ndarray] | None:
         """Another method's name and coefficients, for the summary to show beside these."""
         return None

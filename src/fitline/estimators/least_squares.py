@@ -194,6 +194,8 @@ def degenerate_notes(estimate: Estimate) -> list[Note]:
     notes = []
     if estimate.estimator.known_sigma:
         return []
+    if any(note.topic == Topic.DEGENERATE_FIT for note in estimate.notes):
+        return []  # the estimator has said it in its own terms
     if estimate.df_resid <= 0 and not estimate.exact:
         notes.append(
             "Counting every absorbed level leaves 0 residual degrees of freedom, so errors are "

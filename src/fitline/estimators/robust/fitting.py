@@ -17,10 +17,12 @@ from fitline.estimators.least_squares import least_squares
 from fitline.estimators.robust.losses import LOSSES
 from fitline.estimators.robust.minimum import OUTLYING, Objective, Point, minimum, with_own_bread
 from fitline.estimators.robust.scales import AllRows, huber_estimate
+from fitline.estimators.robust.smoothing import smoothed_meat
 from fitline.estimators.robust.start import Candidate, m_estimate, s_estimate
 from fitline.estimators.robust.subsample import Subsample, Weighting, subsample
 from fitline.exceptions import DataError, FitlineError, one_of
 from fitline.notes import Note, Topic
+from fitline.numerics.matrix import OptionalArray
 from fitline.options import Options
 from fitline.wording import counted, quoted
 
@@ -50,6 +52,7 @@ class Robust(Estimator):
     outliers: int
     sigma: float  # √(Σψ²/Σw) s, which with the fit's own bread gives Huber's classical errors
     least_squares: np.ndarray  # the coefficient of each column of the design
+    curvature: OptionalArray = None  # H, which is of use only with the rows, and is not saved
 
     def __post_init__(self) -> None:
         one_of("loss", self.loss, list(LOSSES))
@@ -73,6 +76,11 @@ class Robust(Estimator):
     @property
     def known_sigma(self) -> float | None:
         return self.sigma or None
+
+    def widened_meat(self, estimate: Estimate, meat: np.ndarray) -> OptionalArray:
+        if self.curvature is None or not self.scale:
+            return None
+        return smoothed_meat(estimate, meat, LOSSES[self.loss], self.scale, self.curvature)
 
     def beside(self, estimate: Estimate) -> tuple[str, np.ndarray]:
         return "least squares", self.least_squares[estimate.solution.columns]
@@ -104,6 +112,7 @@ def robust_model(stream: Stream, options: Options) -> Estimate:
         outliers=curvature.outliers.count,
         sigma=float(estimate.sigma * variance**0.5),
         least_squares=beside,
+        curvature=curvature.matrix,
     )
     notes = _notes(objective, curvature.outliers, plain.sample.rows)
     return replace(

@@ -117,7 +117,7 @@ def minimum(
         working = stream.then(partial(objective.working_rows, start))
         estimate = with_users_sample(least_squares_step(working, options, None)).estimate
         return estimate, objective.curvature(estimate)
-    curvatures = []
+    curvatures, moves = [], [np.inf]
 
     def newton_step(working: Stream, options: Options, point: Point) -> Step:
         step = with_users_sample(least_squares_step(working, options, None))
@@ -128,22 +128,34 @@ def minimum(
         sizes, axes = np.linalg.eigh(curvatures[-1].matrix)
         longer = axes / np.where(sizes > 1e-3, sizes, 1) @ axes.T @ move
         reached = Point(here - longer @ solution.basis, solution.shift)
-        return step._replace(predictor=reached, length=float(lengths(move)))
+        moves.append(float(lengths(move)))
+        return step._replace(predictor=reached, length=moves[-1])
+
+    def confirm(point: Point, step: Step, is_short: bool) -> bool:
+        """The loop allows for an offset's rounding, which is no excuse while steps still shrink."""
+        within = step.length <= tolerance * step.totals.working_weight**0.5
+        return is_short and (within or step.length > moves[-2] / 2)
 
     weigh, tolerance = WeighRows(objective.working_rows), tolerance * objective.scale
-    last = reweighted(stream, options, weigh, start, solve=newton_step, tolerance=tolerance)
+    last = reweighted(
+        stream, options, weigh, start, solve=newton_step, confirm=confirm, tolerance=tolerance
+    )
     return last.estimate, curvatures[-1]
 
 
-def with_own_bread(solution: Solution, curvature: np.ndarray) -> Solution:
-    """Puts H⁻¹ on each side of the meat, for coefficients and for predictions.
+def curvature_power(curvature: np.ndarray, power: float) -> np.ndarray:
+    """H to a power.
 
     Huber's loss can be flat in a direction, as between the only two rows of a level. The weights
     then stand in for ψ', which gives an error about as large as the flat stretch.
     """
     sizes, axes = np.linalg.eigh(curvature)
-    sizes = np.where(sizes > 1e-6, sizes, 1)
-    forward, inverse = axes * sizes @ axes.T, axes / sizes @ axes.T
+    return axes * np.where(sizes > 1e-6, sizes, 1) ** power @ axes.T
+
+
+def with_own_bread(solution: Solution, curvature: np.ndarray) -> Solution:
+    """Puts H⁻¹ on each side of the meat, for coefficients and for predictions."""
+    forward, inverse = curvature_power(curvature, 1), curvature_power(curvature, -1)
     constant = None if solution.constant is None else forward @ solution.constant
     return replace(
         solution,

@@ -39,11 +39,12 @@ def standard_errors(estimate: Estimate, options: Options) -> StandardErrors:
         )
         return StandardErrors(classical(estimate).noting(note), None)
     if clusters:
-        return StandardErrors(*clustered(estimate, clusters, kind, options.smallest_g))
+        chosen, conventional = clustered(estimate, clusters, kind, options.smallest_g)
+        return StandardErrors(chosen if kind else _widened(chosen, estimate), conventional)
     if kind is None and estimate.absorbed:
         return StandardErrors(*automatic(estimate, options))
     if kind is None:
-        chosen = row_jackknife(estimate)
+        chosen = _widened(row_jackknife(estimate), estimate)
         if estimate.estimator.classical_is_floor:
             floored = f"{chosen.description}, and no less than the classical error"
             chosen = replace(chosen, candidates=(chosen, classical(estimate)), description=floored)
@@ -51,6 +52,19 @@ def standard_errors(estimate: Estimate, options: Options) -> StandardErrors:
         chosen = newey_west(estimate, options) if kind == "HAC" else robust(estimate, kind)
     sampled = estimate.sample.weight_type == "sampling"
     return StandardErrors(chosen, None if sampled else classical(estimate))
+
+
+def _widened(default: Covariance, estimate: Estimate) -> Covariance:
+    """With the estimator's own allowance. Where nothing has leverage, none is needed."""
+    meat = estimate.estimator.widened_meat(estimate, default.meat) if default.is_adjusted else None
+    if meat is None:
+        return default
+    return replace(
+        default,
+        meat=meat,
+        candidates=tuple(_widened(part, estimate) for part in default.candidates),
+        description=f"{default.description}, widened for the uncertainty of the rows' weights",
+    )
 
 
 def _checked_kind(estimate: Estimate, options: Options) -> str | None:
