@@ -82,13 +82,14 @@ def coefficient_rows(summary: Summary) -> list[list[str]]:
     if len(terms) > MOST_ROWS:
         rows.append([f"and {len(terms) - MOST_ROWS:,} more"])
     rows = [(row + [""] * len(header))[: len(header)] for row in rows]
+    shown: list[dict[str, Any]] = [*terms[:MOST_ROWS], {}]
     if other := summary.get("beside"):
         header.append(other)
-        for row, term in zip(rows, [*terms[:MOST_ROWS], {}], strict=False):
+        for row, term in zip(rows, shown, strict=False):
             row.append("" if term.get("beside") is None else number(term["beside"], 5))
     if summary["link"] in RATIO_OF:
         header.append("exp(estimate)")
-        for row, term in zip(rows, [*terms[:MOST_ROWS], {}], strict=False):
+        for row, term in zip(rows, shown, strict=False):
             row.append("" if term.get("estimate") is None else _ratio(term["estimate"]))
     return [header, *rows]
 

@@ -1,5 +1,7 @@
 """Looks for coefficients that overlapping predictors can barely pin down."""
 
+from dataclasses import replace
+
 import numpy as np
 from scipy import special
 
@@ -16,7 +18,7 @@ from fitline.checkup.status import COEFFICIENTS
 from fitline.checkup.wording import MOST_TERMS, Remedy
 from fitline.diagnostics.collinearity import Collinearity
 from fitline.engine import Reducer
-from fitline.estimators.residuals import Residuals
+from fitline.estimators.linear import linear_model
 from fitline.formula.rewriting import spelled_term, with_terms
 from fitline.formula.terms import Term, term_name
 from fitline.wording import figure, listed, quoted
@@ -35,6 +37,8 @@ class CollinearityCheck(AssumptionCheck):
         if len(vifs) < 2:
             return Skipped("there are no two predictors to compare")
         large = _beyond_chance(state.context, vifs)
+        if large and state.context.is_working_model:
+            large = _without_working_weights(state.context, large)
         if not large:
             return Outcome()
         # Of those that tie but for rounding error, the last in the formula is named.
@@ -104,6 +108,13 @@ def _beyond_chance(context: CheckContext, vifs: dict[Term, float]) -> list[Term]
     return [term for term in large if 1 / vifs[term] < by_chance]
 
 
+def _without_working_weights(context: CheckContext, terms: list[Term]) -> list[Term]:
+    """Those that overlap in the rows themselves. A steep fit's weights make any terms seem to."""
+    rows = replace(context.estimate.stream, steps=())
+    vifs = inflations(replace(context, estimate=linear_model(rows, context.request.options)))
+    return [term for term in terms if vifs.get(term, np.inf) >= LARGE_VIF / 2]
+
+
 def _message(names: list[str], vif: float) -> str:
     if len(names) > 1:
         subject = (
@@ -134,17 +145,9 @@ def _remedy(context: CheckContext, worst: Term) -> Remedy:
     return Remedy(advice, context.request.remedy(formula))
 
 
-def _weight_sums(block: Residuals) -> np.ndarray:
-    weights = np.ones(block.size) if block.root is None else block.root**2
-    return block.total(np.array([weights, weights**2]))
-
-
 def _evenness(context: CheckContext) -> float:
     """Kish's (Σw)² / (n Σw²): uneven weights make the rows count for fewer."""
     sample, reader = context.estimate.sample, context.estimate.stream.reader
-    if context.is_working_model:
-        total, squares = context.estimate.fold(Reducer(_weight_sums))
-        return float(total**2 / (sample.n * squares))
     if sample.weight_type in (None, "frequency"):
         return 1.0
     screen, total = reader.screen, sample.weight_total

@@ -3,7 +3,7 @@
 import numpy as np
 
 from fitline.checkup.auxiliary_fit import AuxiliaryFit
-from fitline.checkup.case_deletion import LARGE_COOK, CaseDeletion
+from fitline.checkup.case_deletion import LARGE_COOK, MOST_SHIFTS, CaseDeletion
 from fitline.checkup.checks.curvature import CurvatureCheck
 from fitline.checkup.checks.normality import NormalityCheck
 from fitline.checkup.context import ALPHA, CheckContext
@@ -13,7 +13,7 @@ from fitline.checkup.plots import ChartKey, View
 from fitline.checkup.responses import LOGS, transformed
 from fitline.checkup.status import COEFFICIENTS, PREDICTIONS, UNCERTAINTY
 from fitline.checkup.wording import check_rows, named_rows
-from fitline.checkup.working_deletion import steering_rows
+from fitline.checkup.working_deletion import one_by_one, steering_rows
 from fitline.estimators.contract import Feature
 from fitline.numerics.tails import t_p
 from fitline.wording import chance, figure, figures_apart, percent
@@ -46,9 +46,8 @@ class InfluenceCheck(ResidualCheck):
 
     def reconsider(self, before: CheckState, final: CheckState) -> Outcome | None:
         """Clears the outliers if a pattern in the other rows explains them."""
-        if before.context.is_working_model:  # a missed curve makes the furthest rows steer
-            explained = CurvatureCheck.kind in final.findings and not _still_outlying(final.cured)
-            return Outcome() if explained else None
+        if before.context.is_working_model:  # a curve in the other rows makes the far ones steer
+            return Outcome() if CurvatureCheck.kind in final.findings else None
         heavy_tails = NormalityCheck.kind in final.findings
         if final.cured is final.untreated and not heavy_tails:
             return None
@@ -64,28 +63,40 @@ class InfluenceCheck(ResidualCheck):
         return [ChartKey(View.DATA), ChartKey(View.LEVERAGE), ChartKey(View.RESIDUALS)]
 
     def _steering(self, state: CheckState, extremes: CaseDeletion) -> Outcome:
-        """For a fit with a link. Deletion is only approximate, so no new coefficient is quoted."""
+        """For a fit with a link. Its weights depend on the rows found, so it is fitted again."""
         context, rows, estimate = state.context, extremes.rows, state.context.estimate
         members, cooks = steering_rows(estimate, rows)
         if not len(members):
             return Outcome()
-        worst, numbers = members[cooks.argmax()], sorted(rows.numbers[members].tolist())
-        term = estimate.names[extremes.most_moved(rows.z[:, worst])[0]]
-        steer = "steers" if len(numbers) == 1 else "steer"
+        worst = members[cooks.argmax()]
+        numbers, others, sample = one_by_one(context, int(rows.numbers[worst]))
+        moved = extremes.most_moved(rows.z[:, worst])[:MOST_SHIFTS]
+        steer, them = ("steers", "it") if len(numbers) == 1 else ("steer", "them")
+        message, shifts = f"{named_rows(numbers).capitalize()} {steer} the fit", []
+        if others:
+            within, without = (
+                estimate.solution.coef.tolist(),
+                others.estimate.solution.coef.tolist(),
+            )
+            shifts = [Shift(estimate.names[j], within[j], without[j]) for j in moved]
+            message += _comparison(context, shifts[0], them)
+        else:
+            message += f": without {them} the model cannot be estimated."
         finding = Finding(
             kind=self.kind,
             rows=numbers,
-            terms=[term],
-            message=f"{named_rows(numbers).capitalize()} {steer} the fit, and most of all the "
-            f"`{term}` coefficient.",
-            advice=check_rows(numbers),
-            remedy=context.without_rows(numbers),
+            terms=[estimate.names[j] for j in moved],
+            message=message,
+            advice=check_rows(numbers) if others else f"Check {them} for mistakes.",
+            remedy=context.without_rows(numbers) if others else None,
             evidence=f"Cook's distance {figure(cooks.max())}, leverage {rows.leverage[worst]:.3g}",
             size=float(cooks.max()),
             measure="Cook's distance",
             harms=[PREDICTIONS, COEFFICIENTS, UNCERTAINTY],
+            shifts=shifts,
         )
-        return Outcome(finding, untreated=AuxiliaryFit.of(context, state.sample, rows[members]))
+        untreated = AuxiliaryFit.of(others, sample) if others and sample else None
+        return Outcome(finding, untreated=untreated)
 
     def _setting_aside(
         self, state: CheckState, extremes: CaseDeletion, members: list[int]
