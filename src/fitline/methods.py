@@ -79,15 +79,15 @@ _BUILT_IN = (
     ),
     Method(
         "logistic",
-        "fitline.estimators.logistic:logistic",
+        "fitline.estimators.glm.logistic:logistic",
         (options.OlsOptions,),
         has_function=True,
         takes_classes=True,
-        coding="fitline.estimators.logistic:with_coded_response",
+        coding="fitline.estimators.glm.logistic:with_coded_response",
     ),
     Method(
         "poisson",
-        "fitline.estimators.poisson:poisson",
+        "fitline.estimators.glm.poisson:poisson",
         (options.OlsOptions,),
         has_function=True,
     ),

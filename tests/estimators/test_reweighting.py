@@ -10,9 +10,9 @@ from scipy.optimize import linprog
 
 import fitline as fl
 from fitline.estimators.glm import fitting
+from fitline.estimators.glm.logistic import Logistic
 from fitline.estimators.glm.separation import Separation
-from fitline.estimators.logistic import Logistic
-from fitline.estimators.reweighting import Linear, NotConverged, reweighted
+from fitline.estimators.reweighting import Linear, NoConvergence, reweighted
 from fitline.options import Options
 
 FORMULA = "y ~ x + g"
@@ -105,7 +105,7 @@ def test_halving_recovers_from_a_bad_start_and_too_few_steps_are_an_error():
     start = Linear(np.array([6.0, -5.0, 0.0]), np.zeros(3))
     found = reweighted(stream, Options(), Logistic.weigh, start).estimate
     assert_allclose(found.solution.coef, list(expected.coef.values()))
-    with pytest.raises(NotConverged, match="did not converge"):
+    with pytest.raises(NoConvergence, match="did not converge"):
         reweighted(stream, Options(), Logistic.weigh, start, most_steps=3)
 
 

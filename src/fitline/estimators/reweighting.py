@@ -27,11 +27,11 @@ TOLERANCE = 1e-9  # of the last step's root mean square change in η
 LOSS_ROUNDING = 1e-9  # a smaller share of the loss is no evidence that it rose
 
 
-class NotConverged(DataError):
+class NoConvergence(DataError):
     """The loop found no minimum."""
 
 
-class Working(NamedTuple):
+class WorkingValues(NamedTuple):
     """Each row's part in a step, before the user's weights."""
 
     weights: np.ndarray
@@ -41,16 +41,16 @@ class Working(NamedTuple):
 
 
 # From the response and η, offsets included.
-Weigh = Callable[[np.ndarray, np.ndarray], Working]
+Weigh = Callable[[np.ndarray, np.ndarray], WorkingValues]
 
 
 class WeighRows(NamedTuple):
     """Stands for a `Weigh` that needs more of a row than η, such as its precision weight."""
 
-    working_rows: Callable[[Any, Rows], Rows]  # from the Predictor and the rows
+    working_rows: Callable[[Any, Rows], Rows]  # from the Point and the rows
 
 
-class Predictor(Protocol):
+class Point(Protocol):
     """Where the loop stands. It is sent to workers, so it must not hold the data."""
 
     def __call__(self, rows: Rows) -> np.ndarray:
@@ -92,7 +92,7 @@ class Linear:
         return Linear(self.combination - share * self.minus(other).combination, self.shift)
 
 
-class Totals(NamedTuple):
+class StepTotals(NamedTuple):
     """Sums over the rows, at the point from which a step was taken."""
 
     loss: float
@@ -101,22 +101,22 @@ class Totals(NamedTuple):
     lightest: list[float]  # the least of those products in each block
 
     @staticmethod
-    def of(rows: Rows) -> "Totals":
+    def of(rows: Rows) -> "StepTotals":
         weights, losses, both = rows.weights, rows.losses, rows.all_weights
         assert losses is not None and both is not None
         weight = len(losses) if weights is None else weights.sum()
-        return Totals(float(times(weights, losses).sum()), weight, both.sum(), [both.min()])
+        return StepTotals(float(times(weights, losses).sum()), weight, both.sum(), [both.min()])
 
 
 class Step(NamedTuple):
     estimate: Estimate  # least squares on the working rows
-    predictor: Any  # the Predictor that it leads to
+    predictor: Any  # the Point that it leads to
     length: float  # √Σ w (change in η)²; infinite in a first step without a start
-    totals: Totals
+    totals: StepTotals
     noise: float = 0.0  # the part of the length that may be the error of the step's own solver
 
 
-# From the working rows, the options and the Predictor that they were weighed at (or None).
+# From the working rows, the options and the Point that they were weighed at (or None).
 Solve = Callable[[Stream, Options, Any], Step]
 # Given where a step began, the step and whether it was short, says whether the loop may stop.
 Confirm = Callable[[Any, Step, bool], bool]
@@ -132,15 +132,15 @@ def least_squares_step(working: Stream, options: Options, start: Linear | None) 
     return Step(estimate, reached, length, reduction.moments.beside)
 
 
-def _totals(rows: Rows, shift: np.ndarray) -> Totals:
-    return Totals.of(rows)
+def _totals(rows: Rows, shift: np.ndarray) -> StepTotals:
+    return StepTotals.of(rows)
 
 
 def reweighted(
     stream: Stream,
     options: Options,
     weigh: Weigh | WeighRows,
-    start: Predictor | None = None,
+    start: Point | None = None,
     *,
     guess: Callable[[np.ndarray], np.ndarray] = np.asarray,
     solve: Solve = least_squares_step,
@@ -174,7 +174,7 @@ def reweighted(
                 return with_users_sample(step)
             accepted, lowest = point, step.totals.loss
         point = step.predictor
-    raise NotConverged(
+    raise NoConvergence(
         f"The fit of `{stream.design.formula.response.text}` did not converge, so there is no "
         "result. Look for extreme values, and for terms that nearly repeat each other."
     )
@@ -210,7 +210,7 @@ def _working_rows(
     design: Design,
     weigh: Weigh,
     guess: Callable[[np.ndarray], np.ndarray],
-    point: Predictor | None,
+    point: Point | None,
     rows: Rows,
 ) -> Rows:
     response, offsets = np.asarray(rows.response, float), offsets_of(design, rows)

@@ -14,13 +14,13 @@ import numpy as np
 from fitline.engine import Reducer
 from fitline.estimators.contract import LOG, Feature
 from fitline.estimators.estimate import Estimate
+from fitline.estimators.glm.spread import learn_count_spread
 from fitline.estimators.log_variance import LogVariance
 from fitline.estimators.residuals import Residuals
 from fitline.formula.logarithms import logarithm_in
 from fitline.inference.statistics import typical_weight
 from fitline.numerics.matrix import Matrix
 from fitline.numerics.tails import chi2_p
-from fitline.prediction.counts import learn_count_spread
 
 FEWEST_DF = 20
 MOST_GROUPS = 20

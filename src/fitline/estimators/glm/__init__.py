@@ -1,1 +1,1 @@
-"""What logistic and Poisson regression share."""
+"""Logistic and Poisson regression, and what they share."""

@@ -10,7 +10,7 @@ import numpy as np
 
 from fitline.estimators.contract import Estimator, Feature, Figure, Likelihood
 from fitline.estimators.estimate import Estimate
-from fitline.estimators.reweighting import Working
+from fitline.estimators.reweighting import WorkingValues
 
 LONGEST_RESIDUAL = 1e12  # a weight is raised to keep within this, which leaves the score as it is
 LEAST_WEIGHT = 1e-300
@@ -34,7 +34,7 @@ class Family(Estimator):
 
     @staticmethod
     @abstractmethod
-    def weigh(response: np.ndarray, linear: np.ndarray) -> Working:
+    def weigh(response: np.ndarray, linear: np.ndarray) -> WorkingValues:
         """Each row's variance, its residual over that, its deviance and its mean."""
 
     @staticmethod
@@ -86,11 +86,11 @@ class Family(Estimator):
 
 def working(
     variances: np.ndarray, misses: np.ndarray, deviances: np.ndarray, means: np.ndarray
-) -> Working:
+) -> WorkingValues:
     """The weights are the variances, kept from vanishing where a mean underflows."""
     if variances.min() < max(misses.max(), -misses.min()) / LONGEST_RESIDUAL + LEAST_WEIGHT:
         variances = np.maximum(variances, np.abs(misses) / LONGEST_RESIDUAL + LEAST_WEIGHT)
-    return Working(variances, misses / variances, deviances, means)
+    return WorkingValues(variances, misses / variances, deviances, means)
 
 
 def x_log_x(values: np.ndarray) -> np.ndarray:

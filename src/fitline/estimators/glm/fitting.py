@@ -12,7 +12,13 @@ from fitline.design.stream import Stream
 from fitline.engine import Reducer
 from fitline.estimators.glm.family import Family
 from fitline.estimators.glm.separation import Separation, SeparationWatch
-from fitline.estimators.reweighting import NotConverged, Solve, Step, least_squares_step, reweighted
+from fitline.estimators.reweighting import (
+    NoConvergence,
+    Solve,
+    Step,
+    least_squares_step,
+    reweighted,
+)
 from fitline.exceptions import DataError, FormulaError
 from fitline.numerics.matrix import times
 from fitline.options import Options
@@ -164,4 +170,4 @@ def null_deviance(family: type[Family], stream: Stream, responses: Responses, fr
         intercept, reach = intercept + np.clip(score / information, -reach, reach), 2 * reach
         if not low < intercept < high:
             intercept = (low + high) / 2
-    raise NotConverged("The model with only an intercept and the offsets did not converge.")
+    raise NoConvergence("The model with only an intercept and the offsets did not converge.")

@@ -2,12 +2,14 @@
 
 from dataclasses import dataclass, replace
 
+from fitline.estimators.contract import LOG
 from fitline.estimators.estimate import Estimate
 from fitline.exceptions import FitlineError
 from fitline.inference.covariances.automatic import automatic, units_of
 from fitline.inference.covariances.clusters import clustered
 from fitline.inference.covariances.covariance import Covariance, classical
 from fitline.inference.covariances.newey_west import newey_west
+from fitline.inference.covariances.overdispersion import with_overdispersion_floor
 from fitline.inference.covariances.robust import robust
 from fitline.inference.covariances.row_jackknife import row_jackknife
 from fitline.options import NEWEY_WEST, Options
@@ -45,6 +47,8 @@ def standard_errors(estimate: Estimate, options: Options) -> StandardErrors:
         return StandardErrors(*automatic(estimate, options))
     if kind is None:
         chosen = _widened(row_jackknife(estimate), estimate)
+        if estimate.estimator.link is LOG:
+            chosen = with_overdispersion_floor(chosen, estimate)
         if estimate.estimator.classical_is_floor:
             floored = f"{chosen.description}, and no less than the classical error"
             chosen = replace(chosen, candidates=(chosen, classical(estimate)), description=floored)

@@ -14,7 +14,7 @@ from fitline.estimators.estimate import Estimate
 from fitline.estimators.glm import fitting
 from fitline.estimators.glm.family import LEAST_WEIGHT, Family, working, x_log_x
 from fitline.estimators.residuals import Residuals
-from fitline.estimators.reweighting import Solve, Working, least_squares_step
+from fitline.estimators.reweighting import Solve, WorkingValues, least_squares_step
 from fitline.numerics.matrix import times
 from fitline.options import Options
 
@@ -29,7 +29,7 @@ class Poisson(Family):
     features = frozenset({Feature.ROW_INTERVALS, Feature.NESTED_TEST})
 
     @staticmethod
-    def weigh(response: np.ndarray, linear: np.ndarray) -> Working:
+    def weigh(response: np.ndarray, linear: np.ndarray) -> WorkingValues:
         means = np.exp(linear)
         misses = response - means
         # Zeros take the logarithm of a tiny number, which their own factor then cancels.

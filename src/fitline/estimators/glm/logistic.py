@@ -16,7 +16,7 @@ from fitline.estimators.estimate import Estimate
 from fitline.estimators.glm import fitting
 from fitline.estimators.glm.family import Family, working, x_log_x
 from fitline.estimators.residuals import Residuals
-from fitline.estimators.reweighting import Working
+from fitline.estimators.reweighting import WorkingValues
 from fitline.exceptions import DataError, FormulaError
 from fitline.notes import Note, Topic
 from fitline.options import Options
@@ -35,7 +35,7 @@ class Logistic(Family):
     features = frozenset({Feature.NESTED_TEST})
 
     @staticmethod
-    def weigh(response: np.ndarray, linear: np.ndarray) -> Working:
+    def weigh(response: np.ndarray, linear: np.ndarray) -> WorkingValues:
         """Works from the rarer outcome's chance, since 1 - p has no digits where p is near 1."""
         size, is_likely = np.abs(linear), ~np.signbit(linear)
         odds = np.exp(-size)
