@@ -206,3 +206,16 @@ def test_dask_gives_the_same_fit(tmp_path):
     with distributed.Client(processes=False, n_workers=1, dashboard_address=None) as client:
         fit = fl.poisson(TWO_WAY, str(tmp_path / "*.parquet"), se="CR1", client=client)
         assert_same_slopes(fit, local)
+
+
+def test_separation_beyond_the_solvers_precision_is_still_refused():
+    # A linear programme shows that `x` and `d` separate seven zeros beyond what the effects do.
+    rng = np.random.default_rng(141)
+    n, count = rng.choice([40, 100, 300]), rng.integers(1, 4)
+    data = {name: rng.integers(rng.integers(2, n // 4), size=n) for name in "abc"[:count]}
+    x, d = rng.standard_t(rng.choice([2, 30]), n), rng.random(n) < rng.choice([0.04, 0.4])
+    linear = rng.choice([-2, 0, 6]) + 0.5 * x.clip(-15, 15)
+    linear += sum(rng.normal(size=n)[codes] * rng.choice([0.5, 3]) for codes in data.values())
+    data |= {"y": rng.poisson(np.exp(linear) * rng.gamma(1, 1, n)), "x": x, "d": d + data["a"]}
+    with pytest.raises(fl.FitlineError, match=r"separation|did not converge"):
+        fl.poisson("y ~ x + d | a + b + c", data, se="HC0", keep_singletons=True)

@@ -49,7 +49,12 @@ def reduce_rows(
     beside: Beside | None = None,
 ) -> Reduction:
     """`noise` is the length of any error in each column beyond the rounding of its values."""
-    moments, first = cross_products(stream, intercept and shifted, beside), int(not intercept)
+    return reduce_moments(cross_products(stream, intercept and shifted, beside), intercept, noise)
+
+
+def reduce_moments(moments: Moments, intercept: bool, noise: OptionalArray = None) -> Reduction:
+    """The rest of `reduce_rows`, once its first pass is in hand."""
+    stream, first = moments.stream, int(not intercept)
     wanted = stream.design.model_width - first
     if wanted > moments.rows and not stream.reader.screen.whole_weights:
         raise DataError(

@@ -117,7 +117,7 @@ def _remaining_rows(
     codes = {grouping: grouping.encode(kept.columns) for grouping in shrunk}
     unknown = np.any([np.zeros(kept.size, bool), *(own < 0 for own in codes.values())], axis=0)
     reasons = {"singleton": unknown}
-    if nonzero and kept.size:
+    if nonzero and unknown.any():
         # A singleton whose response is zero is also a level of zeros.
         reasons = {"singleton": unknown & nonzero(kept)}
         reasons["level of zeros"] = unknown & ~reasons["singleton"]
@@ -128,5 +128,5 @@ def _remaining_rows(
         if unwanted.any():
             kept = kept.without(unwanted if left.all() else unwanted[left], reason)
             left &= ~unwanted
-    kept.codes.update({grouping: own[left] for grouping, own in codes.items()})
+    kept.codes.update(codes if left.all() else {g: own[left] for g, own in codes.items()})
     return kept
