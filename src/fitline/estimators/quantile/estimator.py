@@ -127,9 +127,13 @@ def _sizes(start: Estimate) -> np.ndarray:
 
 def _misses(start: Estimate, minimum: Minimum) -> Misses:
     combination = rounded(minimum.residual_combination)
-    typical = float(np.abs(combination[:-1]) @ _sizes(start)[:-1])
-    exact = minimum.residual_combination if start.stream.exact else combination
-    return Misses(exact, minimum.shift, typical)
+    if not start.stream.exact:
+        typical = float(np.abs(combination[:-1]) @ _sizes(start)[:-1])
+        return Misses(combination, minimum.shift, typical)
+    # In extended precision, terms that cancel leave no rounding behind.
+    fitted = float(lengths(start.solution.r[:, :-1] @ combination[:-1]))
+    typical = fitted / start.sample.weight_total**0.5
+    return Misses(minimum.residual_combination, minimum.shift, typical)
 
 
 def _null_misses(start: Estimate, problem: Problem) -> Misses:

@@ -15,7 +15,7 @@ import numpy as np
 from fitline.design.stream import Rows, Stream
 from fitline.engine import Reducer
 from fitline.estimators.quantile.simplex import Points, Simplex, Vertex, typical_size, unconverged
-from fitline.numerics.extended import Extended, extended
+from fitline.numerics.extended import Extended, extended, rounded
 from fitline.numerics.matrix import Matrix
 
 WHOLE = 10_000  # rows that are solved without a sample
@@ -47,7 +47,7 @@ class Problem:
         and weigh less to make up for it. A larger sample holds every smaller one.
         """
         z, numbers = rows.matrix.combine(self.basis, self.shift), rows.kept.numbers
-        y = np.asarray(rows.matrix.pieces[-1] - self.shift[-1], float)
+        y = np.asarray(rounded(rows.matrix.pieces[-1] - self.shift[-1]), float)
         weights = np.ones(len(y)) if rows.weights is None else rows.weights
         weights = weights * (self.rows / self.weight_total)
         squares = np.einsum("ij,ij->j", z, z)
@@ -217,7 +217,7 @@ def _refined(stream: Stream, problem: Problem, ends: Sequence[Vertex]) -> list[E
     residuals, refined = stream.fold(Reducer(step)), []
     for at, (end, combination) in enumerate(zip(ends, combinations, strict=True)):
         misses = [residuals[number][at] if number else 0.0 for number in end.numbers.tolist()]
-        refined.append(combination - end.inverse @ misses @ extended(problem.basis).high)
+        refined.append(combination - end.inverse @ misses @ rounded(problem.basis))
     return refined
 
 
