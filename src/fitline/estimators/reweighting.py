@@ -47,10 +47,10 @@ Weigh = Callable[[np.ndarray, np.ndarray], WorkingValues]
 class WeighRows(NamedTuple):
     """Stands for a `Weigh` that needs more of a row than η, such as its precision weight."""
 
-    working_rows: Callable[[Any, Rows], Rows]  # from the Point and the rows
+    working_rows: Callable[[Any, Rows], Rows]  # from the Position and the rows
 
 
-class Point(Protocol):
+class Position(Protocol):
     """Where the loop stands. It is sent to workers, so it must not hold the data."""
 
     def __call__(self, rows: Rows) -> np.ndarray:
@@ -110,13 +110,13 @@ class StepTotals(NamedTuple):
 
 class Step(NamedTuple):
     estimate: Estimate  # least squares on the working rows
-    predictor: Any  # the Point that it leads to
+    predictor: Any  # the Position that it leads to
     length: float  # √Σ w (change in η)²; infinite in a first step without a start
     totals: StepTotals
     noise: float = 0.0  # the part of the length that may be the error of the step's own solver
 
 
-# From the working rows, the options and the Point that they were weighed at (or None).
+# From the working rows, the options and the Position that they were weighed at (or None).
 Solve = Callable[[Stream, Options, Any], Step]
 # Given where a step began, the step and whether it was short, says whether the loop may stop.
 Confirm = Callable[[Any, Step, bool], bool]
@@ -140,7 +140,7 @@ def reweighted(
     stream: Stream,
     options: Options,
     weigh: Weigh | WeighRows,
-    start: Point | None = None,
+    start: Position | None = None,
     *,
     guess: Callable[[np.ndarray], np.ndarray] = np.asarray,
     solve: Solve = least_squares_step,
@@ -210,7 +210,7 @@ def _working_rows(
     design: Design,
     weigh: Weigh,
     guess: Callable[[np.ndarray], np.ndarray],
-    point: Point | None,
+    point: Position | None,
     rows: Rows,
 ) -> Rows:
     response, offsets = np.asarray(rows.response, float), offsets_of(design, rows)

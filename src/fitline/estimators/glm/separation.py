@@ -17,7 +17,7 @@ from fitline.design.screen import name_rows
 from fitline.design.stream import Rows, Stream
 from fitline.engine import Reducer
 from fitline.engine.states import RowSet
-from fitline.estimators.reweighting import Linear, Point, Step
+from fitline.estimators.reweighting import Linear, Position, Step
 from fitline.exceptions import DataError
 from fitline.wording import counted, quoted
 
@@ -39,7 +39,7 @@ class SeparationWatch:
     greatest: float  # response; the least is 0
     steps: int = 0
 
-    def __call__(self, start: Point, step: Step, is_short: bool) -> bool:
+    def __call__(self, start: Position, step: Step, is_short: bool) -> bool:
         self.steps += 1
         # No row's share of the step's length can exceed the whole.
         if step.length < SURELY_FINITE * min(step.totals.lightest) ** 0.5:
@@ -55,7 +55,7 @@ class SeparationWatch:
         return False
 
 
-def _extreme_moves(start: Point, end: Point, greatest: float, rows: Rows) -> np.ndarray:
+def _extreme_moves(start: Position, end: Position, greatest: float, rows: Rows) -> np.ndarray:
     """The largest change in η, and the largest that is not towards the row's own bound."""
     moves = end(rows) - start(rows)
     is_right = np.where(moves > 0, rows.response == greatest, rows.response == 0)
@@ -74,7 +74,9 @@ class _Separated(NamedTuple):
     ]  # in each block, each column's least and greatest where y is 0, and not
 
 
-def _separated(design: Design, start: Point, end: Point, least: float, rows: Rows) -> _Separated:
+def _separated(
+    design: Design, start: Position, end: Position, least: float, rows: Rows
+) -> _Separated:
     moves, by_level = end(rows) - start(rows), {}
     for variable in design.formula.predictors:
         if levels := design.levels.get(variable.text):
@@ -91,7 +93,7 @@ def _separated(design: Design, start: Point, end: Point, least: float, rows: Row
     return _Separated(found, len(moves), by_level, [np.array(ranges)])
 
 
-def _named(stream: Stream, start: Point, end: Point, least: float) -> Separation:
+def _named(stream: Stream, start: Position, end: Position, least: float) -> Separation:
     design = stream.design
     found = stream.fold(Reducer(partial(_separated, design, start, end, least)))
     is_complete, response = found.rows.count == found.size, design.formula.response.text
