@@ -312,3 +312,19 @@ def test_failure_to_converge_is_an_error(monkeypatch):
     monkeypatch.setattr(minimum, "reweighted", never_done)
     with pytest.raises(fl.DataError, match="did not converge"):
         fl.robust(MODEL, spoilt())
+
+
+def test_a_logged_response_is_undone_without_smearing():
+    data = spoilt().with_columns(price=pl.col("y").exp())
+    fit = fl.robust("log(price) ~ x0 + x1", data)
+    undone = fit.predict(data, original_units=True)["prediction"].to_numpy()
+    assert undone == pytest.approx(np.exp(design(data) @ values(fit.coef)))
+
+
+@LOSSES
+@pytest.mark.parametrize("n", [15, 6000])
+def test_a_very_close_fit_converges(loss, n):
+    data = spoilt(n)
+    close = data.with_columns(y=1000 * pl.col("x0") + 1e-8 * pl.col("y"))
+    expected = 1e-8 * fl.robust(MODEL, data, loss=loss).coef["x1"]
+    assert fl.robust(MODEL, close, loss=loss).coef["x1"] == pytest.approx(expected, rel=1e-3, abs=0)

@@ -148,7 +148,8 @@ class Predictor:
     def _unlogged(self, columns: dict[str, np.ndarray], lift: Any) -> dict[str, np.ndarray]:
         """The limits of one row carry over as they are. A mean is multiplied by exp(lift)."""
         logarithm = undoable_logarithm(self.estimate.design.formula.response)
-        if self.estimate.sigma > 0 and not self.spread.smearing:
+        of_mean = self.estimate.estimator.centre == MEAN
+        if of_mean and self.estimate.sigma > 0 and not self.spread.smearing:
             raise FitlineError(
                 "This model was saved without the smearing factor that original units need. "
                 "Fit it again."

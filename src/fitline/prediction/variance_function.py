@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fitline.engine import Reducer
-from fitline.estimators.contract import LOG, Feature
+from fitline.estimators.contract import LOG, MEAN, Feature
 from fitline.estimators.estimate import Estimate
 from fitline.estimators.glm.spread import learn_count_spread
 from fitline.estimators.log_variance import LogVariance
@@ -81,7 +81,8 @@ def learn_variance_function(estimate: Estimate, varying: bool) -> VarianceFuncti
             Index(flat.index.direction, 1.0), *learn_count_spread(estimate), 0.0
         )
     logarithm = logarithm_in(estimate.design.formula.response)
-    rate = logarithm.rate if logarithm else 0.0
+    # Only a mean needs smearing: a median or a typical value is undone as it is.
+    rate = logarithm.rate if logarithm and estimate.estimator.centre == MEAN else 0.0
     varying &= estimate.df_resid >= FEWEST_DF and estimate.supports(Feature.ROW_INTERVALS)
     if not (estimate.sigma > 0 and (varying or rate)):
         return flat

@@ -18,7 +18,7 @@ from fitline.estimators.robust.losses import LOSSES
 from fitline.estimators.robust.minimum import OUTLYING, Objective, Point, minimum, with_own_bread
 from fitline.estimators.robust.scales import AllRows, huber_estimate
 from fitline.estimators.robust.smoothing import smoothed_meat
-from fitline.estimators.robust.start import Candidate, m_estimate, s_estimate
+from fitline.estimators.robust.start import Candidate, anchored, m_estimate, s_estimate
 from fitline.estimators.robust.subsample import Subsample, Weighting, subsample
 from fitline.exceptions import DataError, FitlineError, one_of
 from fitline.notes import Note, Topic
@@ -99,7 +99,7 @@ def robust_model(stream: Stream, options: Options) -> Estimate:
     if lost := [name for name in plain.names if name not in estimate.names]:
         raise DataError(
             f"The rows that the robust fit kept cannot determine {quoted(lost)}: only outliers "
-            'do. Leave it out, or use loss="huber".'
+            "do. Leave it out, or use quantile."
         )
 
     beside = np.zeros(stream.design.width)
@@ -152,7 +152,8 @@ def _start(rows: AllRows, options: Options) -> Candidate:
     sample: Subsample = rows.sample
     if options.loss == "huber":
         found = huber_estimate(sample)
-        return found if sample.whole else rows.huber(found)
+        found = found if sample.whole else rows.huber(found)
+        return anchored(sample, found) if found.scale <= sample.floor else found
     found = s_estimate(sample, options.seed)
     if not sample.whole:
         found = found._replace(scale=rows.s_scale(found))

@@ -117,7 +117,7 @@ def minimum(
         working = stream.then(partial(objective.working_rows, start))
         estimate = with_users_sample(least_squares_step(working, options, None)).estimate
         return estimate, objective.curvature(estimate)
-    curvatures, moves = [], [np.inf]
+    curvatures, moves, losses = [], [np.inf], []
 
     def newton_step(working: Stream, options: Options, point: Point) -> Step:
         step = with_users_sample(least_squares_step(working, options, None))
@@ -129,7 +129,12 @@ def minimum(
         longer = axes / np.where(sizes > 1e-3, sizes, 1) @ axes.T @ move
         reached = Point(here - longer @ solution.basis, solution.shift)
         moves.append(float(lengths(move)))
-        return step._replace(predictor=reached, length=moves[-1])
+        totals = step.totals
+        losses.append(totals.loss)
+        if moves[-1] < 1e-3 * objective.scale * totals.working_weight**0.5:
+            # So near the minimum, a rise is only the rounding of a very close fit's residuals.
+            totals = totals._replace(loss=min(losses))
+        return step._replace(predictor=reached, length=moves[-1], totals=totals)
 
     def confirm(point: Point, step: Step, is_short: bool) -> bool:
         """The loop allows for an offset's rounding, which is no excuse while steps still shrink."""

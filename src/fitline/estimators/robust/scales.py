@@ -11,7 +11,7 @@ import numpy as np
 
 from fitline.design.stream import Rows, Stream
 from fitline.engine import Reducer
-from fitline.estimators.reweighting import NotConverged
+from fitline.estimators.reweighting import NoConvergence
 from fitline.estimators.robust.losses import (
     LOSSES,
     NORMAL_MAD,
@@ -26,13 +26,14 @@ from fitline.estimators.robust.subsample import FARTHEST, Subsample, Weighting, 
 from fitline.numerics.matrix import Matrix, OptionalArray, times
 
 MOST_PASSES = 100
+ROUNDING = 1e-14  # of a residual, in the subsample's units
 HUBER = LOSSES["huber"]
 # A size's bin is the exponent and first six bits of its distance from a centre.
 _DROPPED_BITS, _FIRST_BIN, _BINS = 46, (1023 - 45) * 64, 100 * 64
 
 
-def not_converged() -> NotConverged:
-    return NotConverged(
+def not_converged() -> NoConvergence:
+    return NoConvergence(
         "The scale of the residuals did not converge, so there is no result. About half of the "
         "rows may lie exactly on one line: fit those and the others apart, or use quantile."
     )
@@ -41,15 +42,20 @@ def not_converged() -> NotConverged:
 def huber_estimate(sample: Subsample) -> Candidate:
     """Huber's coefficients, at the scale that is the MAD about zero of their own residuals."""
     coef, move = least_absolute(sample, np.ones(len(sample.y))), np.inf
-    residuals, scale = sample.y - sample.x @ coef, 0.0
-    for step in range(4 * MOST_STEPS):
+    residuals, scale, last_change = sample.y - sample.x @ coef, 0.0, 0.0
+    for step in range(10 * MOST_STEPS):
         found = max(median(np.abs(residuals), sample.counts) / NORMAL_MAD, sample.floor)
-        if found == sample.floor or (move < 1e-10 and abs(found - scale) < 1e-10 * found + 1e-14):
+        if found == sample.floor or (
+            move < 1e-10 and abs(found - scale) < 1e-10 * found + ROUNDING
+        ):
             return Candidate(coef, found)
-        scale = found if step < 50 else (scale + found) / 2  # which ends any cycle
+        # A step that turns back is halved, which ends any cycle.
+        change = found - scale
+        scale += change / 2 if step > 20 and change * last_change < 0 else change
+        last_change = change
         coef, before = downhill(sample, HUBER, coef, scale, near=True), residuals
         residuals = sample.y - sample.x @ coef
-        move = (np.abs(residuals - before).mean() - 1e-14) / scale
+        move = (np.abs(residuals - before).mean() - ROUNDING) / scale
     raise not_converged()
 
 
@@ -118,7 +124,7 @@ class AllRows:
             growth = (loss - gain - target) / slope
             own = start.scale * np.exp((loss - target) / slope)
             scale = max(start.scale * np.exp(growth), floor)
-            if gain / slope + growth**2 < self.tolerance:
+            if gain / slope + growth**2 < self.tolerance + ROUNDING / scale:
                 return float(scale)
             # The scale can be nearly flat, and a step overshoot. Reweighting is slow but sure.
             if own > lowest or gain > 0.1 * slope:
@@ -160,7 +166,8 @@ class AllRows:
             coef = start.coef + share * start.scale * move
             start = Candidate(coef, start.scale * (1 + share * growth))
             # Such a step moves the median by about √(length/n), which Newton cannot foresee.
-            if max(abs(growth), length) < max(self.n * self.tolerance**2, self.tolerance):
+            allowed = max(self.n * self.tolerance**2, self.tolerance) + ROUNDING / scale
+            if max(abs(growth), length) < allowed:
                 return start
         raise not_converged()
 

@@ -34,7 +34,9 @@ def s_estimate(sample: Subsample, seed: int) -> Candidate:
     found = [_refined(sample, coef, steps=3) for coef in starts]
     found.sort(key=lambda candidate: np.float32(candidate.scale))  # so that rounding breaks no tie
     found = [_refined(sample, coef, MOST_STEPS) for coef, _ in found[:FINALISTS]]
-    return _anchored(sample, min(found, key=lambda candidate: np.float32(candidate.scale)))
+    best = min(found, key=lambda candidate: np.float32(candidate.scale))
+    moved = anchored(sample, best)
+    return best if moved is best else _refined(sample, moved.coef, MOST_STEPS)
 
 
 def m_estimate(sample: Subsample, loss: Loss, start: Candidate) -> Candidate:
@@ -47,7 +49,7 @@ def m_estimate(sample: Subsample, loss: Loss, start: Candidate) -> Candidate:
     return Candidate(coef, scale)
 
 
-def _anchored(sample: Subsample, found: Candidate) -> Candidate:
+def anchored(sample: Subsample, found: Candidate) -> Candidate:
     """Where every row of a level was rejected, fitting its middle one can only lower the scale."""
     for _ in found.coef:
         residuals = sample.y - sample.x @ found.coef
@@ -59,7 +61,7 @@ def _anchored(sample: Subsample, found: Candidate) -> Candidate:
         along = sample.x @ axes[:, 0]
         moved = np.abs(along) > 1e-6 * np.abs(along).max()
         middle = np.quantile(residuals[moved] / along[moved], 0.5, method="lower")
-        found = _refined(sample, found.coef + middle * axes[:, 0], MOST_STEPS)
+        found = found._replace(coef=found.coef + middle * axes[:, 0])
     return found
 
 
