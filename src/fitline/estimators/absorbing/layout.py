@@ -24,14 +24,14 @@ Mark = Callable[[UsableRows], np.ndarray]
 Sides = tuple[tuple[Grouping, np.ndarray], ...]  # for two effects, the component of each level
 
 
-class Layout(NamedTuple):
+class EffectLayout(NamedTuple):
     stream: Stream
     groupings: list[Grouping]
     cells: Cells
     dropped: np.ndarray  # cells that stay in place, under a neighbouring level and with no weight
 
 
-def lay_out(stream: Stream, keep_singletons: bool, nonzero: Mark | None = None) -> Layout:
+def lay_out(stream: Stream, keep_singletons: bool, nonzero: Mark | None = None) -> EffectLayout:
     """`nonzero` marks the rows whose response is not zero, if zeros can be fitted exactly."""
     groupings = _learn_groupings(stream)
     cells = read_cells(stream.reader, groupings, nonzero)
@@ -41,7 +41,7 @@ def lay_out(stream: Stream, keep_singletons: bool, nonzero: Mark | None = None) 
         sides.append(found)
         present = _drop_levels(cells, groupings, dropped, keep_singletons)
     if not dropped.any():
-        return Layout(stream, groupings, cells, dropped)
+        return EffectLayout(stream, groupings, cells, dropped)
     if dropped.all():
         names = quoted((grouping.name for grouping in groupings), "or")
         zeros = ", or lies in one whose responses are all zero" if nonzero else ""
@@ -57,7 +57,7 @@ def lay_out(stream: Stream, keep_singletons: bool, nonzero: Mark | None = None) 
     ]
     shrunk = [new for new, old in zip(remaining, groupings, strict=True) if len(new) < len(old)]
     reader = stream.reader.filtered(partial(_remaining_rows, shrunk, sides, nonzero))
-    return Layout(replace(stream, reader=reader), remaining, cells, dropped)
+    return EffectLayout(replace(stream, reader=reader), remaining, cells, dropped)
 
 
 def _learn_groupings(stream: Stream) -> list[Grouping]:

@@ -15,7 +15,7 @@ from fitline.engine.states import GroupSums
 from fitline.estimators.absorbing.cells import CellIndex, read_cells
 from fitline.estimators.absorbing.effects import Effects
 from fitline.estimators.absorbing.fixed_effects import Absorbed, absorbed_from, level_sums
-from fitline.estimators.absorbing.layout import Layout
+from fitline.estimators.absorbing.layout import EffectLayout
 from fitline.estimators.estimate import Estimate
 from fitline.estimators.least_squares import LeastSquares, estimate_from
 from fitline.estimators.moments import Moments, cross_products
@@ -68,7 +68,7 @@ class WithEffects:
 class AbsorbingStep:
     """The loop's `solve`. Each solve starts from the last, and is only as tight as it need be."""
 
-    def __init__(self, layout: Layout) -> None:
+    def __init__(self, layout: EffectLayout) -> None:
         reader, self.groupings = layout.stream.reader, layout.groupings
         self.index: CellIndex | None = None
         cells = layout.cells
