@@ -39,7 +39,7 @@ class Misses:
         return residuals
 
 
-class Totals(NamedTuple):
+class ResidualSums(NamedTuple):
     """A reducer's state: weighted sums over the residuals."""
 
     loss: float
@@ -50,11 +50,11 @@ class Totals(NamedTuple):
     @staticmethod
     def of(
         residuals: np.ndarray, z: np.ndarray, weights: OptionalArray, counted: bool, q: float
-    ) -> "Totals":
+    ) -> "ResidualSums":
         off = residuals != 0
         logs = times(weights, np.array([np.log(np.abs(residuals) + ~off), off]))
         sides = 1 + np.sign(residuals).astype(np.int64)
-        return Totals(
+        return ResidualSums(
             float(times(weights, check_loss(residuals, q)).sum()),
             np.bincount(sides, weights if counted else None, 3),
             len(off) if weights is None else float(weights @ weights),
@@ -71,7 +71,7 @@ class Scales:
     typical: float  # the geometric mean of |e|
 
     @staticmethod
-    def of(totals: Totals, basis: np.ndarray, shift: np.ndarray) -> "Scales":
+    def of(totals: ResidualSums, basis: np.ndarray, shift: np.ndarray) -> "Scales":
         """A row on the fit counts as typical."""
         (total, weight), by_column = totals.logs[0], totals.logs[1:]
         mean = total / weight if weight else 0.0

@@ -17,8 +17,8 @@ from fitline.estimators.contract import Estimator, Feature, Figure
 from fitline.estimators.estimate import Estimate, FittedRows, Solution
 from fitline.estimators.least_squares import least_squares
 from fitline.estimators.moments import constant_terms
-from fitline.estimators.quantile.density import Kernel, Misses, Scales, Totals, histogram
-from fitline.estimators.quantile.pooling import Minimum, Problem, minimise
+from fitline.estimators.quantile.density import Kernel, Misses, ResidualSums, Scales, histogram
+from fitline.estimators.quantile.pooling import Minimiser, Problem, minimise
 from fitline.estimators.quantile.simplex import check_loss
 from fitline.exceptions import DataError, FitlineError
 from fitline.notes import Note, Topic
@@ -92,10 +92,10 @@ def quantile_regression(stream: Stream, options: Options) -> Estimate:
     misses, null_misses = _misses(start, minimum), _null_misses(start, problem)
     is_counted, plain_basis = sample.weight_type == "frequency", start.solution.basis
 
-    def step(rows: Rows) -> tuple[Totals, float]:
+    def step(rows: Rows) -> tuple[ResidualSums, float]:
         null_loss = times(rows.weights, check_loss(null_misses(rows), q)).sum()
         z = rows.matrix.combine(plain_basis, minimum.shift)
-        return Totals.of(misses(rows), z, rows.weights, is_counted, q), null_loss
+        return ResidualSums.of(misses(rows), z, rows.weights, is_counted, q), null_loss
 
     totals, null_loss = stream.fold(Reducer(step))
     losses = totals.loss / sample.weight_total, float(null_loss / sample.weight_total)
@@ -125,7 +125,7 @@ def _sizes(start: Estimate) -> np.ndarray:
     return lengths(start.solution.r) / start.sample.weight_total**0.5
 
 
-def _misses(start: Estimate, minimum: Minimum) -> Misses:
+def _misses(start: Estimate, minimum: Minimiser) -> Misses:
     combination = rounded(minimum.residual_combination)
     if not start.stream.exact:
         typical = float(np.abs(combination[:-1]) @ _sizes(start)[:-1])
@@ -151,7 +151,7 @@ def _response_alone(rows: Rows) -> Rows:
     return replace(rows, matrix=Matrix([rows.matrix.pieces[0], rows.matrix.pieces[-1]]))
 
 
-def _located(start: Solution, minimum: Minimum, sizes: np.ndarray) -> Solution:
+def _located(start: Solution, minimum: Minimiser, sizes: np.ndarray) -> Solution:
     """The least-squares solution, moved to the minimum."""
     combination = rounded(minimum.residual_combination)
     coef = 0.0 - combination[start.columns]
@@ -166,7 +166,7 @@ def _located(start: Solution, minimum: Minimum, sizes: np.ndarray) -> Solution:
 
 
 def _sandwich(
-    start: Estimate, solution: Solution, misses: Misses, totals: Totals, q: float
+    start: Estimate, solution: Solution, misses: Misses, totals: ResidualSums, q: float
 ) -> tuple[Solution, FittedRows]:
     """The solution with its bread, and the rows that give its scores.
 
@@ -249,19 +249,19 @@ def _scored(
     return replace(rows, matrix=matrix, working=working, fitted=rows.response - residuals)
 
 
-def _effective_rows(start: Estimate, totals: Totals) -> float:
+def _effective_rows(start: Estimate, totals: ResidualSums) -> float:
     """(Σw)²/Σw², unless the weights count rows."""
     if start.sample.weight_type == "frequency":
         return start.sample.n
     return start.sample.weight_total**2 / totals.squared_weights
 
 
-def _is_tied(start: Estimate, totals: Totals) -> bool:
+def _is_tied(start: Estimate, totals: ResidualSums) -> bool:
     """Whether the fit passes through far more rows than it has coefficients to reach."""
     return bool(totals.sides[1] > max(3 * len(start.solution.coef), start.sample.n / 50))
 
 
-def _notes(start: Estimate, estimator: Quantile, totals: Totals) -> list[Note]:
+def _notes(start: Estimate, estimator: Quantile, totals: ResidualSums) -> list[Note]:
     notes, q, k = [], estimator.q, len(start.solution.coef)
     if not estimator.unique:
         text = (

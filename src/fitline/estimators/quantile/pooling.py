@@ -62,7 +62,7 @@ class Problem:
         return points._replace(weights=weights), np.sqrt(squares[drawn])
 
 
-class Minimum(NamedTuple):
+class Minimiser(NamedTuple):
     residual_combination: Extended  # of A less the shift
     shift: np.ndarray
     unique: bool
@@ -116,7 +116,7 @@ class Pooling:
         return self._sums(pools, sides, 1.0 - held)
 
 
-def minimise(stream: Stream, problem: Problem, centred: bool) -> Minimum:
+def minimise(stream: Stream, problem: Problem, centred: bool) -> Minimiser:
     """The minimiser, or if there are many, the midpoint of the lowest and the highest.
 
     `centred` says that the model has an intercept, so that y may be taken about its median.
@@ -135,7 +135,7 @@ def minimise(stream: Stream, problem: Problem, centred: bool) -> Minimum:
         ends = _on_all_rows(stream, problem, points, ends[0], sample)
     combinations = _refined(stream, problem, ends)
     middle = (combinations[0] + combinations[-1]) * 0.5
-    return Minimum(middle, problem.shift, len(ends) == 1)
+    return Minimiser(middle, problem.shift, len(ends) == 1)
 
 
 def _first_sample(problem: Problem) -> float:
