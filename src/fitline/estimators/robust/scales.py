@@ -124,7 +124,8 @@ class AllRows:
             growth = (loss - gain - target) / slope
             own = start.scale * np.exp((loss - target) / slope)
             scale = max(start.scale * np.exp(growth), floor)
-            if gain / slope + growth**2 < self.tolerance + ROUNDING / scale:
+            # The gain is allowed for, so what is left of it is of the third order.
+            if (gain / slope) ** 1.5 + growth**2 < self.tolerance + ROUNDING / scale:
                 return float(scale)
             # The scale can be nearly flat, and a step overshoot. Reweighting is slow but sure.
             if own > lowest or gain > 0.1 * slope:
