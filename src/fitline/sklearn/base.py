@@ -10,7 +10,7 @@ from sklearn.utils.validation import check_array, check_is_fitted, validate_data
 
 from fitline.estimators.penalised.direct import require_finite
 from fitline.exceptions import DataError, FitlineError
-from fitline.sklearn.full_fit import FullFit, Inputs
+from fitline.sklearn.full_fit import FullFit, TrainingRows
 from fitline.sources.forks import require_polars
 
 FLOATS = (np.float64, np.float32)
@@ -79,7 +79,7 @@ class LinearPredictor(BaseEstimator):
         else:
             names, intercept = getattr(self, "feature_names_in_", None), self.fit_intercept
             given = X, y[:, None], weights, names, intercept, [options], values[None]
-            self._full = FullFit(Inputs(self._method, *given))
+            self._full = FullFit(TrainingRows(self._method, *given))
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

@@ -17,7 +17,7 @@ _NOT_KEPT = "The full fit of so many coefficients is pickled only once it has be
 
 
 @dataclass
-class Inputs:
+class TrainingRows:
     """What was fitted, which is referred to and not copied, and the coefficients found."""
 
     method: str
@@ -51,7 +51,7 @@ class Inputs:
 
 @dataclass
 class FullFit:
-    inputs: Inputs | None = None
+    inputs: TrainingRows | None = None
     made: list[Any] = field(default_factory=list)
     refusal: str = ""
 

@@ -11,7 +11,7 @@ from fitline.estimators.penalised.penalty import Penalty
 from fitline.exceptions import FitlineError
 from fitline.request import Request
 from fitline.sklearn.base import FLOATS, LinearPredictor, checked_weights, convertible, keep
-from fitline.sklearn.full_fit import FullFit, Inputs
+from fitline.sklearn.full_fit import FullFit, TrainingRows
 
 _CONSTRAINED = "There is no full fit with positive=True, whose limits the usual errors ignore."
 
@@ -36,7 +36,9 @@ class _Linear(MultiOutputMixin, RegressorMixin, LinearPredictor):
         self.intercept_ = intercepts if self.fit_intercept else 0.0
         self.n_iter_ = 1
         names = getattr(self, "feature_names_in_", None)
-        inputs = Inputs(self._method, X, Y, weights, names, self.fit_intercept, options, values)
+        inputs = TrainingRows(
+            self._method, X, Y, weights, names, self.fit_intercept, options, values
+        )
         self._full = FullFit(refusal=_CONSTRAINED) if self.positive else FullFit(inputs)
         return self
 
