@@ -147,6 +147,9 @@ class DependenceOptions(TypedDict, total=False):
     time: Annotated[
         str | None, Option(COLUMN, "The column that orders the rows in time.", "COLUMN")
     ]
+    unit: Annotated[
+        str | None, Option(COLUMN, "The column that names each series of a panel.", "COLUMN")
+    ]
 
 
 class NeweyWestOptions(TypedDict, total=False):

@@ -54,7 +54,8 @@ def wanted_columns(text: str, options: Options, constants: tuple[str, ...] = ())
     formula = parse_formula(text, constants=constants)
     where = parse_expression(options.where, constants) if options.where else None
     effects = [name for effect in formula.absorbed for name in effect]
-    groups = [*options.cluster, *options.by, *effects]
+    units = [options.unit] if options.unit else []
+    groups = [*units, *options.cluster, *options.by, *effects]
     times = [options.time] if options.time else []
     measured = [*times, *columns_of([where]), *weight_columns(options.weights)]
     # A dot brings in the bare column of any C(...) too.
@@ -77,7 +78,7 @@ def wanted_columns(text: str, options: Options, constants: tuple[str, ...] = ())
         keys=(*groups, *times),
         names=names,
         labels=tuple(labels),
-        ids=(*options.cluster, *effects),
+        ids=(*units, *options.cluster, *effects),
         numbers=(*numbers, *filter(None, [options.weights])),
         compared=frozenset(columns_of(part for part in parts if _compares(part))),
     )

@@ -56,7 +56,8 @@ class Request:
     def with_errors(self, **new: Any) -> "Request":
         """This request with its standard errors chosen afresh, on the same clusters and times."""
         require_known(new, ERRORS, "with_se")
-        blank = {name: DEFAULTS[name] for name in ERRORS if name not in ("cluster", "time")}
+        kept = ("cluster", "time", "unit")
+        blank = {name: DEFAULTS[name] for name in ERRORS if name not in kept}
         return replace(self, options=replace(self.options, **blank)).changed(**new)
 
     def given(self) -> dict[str, Any]:
