@@ -77,6 +77,7 @@ def test_options_are_frozen_and_equal_however_they_were_spelt():
 
 # For each option, the first of these that it accepts is its example.
 CANDIDATES = (True, False, 3, 0.25, "frequency", "HC1", "ar1", "1se", "csv", ",", "cp1252", "keep")
+CANDIDATES += ("huber",)
 
 
 def example_of(name):

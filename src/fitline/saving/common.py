@@ -17,6 +17,7 @@ from fitline.engine.states import Range
 from fitline.estimators.estimate import Sample
 from fitline.exceptions import FitlineError
 from fitline.notes import Note, Topic
+from fitline.methods import METHODS
 from fitline.options import MODELLING, READING, Options
 from fitline.request import Request
 from fitline.request.validation import checked, require_known
@@ -42,7 +43,9 @@ class SavedRequest(Record):
 
     @classmethod
     def of(cls, request: Request) -> "SavedRequest":
-        options = {key: value for key, value in vars(request.options).items() if value is not None}
+        own = METHODS[request.method].keywords  # another method's options would say nothing
+        given = vars(request.options).items()
+        options = {key: value for key, value in given if key in own and value is not None}
         tidy = ReadOptions(**request.reading)
         reading: dict[str, Any] = {
             key: value if isinstance(value, Setting) else getattr(tidy, key)
