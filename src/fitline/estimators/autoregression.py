@@ -42,6 +42,10 @@ class Autoregressive(KnownCovariance):
         return [Figure("rho", self.rho, "rho"), *super().figures(estimate), parameters]
 
     @property
+    def why_no_forecast(self) -> str:
+        return ""
+
+    @property
     def serial_correlation(self) -> float:
         return self.rho
 

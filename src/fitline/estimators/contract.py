@@ -153,6 +153,11 @@ class Estimator(ABC):
         return None
 
     @property
+    def why_no_forecast(self) -> str:
+        """The reason that the fit says nothing of the periods after its own; empty if it does."""
+        return ""
+
+    @property
     def serial_correlation(self) -> float:
         """The AR(1) correlation that was filtered out of the rows."""
         return 0.0

@@ -56,6 +56,10 @@ class KnownCovariance(LeastSquares):
         return [Figure("log_determinant", self.log_determinant)]
 
     @property
+    def why_no_forecast(self) -> str:
+        return "the given covariance does not say how future errors follow past ones"
+
+    @property
     def models_variance(self) -> bool:
         return True
 

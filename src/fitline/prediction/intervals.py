@@ -11,6 +11,7 @@ from fitline.design.screen import UsableRows
 from fitline.engine import Reducer
 from fitline.engine.states import Range
 from fitline.estimators.absorbing.cells import read_cells
+from fitline.estimators.absorbing.effects import without_parts
 from fitline.estimators.contract import LOG, MEAN, Feature
 from fitline.estimators.estimate import Estimate
 from fitline.estimators.residuals import Residuals
@@ -101,20 +102,18 @@ class Predictor:
         estimate, typical = self.estimate, typical_weight(self.estimate)
         designed = estimate.design.predictors(kept)
         mean, matrix, codes = expected(estimate, kept, designed)
-        z = _combined(estimate, matrix, estimate.solution.basis)
+        z = in_basis(estimate, matrix)
         leverage = np.einsum("ij,ij->j", z, z)
 
-        variances = self.spread.variances(z, estimate.estimator.link.mean(mean))
-        shift = estimate.solution.shift[: estimate.design.model_width]
-        if (modelled := estimate.estimator.error_variances(matrix, shift)) is not None:
-            variances = modelled
+        variances = self.error_variances(z, mean, matrix)
         # Each part is a squared margin, since the mean and the rows' spread have their own df.
         covariance, of_mean = self.covariance, self.covariance.margins(z, self.level) ** 2
         textbook = t_critical(self.level, covariance.df) ** 2
         of_rows = t_critical(self.level, estimate.df_resid) ** 2 if estimate.absorbed else textbook
         if estimate.absorbed:
             multiple = of_rows if covariance.is_adjusted else textbook
-            of_mean = of_mean + multiple * variances * estimate.absorbed.variance(codes)
+            placed = estimate.absorbed.place(kept, codes)
+            of_mean = of_mean + multiple * variances * estimate.absorbed.variance(placed)
         of_row = of_rows * variances / (typical if weights is None else weights)
         if not estimate.supports(Feature.ROW_INTERVALS):
             of_row = np.nan
@@ -130,7 +129,17 @@ class Predictor:
         beyond = outside(self.training_range.columns, designed) | (
             leverage > self.training_range.leverage * (1 + 1e-7)
         )
-        return columns | {"extrapolated": beyond | self._undetermined(matrix, codes)}
+        if estimate.absorbed:
+            beyond |= estimate.absorbed.beyond(kept, codes)
+        return columns | {"extrapolated": beyond | self.undetermined(matrix, codes)}
+
+    def error_variances(self, z: np.ndarray, linear: np.ndarray, matrix: Matrix) -> Any:
+        """The variance v of each new row's error: the estimator's own, or else as learned."""
+        estimate = self.estimate
+        shift = estimate.solution.shift[: estimate.design.model_width]
+        if (modelled := estimate.estimator.error_variances(matrix, shift)) is not None:
+            return modelled
+        return self.spread.variances(z, estimate.estimator.link.mean(linear))
 
     def _count_limits(
         self, means: np.ndarray, of_mean: np.ndarray, variances: Any, weights: OptionalArray
@@ -163,7 +172,7 @@ class Predictor:
                 found[low], found[high] = found[high], found[low]
         return found
 
-    def _undetermined(self, matrix: Matrix, codes: list[np.ndarray]) -> Any:
+    def undetermined(self, matrix: Matrix, codes: list[np.ndarray]) -> Any:
         """Rows that break a relation among the fitted columns, or join effects never linked."""
         estimate, dependencies, found = self.estimate, self.estimate.solution.dependencies, False
         if len(dependencies):
@@ -200,12 +209,16 @@ def expected(
     """The linear predictor, the predictors less any absorbed effects, and the rows' levels."""
     base, codes = estimate.solution.shift[-1] + estimate.design.offset(kept), []
     if estimate.absorbed:
-        for effect in estimate.absorbed.effects:
-            codes.append(known_groups(effect.grouping, kept))
-            base = base + effect.parts[codes[-1], -1]
-        matrix = estimate.absorbed.removed_from(matrix, codes)
+        codes = [known_groups(grouping, kept) for grouping in estimate.effect_groupings]
+        parts = estimate.absorbed.parts_at(estimate.absorbed.place(kept, codes))
+        base, matrix = base + parts[:, -1], without_parts(matrix, parts)
     residual = estimate.solution.residual_combination
     return base - _combined(estimate, matrix, residual[None])[0], matrix, codes
+
+
+def in_basis(estimate: Estimate, predictors: Matrix) -> np.ndarray:
+    """Each row as a column z, in the basis in which the fitted rows are orthonormal."""
+    return _combined(estimate, predictors, estimate.solution.basis)
 
 
 def _combined(estimate: Estimate, predictors: Matrix, combinations: np.ndarray) -> np.ndarray:
