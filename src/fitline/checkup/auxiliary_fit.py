@@ -1,6 +1,8 @@
 """The model fitted again to the sampled rows, with the changes that the checks try out."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -11,6 +13,32 @@ from fitline.lazy import lazy
 
 SWEEPS = 10  # over several absorbed effects; an unfinished projection only weakens a test
 LEAST_ONE_MINUS_H = 1e-6  # for a row's residual to say anything about its error
+
+
+class LevelColumn(NamedTuple):
+    """A column that has a coefficient for each level: an effect's dummies, or one of its slopes."""
+
+    codes: np.ndarray
+    fitted: np.ndarray  # the column, with zeros in the rows that are set aside
+    share: np.ndarray  # the column over its level's sum of squares
+
+    @staticmethod
+    def of(
+        codes: np.ndarray,
+        column: np.ndarray,
+        is_fitted: np.ndarray,
+        earlier: Sequence["LevelColumn"] = (),
+    ) -> "LevelColumn":
+        """The part of it that is orthogonal to the `earlier` ones, in the levels that have any."""
+        least = 1e-16 * np.bincount(codes, column**2 * is_fitted) + 1e-300
+        for other in earlier:
+            column = column - other.fit_of(column)
+        squares = np.bincount(codes, column**2 * is_fitted)
+        share = column / np.where(squares > least, squares, np.inf)[codes]
+        return LevelColumn(codes, column * is_fitted, share)
+
+    def fit_of(self, column: np.ndarray) -> np.ndarray:
+        return np.bincount(self.codes, column * self.fitted)[self.codes] * self.share
 
 
 @dataclass(frozen=True)
@@ -83,25 +111,27 @@ class AuxiliaryFit:
         return replace(self, columns=columns, target=target, root=root, base=None)
 
     @lazy
-    def _effects(self) -> list[np.ndarray]:
-        """The level of each row, in each absorbed effect that the sample can estimate."""
-        return [
-            np.unique(self.rows.groups[j], return_inverse=True)[1]
-            for j, effect in enumerate(self.context.effects)
-            if self.whole or (self.by_level and j == 0) or 20 * len(effect) <= self.size
-        ]
+    def _effects(self) -> list[LevelColumn]:
+        """The dummies and slopes of each absorbed effect that the sample can estimate."""
+        found, fitted = [], np.arange(len(self.root)) < self.size
+        for j, effect in enumerate(self.context.estimate.effects):
+            if self.whole or (self.by_level and j == 0) or 20 * effect.width <= self.size:
+                codes = np.unique(self.rows.groups[j], return_inverse=True)[1]
+                own = [LevelColumn.of(codes, self.root, fitted)]
+                for q in self.rows.slopes[self.context.slope_spans[j]]:
+                    own.append(LevelColumn.of(codes, self.root * q, fitted, own))
+                found += own
+        return found
 
     def _within(self, columns: np.ndarray) -> np.ndarray:
         """Less those effects, by alternating projections: `solve_effects` is slower on a sample."""
         if not (effects := self._effects):
             return columns
-        fitted = np.where(np.arange(len(self.root)) < self.size, self.root, 0)
         columns = columns.copy()
-        sweeps = 1 if len(effects) == 1 else SWEEPS
-        for codes in effects * sweeps:
-            share = self.root / np.maximum(np.bincount(codes, fitted**2), 1e-300)[codes]
+        sweeps = 1 if effects[0].codes is effects[-1].codes else SWEEPS
+        for effect in effects * sweeps:
             for column in columns:
-                column -= np.bincount(codes, column * fitted)[codes] * share
+                column -= effect.fit_of(column)
         return columns
 
     @lazy
@@ -153,7 +183,10 @@ class AuxiliaryFit:
 
     @lazy
     def _leverages(self) -> np.ndarray:
-        absorbed = 1 - (1 - self.rows.shares).prod(axis=0)
+        shares = self.rows.shares.copy()
+        for share, span in zip(shares, self.context.slope_spans, strict=True):
+            share *= 1 + (self.rows.slopes[span] ** 2).sum(axis=0)
+        absorbed = 1 - (1 - shares).prod(axis=0)
         return np.einsum("ij,ij->j", self._basis, self._basis) + absorbed
 
     @property

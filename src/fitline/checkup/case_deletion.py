@@ -47,8 +47,10 @@ class CaseDeletion:
         """I - H. The part of several absorbed effects is exact only in a balanced panel."""
         rows = self.rows
         hat = rows.z.T @ rows.z
-        for codes, share in zip(rows.groups, rows.shares, strict=False):
-            hat += (codes == codes[:, None]) * np.sqrt(np.outer(share, share))
+        spans = self.context.slope_spans
+        for codes, share, span in zip(rows.groups, rows.shares, spans, strict=False):
+            alike = 1 + rows.slopes[span].T @ rows.slopes[span]
+            hat += (codes == codes[:, None]) * np.sqrt(np.outer(share, share)) * alike
         repeats = max(len(rows.shares) - 1, 0) / self.context.estimate.sample.weight_total
         return np.eye(len(rows)) - hat + repeats * np.outer(rows.root, rows.root)
 

@@ -1,6 +1,7 @@
 """The fit that is being checked, and what every check needs to know about it."""
 
 from dataclasses import dataclass
+from itertools import accumulate, pairwise
 from typing import Any
 
 import numpy as np
@@ -51,6 +52,12 @@ class CheckContext:
     @property
     def effects(self) -> list[Grouping]:
         return self.estimate.effect_groupings
+
+    @lazy
+    def slope_spans(self) -> list[slice]:
+        """Where each effect's slopes lie among those of all the effects."""
+        ends = accumulate(map(len, self.formula.slopes), initial=0)
+        return [slice(*span) for span in pairwise(ends)]
 
     @property
     def groupings(self) -> list[Grouping]:

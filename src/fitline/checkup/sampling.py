@@ -43,6 +43,7 @@ class SampledRows:
     levels: np.ndarray  # of its factors
     groups: np.ndarray  # of its groupings
     shares: np.ndarray  # the row's share of the weight of its level, in each absorbed effect
+    slopes: np.ndarray  # each q of the effects' slopes; see `CheckContext.slope_spans`
 
     def __getitem__(self, rows: np.ndarray) -> "SampledRows":
         return SampledRows(*(array.take(rows, axis=-1) for array in vars(self).values()))
@@ -143,8 +144,8 @@ def _extreme(e: np.ndarray, leverage: np.ndarray) -> np.ndarray:
 
 def _row_taker(context: CheckContext) -> Callable[[Residuals, np.ndarray], SampledRows]:
     design, numeric, factors = context.estimate.design, context.numeric, context.factors
-    groupings, periods, absorbed = context.groupings, context.periods, context.estimate.absorbed
-    level_weights = [effect.weights for effect in absorbed.effects] if absorbed else []
+    groupings, periods, effects = context.groupings, context.periods, context.estimate.effects
+    level_weights = [effect.weights for effect in effects]
 
     def take(block: Residuals, at: np.ndarray) -> SampledRows:
         kept = block.rows.kept
@@ -160,6 +161,7 @@ def _row_taker(context: CheckContext) -> Callable[[Residuals, np.ndarray], Sampl
         groups = [grouping.encode(columns) for grouping in groupings]
         levels = [design.levels[v.text].encode(design.scope.values(v, few)) for v in factors]
         shares = [root**2 / w[codes] for w, codes in zip(level_weights, groups, strict=False)]
+        bases = [effect.basis(few, codes) for effect, codes in zip(effects, groups, strict=False)]
         response = np.asarray(block.rows.response[at], float)
         deviance = (block.unit * block.e[at]) ** 2
         if (losses := block.rows.losses) is not None:
@@ -179,6 +181,7 @@ def _row_taker(context: CheckContext) -> Callable[[Residuals, np.ndarray], Sampl
             levels=table(levels, int),
             groups=table(groups, int),
             shares=table(shares),
+            slopes=table([q for basis in bases for q in basis]),
         )
 
     return take

@@ -57,7 +57,8 @@ def wanted_columns(text: str, options: Options, constants: tuple[str, ...] = ())
     units = [options.unit] if options.unit else []
     groups = [*units, *options.cluster, *options.by, *effects]
     times = [options.time] if options.time else []
-    measured = [*times, *columns_of([where]), *weight_columns(options.weights)]
+    slopes = columns_of(formula.slope_variables)
+    measured = [*times, *slopes, *columns_of([where]), *weight_columns(options.weights)]
     # A dot brings in the bare column of any C(...) too.
     as_values = [v for v in formula.variables if formula.has_dot or not _is_bare_factor(v)]
     names = (*formula.mentioned, *groups, *measured)
@@ -75,11 +76,11 @@ def wanted_columns(text: str, options: Options, constants: tuple[str, ...] = ())
     return Wanted(
         formula,
         where,
-        keys=(*groups, *times),
+        keys=(*groups, *slopes, *times),
         names=names,
         labels=tuple(labels),
         ids=(*units, *options.cluster, *effects),
-        numbers=(*numbers, *filter(None, [options.weights])),
+        numbers=(*numbers, *slopes, *filter(None, [options.weights])),
         compared=frozenset(columns_of(part for part in parts if _compares(part))),
     )
 
@@ -154,12 +155,12 @@ def make_plan(
         where=wanted.where,
         weights=weights,
         whole_weights=options.weight_type == "frequency",
-        finite=numeric if options.drop_infinite else (),
+        finite=(*numeric, *formula.slope_variables) if options.drop_infinite else (),
     )
     calls = {call.text: call for variable in variables for call in learning_calls(variable)}
     notes = tuple(
         f"`{name}` is a date, counted in days since 1970-01-01: its slope is per day."
-        for name in columns_of(numeric)
+        for name in columns_of([*numeric, *formula.slope_variables])
         if scope.kinds[name] == "date"
     )
     design = Design(text, dot, scope, {}, strict=True)
@@ -182,6 +183,7 @@ def _check_kinds(
     numeric = [("The response", formula.response), *(("The offset", v) for v in formula.offsets)]
     if takes_classes and _is_factor(formula.response, scope):
         del numeric[0]
+    numeric += [("The absorbed slope's variable", v) for v in formula.slope_variables]
     for role, variable in numeric + ([("The weight", weights)] if weights else []):
         if scope.kind_of(variable) == "text":
             raise DataError(f"{role} `{variable.text}` is text, and it must be a number.")

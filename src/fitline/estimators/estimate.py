@@ -11,7 +11,7 @@ from fitline.design.design import Design
 from fitline.design.levels import Grouping
 from fitline.design.stream import Rows, Stream
 from fitline.engine import Reducer, together
-from fitline.estimators.absorbing.effects import Effects
+from fitline.estimators.absorbing.effects import Effect, Effects
 from fitline.estimators.contract import Estimator, Feature
 from fitline.estimators.residuals import Residuals
 from fitline.estimators.unchanged import Fingerprint, require_unchanged
@@ -111,8 +111,12 @@ class Estimate:
         return FrozenList(self.design.names[column] for column in self.solution.columns.tolist())
 
     @property
+    def effects(self) -> tuple[Effect, ...]:
+        return self.absorbed.effects if self.absorbed else ()
+
+    @property
     def effect_groupings(self) -> list[Grouping]:
-        return [effect.grouping for effect in self.absorbed.effects] if self.absorbed else []
+        return [effect.grouping for effect in self.effects]
 
     @property
     def n_parameters(self) -> int:

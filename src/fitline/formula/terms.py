@@ -20,6 +20,7 @@ from fitline.formula.tokens import Tokens, quote
 from fitline.lazy import lazy
 
 MAX_TERMS = 50_000
+MAX_SLOPES = 10
 
 Term = tuple[Expression, ...]  # the variables that it multiplies
 
@@ -41,6 +42,7 @@ class Formula:
     terms: tuple[Term, ...]  # in R's order: by degree, then as written
     offsets: tuple[Expression, ...]
     absorbed: tuple[tuple[str, ...], ...]  # each effect's columns
+    slopes: tuple[tuple[str, ...], ...]  # for each effect, the columns whose slope varies with it
     endogenous: tuple[Term, ...]
     instruments: tuple[Term, ...]
     has_dot: bool
@@ -52,6 +54,16 @@ class Formula:
     def predictors(self) -> list[Expression]:
         """The distinct variables that a prediction needs."""
         return list(dict.fromkeys(v for term in self.terms + self.endogenous for v in term))
+
+    @lazy
+    def slope_variables(self) -> list[Expression]:
+        return list(dict.fromkeys(column(name) for names in self.slopes for name in names))
+
+    @lazy
+    def absorbed_terms(self) -> set[tuple[tuple[str, ...], str | None]]:
+        """Each effect with None for its intercepts, and with the column of each of its slopes."""
+        pairs = zip(self.absorbed, self.slopes, strict=True)
+        return {(effect, name) for effect, names in pairs for name in (None, *names)}
 
     @lazy
     def variables(self) -> list[Expression]:
@@ -88,7 +100,7 @@ class _Parser:
         tokens.expect("~")
         main = self.sum()
         main_end = len(tokens.since(0))
-        absorbed = self.absorbed() if tokens.at("|") and not self.instruments_follow() else ()
+        absorbed = self.absorbed() if tokens.at("|") and not self.instruments_follow() else {}
         endogenous, instruments = _Sum(), _Sum()
         if tokens.accept("|"):
             endogenous = self.sum()
@@ -111,17 +123,19 @@ class _Parser:
         if tokens.strict and endogenous.terms:
             self.check_first_stage(main, endogenous, instruments)
         named = [name for variable in (response, *self.numbers) for name in variable.columns()]
+        named += [name for effect, slopes in absorbed.items() for name in effect + slopes]
         return Formula(
             text=tokens.text,
             response=response,
             intercept=main.intercept is not False,
             terms=tuple(term for term in terms if not _is_offset(term)),
             offsets=tuple(term[0] for term in terms if _is_offset(term)),
-            absorbed=absorbed,
+            absorbed=tuple(absorbed),
+            slopes=tuple(absorbed.values()),
             endogenous=self.ordered(endogenous),
             instruments=self.ordered(instruments),
             has_dot=self.has_dot,
-            mentioned=tuple(dict.fromkeys(named + [n for effect in absorbed for n in effect])),
+            mentioned=tuple(dict.fromkeys(named)),
             main_end=main_end,
             absent_removal=self.absent_removal,
         )
@@ -148,10 +162,15 @@ class _Parser:
         marks = (token.value for token in ahead if token.kind == "symbol" and token.value in "|~")
         return next(marks, "") == "~"
 
-    def absorbed(self) -> tuple[tuple[str, ...], ...]:
-        """Columns joined by +; `a:b` or `a^b` is one effect for each pair of levels."""
+    def absorbed(self) -> dict[tuple[str, ...], tuple[str, ...]]:
+        """Columns joined by +; `a:b` or `a^b` is one effect for each pair of levels.
+
+        Each comes with the columns of its slopes, as in `firm[year]`.
+        """
         effects: list[list[str]] = []
-        while joint := self.tokens.accept(*("+:^" if effects else "|")):
+        slopes: dict[tuple[str, ...], tuple[str, ...]] = {}
+        joints = "|"
+        while joint := self.tokens.accept(*joints):
             token = self.tokens.next
             variable = read_variable(self.tokens, read_atom)
             try:
@@ -165,7 +184,30 @@ class _Parser:
             if joint in "|+":
                 effects.append([])
             effects[-1].append(variable.value)
-        return tuple(dict.fromkeys(tuple(effect) for effect in effects))
+            joints = "+:^"
+            if self.tokens.accept("["):
+                effect, joints = tuple(effects[-1]), "+"
+                slopes[effect] = tuple(dict.fromkeys([*slopes.get(effect, ()), *self.slopes()]))
+        return {effect: slopes.get(effect, ()) for effect in map(tuple, effects)}
+
+    def slopes(self) -> list[str]:
+        """The columns of `firm[t, t2]`, after its opening bracket."""
+        if self.tokens.at("["):
+            self.tokens.fail(
+                "Slopes without intercepts, as in firm[[year]], cannot be absorbed. Write "
+                "firm[year] for both, or the term C(firm):year."
+            )
+        names: list[str] = []
+        while not names or self.tokens.accept(","):
+            token = self.tokens.next
+            variable = read_variable(self.tokens, read_atom)
+            if variable.operator != "column":
+                self.tokens.fail("An absorbed slope must be that of a column, by its name.", token)
+            names.append(variable.value)
+            if len(names) > MAX_SLOPES:
+                self.tokens.fail(f"An effect can have at most {MAX_SLOPES} slopes.", token)
+        self.tokens.expect("]")
+        return names
 
     def sum(self) -> _Sum:
         total, before = _Sum(), _Sum()

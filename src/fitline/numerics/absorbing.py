@@ -9,7 +9,7 @@ one another. Conjugate gradients solve that in a few steps when the levels are w
 they are not, S is nearly banded, and a sparse factor of it serves as the preconditioner.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from itertools import combinations, pairwise
 from typing import Any
 
@@ -17,11 +17,13 @@ import numpy as np
 from scipy import sparse
 
 from fitline.exceptions import DataError
+from fitline.lazy import lazy
 from fitline.numerics.descent import Operator, descend
 
 TOLERANCE = 1e-13  # of the residual, relative to the length of the column being absorbed
 QUICK_STEPS, FIRST_FACTORED_STEPS, FACTORED_STEPS, MOST_STEPS = 25, 3, 500, 50_000
 LARGEST_COMPLEMENT = LARGEST_FACTOR = 50_000_000  # entries
+WIDEST_DENSE = 300  # columns of C
 SHARED_FROM = 100_000  # cells; with fewer, one thread is quicker than two
 
 Mapper = Callable[[Callable[[Any], Any], Sequence[Any]], Any]  # like map, perhaps on threads
@@ -81,6 +83,40 @@ class EffectSolver:
         solved = np.split(rest, self.starts[1:-1])
         solved.insert(self.largest, means - links.averaged(rest))
         return solved
+
+
+def solve_tabulated(
+    totals: Sequence[np.ndarray],
+    tables: Mapping[tuple[int, int], Any],
+    sums: Sequence[np.ndarray],
+    limits: np.ndarray,
+) -> list[np.ndarray]:
+    """As `EffectSolver.solve`, given DᵀWD: its diagonal `totals`, and its blocks above that.
+
+    The tables are dense or sparse. Each factor's own columns must be orthogonal.
+    """
+    largest = int(np.argmax(list(map(len, totals))))
+    means = sums[largest] / totals[largest][:, None]
+    if not (others := [f for f in range(len(totals)) if f != largest]):
+        return [means]
+
+    def block(a: int, b: int) -> Any:
+        return (
+            sparse.diags_array(totals[a]) if a == b else tables[a, b] if a < b else tables[b, a].T
+        )
+
+    among = sparse.block_array([[sparse.coo_array(block(a, b)) for b in others] for a in others])
+    crossed, links = [block(largest, f) for f in others], _Links
+    if among.shape[0] <= WIDEST_DENSE and not any(map(sparse.issparse, crossed)):
+        table, links = np.hstack(crossed) if len(crossed) > 1 else crossed[0], _DenseLinks
+    else:
+        table = sparse.hstack(list(map(sparse.csr_array, crossed)), "csr")
+    linked = links([(slice(None), table)], totals[largest], map)
+    right = np.vstack([sums[f] for f in others]) - linked.gathered(means)
+    rest = _solve_complement(among.tocsr(), linked, right, limits, None)
+    solved = np.split(rest, np.cumsum([len(totals[f]) for f in others])[:-1])
+    solved.insert(largest, means - linked.averaged(rest))
+    return solved
 
 
 class _Pattern:
@@ -146,6 +182,20 @@ class _Links:
         if (np.diff(whole.indptr).astype(float) ** 2).sum() > LARGEST_COMPLEMENT:
             return None
         return whole.T @ (whole * (1 / self.totals)).tocsr()
+
+
+class _DenseLinks(_Links):
+    """A C so narrow and full that Cᵀ diag(w)⁻¹ C is best formed at once."""
+
+    @lazy
+    def _product(self) -> Any:
+        return sum(self._each(lambda span, band: band.T @ (band / self.totals[span])))
+
+    def round_trip(self, v: np.ndarray) -> Any:
+        return self._product @ v
+
+    def round_trip_matrix(self) -> Any:
+        return sparse.csr_array(self._product)
 
 
 def _solve_complement(

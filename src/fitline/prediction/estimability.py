@@ -20,7 +20,8 @@ def relations(estimate: Estimate) -> np.ndarray:
     dependencies = solution.dependencies[:, :width]
     rounding = 1e-7 * _spreads(estimate) + 1e-13 * np.abs(solution.shift[:width])
     if estimate.absorbed:  # a column that is wholly absorbed is left as the solver's error
-        parts = sum(np.abs(effect.parts).max(axis=0) for effect in estimate.absorbed.effects)
+        tables = (own for e in estimate.absorbed.effects for own in (e.parts, *e.slope_parts))
+        parts = sum(np.abs(table).max(axis=0) for table in tables)
         rounding[1:] += 1e-9 * np.asarray(parts)[: width - 1]
     tolerances = np.abs(dependencies) @ rounding
     return dependencies / np.maximum(tolerances, 1e-150)[:, None]

@@ -159,7 +159,7 @@ def _open(
 ) -> tuple[Reader, Expression | None]:
     """A reader of the columns that the model needs, and the weights if the data has them."""
     formula, kinds = design.formula, design.scope.kinds
-    variables = [*also, *formula.predictors, *formula.offsets]
+    variables = [*also, *formula.predictors, *formula.offsets, *formula.slope_variables]
     groups = [*(name for effect in formula.absorbed for name in effect), *request.options.by]
     needed = list(dict.fromkeys(columns_of(variables) + groups))
     texts = [name for name in needed if kinds[name] == "text"]

@@ -197,12 +197,12 @@ class Fit(Result):
         return stacked(
             pl.DataFrame(
                 {
-                    "effect": [effect.grouping.name] * len(own),
-                    "level": effect.grouping.labels(),
-                    "estimate": own,
+                    "effect": [name] * len(own),
+                    "level": grouping.labels(),
+                    "estimate": pl.Series(own, nan_to_null=True),
                 }
             )
-            for effect, own in zip(self.estimate.absorbed.effects, values, strict=True)
+            for name, grouping, own in values
         )
 
     def first_stages(self) -> pl.DataFrame:
@@ -329,7 +329,7 @@ class Fit(Result):
                 "description": chosen.description,
                 "conventional": conventional and conventional.kind,
             },
-            "absorbed": {effect.name: len(effect) for effect in estimate.effect_groupings},
+            "absorbed": {effect.name: len(effect.grouping) for effect in estimate.effects},
             "instrument_tests": tests,
             "figures": {f.label: f.value for f in estimate.estimator.figures(estimate) if f.label},
             "precision": estimate.solution.precision,

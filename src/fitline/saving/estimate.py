@@ -1,5 +1,6 @@
 """The saved estimate of any estimator."""
 
+from dataclasses import replace
 from numbers import Real
 from typing import Any
 
@@ -7,6 +8,7 @@ import numpy as np
 
 from fitline.design.design import Design
 from fitline.estimators.absorbing.effects import Effect, Effects
+from fitline.estimators.absorbing.slopes import LevelSlopes
 from fitline.estimators.contract import Estimator
 from fitline.estimators.estimate import Estimate, Solution
 from fitline.estimators.methods import estimator_named
@@ -104,22 +106,48 @@ class SavedSolution(Record):
         )
 
 
+class SavedLevelSlopes(Record):
+    names: tuple[str, ...]
+    centres: np.ndarray
+    transform: np.ndarray
+    limits: np.ndarray
+    parts: np.ndarray
+
+    @classmethod
+    def of(cls, slopes: LevelSlopes, parts: tuple[np.ndarray, ...]) -> "SavedLevelSlopes":
+        return cls(slopes.names, slopes.centres, slopes.transform, slopes.limits, np.array(parts))
+
+    def added_to(self, effect: Effect) -> Effect:
+        count, (levels, width) = len(self.names), effect.parts.shape
+        slopes = LevelSlopes(
+            names=self.names,
+            centres=self.array("centres", count, levels),
+            transform=self.array("transform", count, count + 1, levels),
+            limits=self.array("limits", 2, count),
+        )
+        parts = tuple(self.array("parts", count, levels, width))
+        return replace(effect, slopes=slopes, slope_parts=parts)
+
+
 class SavedEffect(Record):
     grouping: SavedGrouping
     weights: np.ndarray
     parts: np.ndarray
+    slopes: SavedLevelSlopes | None = None
 
     @classmethod
     def of(cls, effect: Effect) -> "SavedEffect":
-        return cls(SavedGrouping.of(effect.grouping), effect.weights, effect.parts)
+        slopes = SavedLevelSlopes.of(effect.slopes, effect.slope_parts) if effect.slopes else None
+        return cls(SavedGrouping.of(effect.grouping), effect.weights, effect.parts, slopes)
 
     def restored(self, design: Design) -> Effect:
         grouping = self.grouping.restored(design)
-        return Effect(
+        effect = Effect(
             grouping=grouping,
             weights=self.array("weights", len(grouping), kinds="fi"),
             parts=self.array("parts", len(grouping), design.width - 1),
         )
+        return self.slopes.added_to(effect) if self.slopes else effect
 
 
 class SavedEffects(Record):
@@ -164,7 +192,8 @@ class SavedEstimate(Record):
             notes=restored_notes(self.notes),
             absorbed=self.absorbed.restored(design) if self.absorbed else None,
         )
-        agree = len(estimate.effect_groupings) == len(design.formula.absorbed)
+        slopes = tuple(effect.slopes.names if effect.slopes else () for effect in estimate.effects)
+        agree = slopes == design.formula.slopes
         require(agree, "its absorbed effects are not those of its formula")
         for figure in estimate.estimator.figures(estimate):
             require(isinstance(figure.value, Real), f"`{figure.key}` is not a number")

@@ -10,7 +10,6 @@ from fitline.design.design import ones
 from fitline.design.levels import Grouping, Levels
 from fitline.design.reader import Reader, group_codes
 from fitline.design.screen import UsableRows
-from fitline.design.stream import Stream
 from fitline.engine import Reducer
 from fitline.numerics.matrix import OptionalArray
 
@@ -74,12 +73,6 @@ def read_cells(
         return [_one_each(groupings, kept, weights, counts, mark(kept) if mark else None)]
 
     return _joined(reader.fold(Reducer(step, _merge) if merge else Reducer(step)))
-
-
-def weighted_cells(stream: Stream, groupings: Sequence[Grouping]) -> Cells:
-    """The cells under the weights that an estimator gave the rows. `counts` are of rows."""
-    step = Reducer(lambda rows: [_one_each(groupings, rows.kept, rows.all_weights)], _merge)
-    return _joined(stream.fold(step))
 
 
 def _one_each(

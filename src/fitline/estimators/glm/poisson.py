@@ -15,6 +15,7 @@ from fitline.estimators.glm import fitting
 from fitline.estimators.glm.family import LEAST_WEIGHT, Family, working, x_log_x
 from fitline.estimators.residuals import Residuals
 from fitline.estimators.reweighting import Solve, WorkingValues, least_squares_step
+from fitline.exceptions import FitlineError
 from fitline.numerics.matrix import times
 from fitline.options import Options
 
@@ -64,6 +65,12 @@ class Poisson(Family):
 def poisson(stream: Stream, options: Options) -> Estimate:
     if not stream.design.formula.absorbed:
         return poisson_by(least_squares_step, stream, options)
+    if slopes := stream.design.formula.slope_variables:
+        raise FitlineError(
+            f"Poisson regression cannot absorb slopes of `{slopes[0].text}`: a level's slope is "
+            "infinite if its zeros all lie to one side, and such levels are not searched for. "
+            "Write the slopes as terms, as in y ~ x + C(firm):year | firm."
+        )
     from fitline.estimators.absorbing.layout import lay_out  # SciPy's sparse is slow to load
     from fitline.estimators.absorbing.steps import AbsorbingStep
 

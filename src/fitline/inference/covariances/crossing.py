@@ -31,13 +31,14 @@ def cluster_solver(
     estimate: Estimate, way: Grouping, nested: Sequence[Grouping], rows: float, most_work: float
 ) -> ClusterSolver:
     """`nested` are the effects that lie within the clusters, and `rows` are those to be solved."""
-    effects = estimate.absorbed.effects if estimate.absorbed else ()
+    effects = estimate.effects
     if not (crossing := [effect for effect in effects if effect.grouping not in nested]):
         return ClusterSolver(estimate, way)
-    eliminated = max(nested, key=len, default=None)
-    written = [effect.grouping for effect in effects if effect.grouping is not eliminated]
-    levels = sum(map(len, written))
-    means = levels * (len(eliminated) if eliminated else 0)
+    within = (effect for effect in effects if effect.grouping in nested)
+    eliminated = max(within, key=lambda effect: effect.width, default=None)
+    written = [effect for effect in effects if effect is not eliminated]
+    levels = sum(effect.width for effect in written)
+    means = levels * (eliminated.width if eliminated else 0)
     if levels <= MOST_LEVELS and means <= MOST_MEANS and rows * levels**2 <= most_work:
         return ClusterSolver(estimate, way, dummy_basis(estimate, written, eliminated))
     added = [_cell_rows(estimate, way, effect) for effect in crossing]
@@ -58,13 +59,35 @@ def _cell_rows(estimate: Estimate, way: Grouping, effect: Effect) -> ClusterRows
 
     cells = estimate.stream.reader.fold(Reducer(lambda kept: Seen(cell_of(kept)))).levels("number")
 
-    def step(block: Residuals) -> GroupSums:
-        root = np.ones(block.size) if block.root is None else block.root
-        codes, columns = cells.encode(cell_of(block.rows.kept)), Matrix([root, *block.z, block.e])
-        return GroupSums.of(columns, codes, len(cells), times(block.counts, block.root))
-
-    sums = estimate.fold(Reducer(step)).dense().T
     clusters, levels = np.divmod(cells.numbers, len(grouping))
+
+    def step(block: Residuals) -> tuple[GroupSums, ...]:
+        root = np.ones(block.size) if block.root is None else block.root
+        kept, weights = block.rows.kept, times(block.counts, block.root)
+        codes, basis = cells.encode(cell_of(kept)), effect.basis(kept, group_codes(grouping, kept))
+        columns = Matrix([root, *(root * q for q in basis), *block.z, block.e])
+        return tuple(
+            GroupSums.of(columns, codes, len(cells), times(weights, q)) for q in (None, *basis)
+        )
+
+    states = estimate.fold(Reducer(step))
+    if effect.slopes:
+        by_cell = np.stack([state.dense() for state in states], axis=1)
+        return _slope_rows(clusters, by_cell, effect.weights[levels])
+    sums = states[0].dense().T
     elsewhere = effect.weights[levels] - sums[0]
     shared = elsewhere > 1e-9 * sums[0]
     return ClusterRows(clusters[shared], sums[1:, shared] / np.sqrt(elsewhere[shared]))
+
+
+def _slope_rows(clusters: np.ndarray, sums: np.ndarray, weights: np.ndarray) -> ClusterRows:
+    """The same with slopes, where W_level - W_cell is a matrix: a row for each of its axes.
+
+    For each cell, `sums` holds the products of b = (1, q) with [b z e].
+    """
+    count = sums.shape[1]
+    inside, axes = np.linalg.eigh(sums[:, :, :count])
+    elsewhere = weights[:, None] - inside
+    shared = (elsewhere > 1e-9 * inside) & (inside > 1e-12 * weights[:, None])
+    turned = (axes.transpose(0, 2, 1) @ sums[:, :, count:])[shared]
+    return ClusterRows(clusters[shared.nonzero()[0]], turned.T / np.sqrt(elsewhere[shared]))

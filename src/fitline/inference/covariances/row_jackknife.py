@@ -59,9 +59,9 @@ class RowJackknife:
     @staticmethod
     def of(estimate: Estimate, as_floor: bool = False) -> "RowJackknife":
         """A floor under clustered errors is not worth a large panel's exact leverages."""
-        n, k, effects = estimate.sample.n, len(estimate.solution.coef), estimate.effect_groupings
+        n, k, effects = estimate.sample.n, len(estimate.solution.coef), estimate.effects
         small = n <= EVERY_ROW_UP_TO
-        affordable = effects and small and n * sum(map(len, effects)) ** 2 <= EXACT_WORK
+        affordable = effects and small and n * sum(e.width for e in effects) ** 2 <= EXACT_WORK
         dummies = dummy_basis(estimate, effects) if affordable else None
         by_factor = bool(effects) and not dummies and (as_floor or len(effects) > 1)
         width = k + (dummies.width if dummies else 0)

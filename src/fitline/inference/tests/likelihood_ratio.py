@@ -75,7 +75,7 @@ def _tested_directions(small: Estimate, large: Estimate) -> np.ndarray:
     k, kept = len(large.solution.coef), len(small.solution.coef)
     if not large.absorbed:
         spanned = joint_products(large, small)[:k, k : k + kept]
-    elif set(small.design.formula.absorbed) == set(large.design.formula.absorbed) and set(
+    elif small.design.formula.absorbed_terms == large.design.formula.absorbed_terms and set(
         small.names
     ) <= set(large.design.names):
         spanned = large.solution.r[:, [large.design.names.index(name) for name in small.names]]

@@ -68,7 +68,7 @@ def _spans_constant(estimate: Estimate) -> bool:
 
 def contains(large: Estimate, small: Estimate) -> bool:
     """Whether the larger model's predictors can give the smaller's."""
-    if not set(small.design.formula.absorbed) <= set(large.design.formula.absorbed):
+    if not small.design.formula.absorbed_terms <= large.design.formula.absorbed_terms:
         return False
     if _spans_constant(small) and not _spans_constant(large):
         return False
