@@ -12,6 +12,7 @@ from functools import lru_cache
 from fitline.design.design import Design
 from fitline.design.scope import Scope
 from fitline.design.screen import Screen
+from fitline.design.series.shifting import Needs
 from fitline.design.terms.catalogue import constants_beside, parse_expression, parse_formula
 from fitline.design.terms.contract import function_of, learning_calls
 from fitline.exceptions import DataError, FormulaError
@@ -42,6 +43,7 @@ class Plan:
     transforms: tuple[Expression, ...]  # the calls that learn, innermost first
     factors: tuple[Expression, ...]
     notes: tuple[str, ...]
+    needs: Needs | None  # of other periods
 
 
 def columns_of(expressions: Iterable[Expression | None]) -> list[str]:
@@ -163,8 +165,18 @@ def make_plan(
         for name in columns_of([*numeric, *formula.slope_variables])
         if scope.kinds[name] == "date"
     )
+    needs = Needs.of([*variables, wanted.where, weights])
     design = Design(text, dot, scope, {}, strict=True)
-    return Plan(design, screen, tuple(calls.values()), tuple(factors), notes)
+    return Plan(design, screen, tuple(calls.values()), tuple(factors), notes, needs)
+
+
+def _counted_in_days(variable: Expression) -> list[str]:
+    """Its columns, but for those of which it only takes the year or some other part."""
+    if variable.operator == "column":
+        return [variable.value]
+    if function_of(variable).reads_dates:
+        return []
+    return [name for operand in variable.operands for name in _counted_in_days(operand)]
 
 
 def _is_factor(variable: Expression, scope: Scope) -> bool:

@@ -12,6 +12,9 @@ from fitline.design.levels import Levels, Seen
 from fitline.design.plan import make_plan, wanted_columns, weights_expression
 from fitline.design.reader import Reader, require_columns
 from fitline.design.screen import Screen, UsableRows
+from fitline.design.series.history import History
+from fitline.design.series.learning import learn_calendar
+from fitline.design.series.shifting import Needs
 from fitline.design.source import Source
 from fitline.design.stream import Stream
 from fitline.design.terms.catalogue import CONSTANTS, constants_beside
@@ -22,7 +25,7 @@ from fitline.formula.expressions import Expression
 from fitline.formula.tokens import checked_text
 from fitline.methods import METHODS
 from fitline.notes import Note, Topic
-from fitline.request import Request
+from fitline.request import Options, Request
 from fitline.sources import Field, Table
 from fitline.wording import counted
 
@@ -69,6 +72,9 @@ def prepare(
     )
     reader = Reader(table, source.engine, plan.screen, reopen)
     design, notes = plan.design, [*table.notes, *plan.notes]
+    if plan.needs:
+        reader = _in_time(reader, plan.needs, options)
+        design = replace(design, scope=reader.screen.scope)
     fields = table.fields.items()
     signs = {name: each.sign for name, each in fields if each.sign}
     conventions = {name: each.convention for name, each in fields if each.convention is not None}
@@ -89,6 +95,19 @@ def prepare(
                 f"`{name}` has only one level, `{levels.labels[0]}`, so it has nothing to compare."
             )
     return Stream(reader, design), [Note(Topic.READING, text) for text in notes]
+
+
+def _in_time(reader: Reader, needs: Needs, options: Options) -> Reader:
+    """The same reader, whose rows carry their periods and their lagged values."""
+    engine, reopen = reader.engine, reader.reopen
+    calendar = learn_calendar(reader.table, engine, options)
+    history = History(needs, calendar, calendar)
+    return replace(
+        reader,
+        table=history.added_to(reader.table, engine),
+        screen=replace(reader.screen, scope=replace(reader.screen.scope, calendar=calendar)),
+        reopen=lambda names: history.added_to(reopen(names), engine),
+    )
 
 
 def _meanings(table: Table, compared: Collection[str]) -> tuple[tuple[str, Field], ...]:
@@ -141,6 +160,8 @@ def learn_levels(reader: Reader, factors: Sequence[Expression]) -> dict[str, Lev
     found = {}
     for factor, seen in zip(factors, seen_of_each, strict=True):
         bare = built_on(factor)[0]
+        while bare.function.moves_in_time and scope.kind_of(bare) == "text":
+            bare = bare.operands[0]
         field = reader.table.fields[bare.value] if bare.operator == "column" else None
         levels = seen.levels(scope.kind_of(factor), field)
         if not np.isfinite(levels.numbers).all():

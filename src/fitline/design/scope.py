@@ -8,6 +8,7 @@ import numpy as np
 
 from fitline.design import conditions
 from fitline.design.comparisons import Side, in_same_terms, is_among, require_comparable
+from fitline.design.series.calendar import Calendar
 from fitline.design.terms.contract import HasColumns, function_of, require_numbers
 from fitline.exceptions import FormulaError
 from fitline.formula.expressions import Expression
@@ -25,6 +26,7 @@ class Scope:
     kinds: dict[str, str]
     learned: dict[str, np.ndarray]
     fields: dict[str, Field] = field(default_factory=dict)  # of columns whose kind is not enough
+    calendar: Calendar | None = None  # if there are lags, a trend or a season
 
     def kind_of(self, expression: Expression) -> str:
         """Number, boolean, date or text. Refuses an expression that mixes them wrongly."""
@@ -124,7 +126,7 @@ class Scope:
         if kind == "date":
             dates = (self.fields.get(name) for name in expression.columns())
             return next((each for each in dates if each and each.kind == kind), _PLAIN[kind])
-        if expression.is_identity:
+        if expression.is_identity or (expression.function.moves_in_time and kind == "text"):
             return self._field(expression.operands[0], kind)
         is_column = expression.operator == "column"
         return self.fields.get(expression.value, _PLAIN[kind]) if is_column else _PLAIN[kind]

@@ -8,6 +8,7 @@ import numpy as np
 
 from fitline.design.levels import Grouping
 from fitline.design.scope import Scope, missing_in
+from fitline.design.series.shifting import lacks_history
 from fitline.design.terms.contract import function_of
 from fitline.engine.states import RowSet
 from fitline.exceptions import DataError
@@ -37,6 +38,8 @@ class Dropped(NamedTuple):
     def notes(self, where: str | None) -> list[Note]:
         gaps = listed(f"`{name}` ({count:,})" for name, count in self.missing.items())
         causes = {
+            "no history": "for lags, leads or differences that reach past the end of a series or "
+            "into a gap",
             "missing": f"for missing values in {gaps}",
             "zero weight": "for a weight of zero",
             "infinite": "for infinite or undefined values",
@@ -152,6 +155,8 @@ class Screen:
         kept = UsableRows.all_of(block)
         if self.where:
             kept = kept.without(self.scope.values(self.where, kept) != 1, "filtered")
+        if self.optional and self.scope.calendar:
+            kept = kept.without(self._without_history(kept), "no history")
         gaps = {
             name: gap
             for name in self.required
@@ -168,6 +173,17 @@ class Screen:
             bad = [not_finite(self.scope.values(variable, kept)) for variable in self.finite]
             kept = kept.without(np.any(bad, axis=0), "infinite")
         return kept
+
+    def _without_history(self, kept: UsableRows) -> np.ndarray:
+        """The rows that are lost to lags. One that lacks a value of its own counts as missing."""
+        lost = np.zeros(kept.size, bool)
+        for variable in self.optional:
+            if (lacking := lacks_history(variable, kept)).any():
+                lost |= lacking & self.scope.missing(variable, kept)
+        for name in self.required if lost.any() else ():
+            if (gap := missing_in(kept.columns[name])) is not None:
+                lost &= ~gap
+        return lost
 
     def _further_gaps(self, kept: UsableRows, known: list[np.ndarray]) -> dict[str, np.ndarray]:
         """Where each optional variable is missing in a row that has all the required columns."""

@@ -20,6 +20,14 @@ class TimeLine:
     notes: tuple[Note, ...]
 
 
+def require_year_first(time: str, labels: tuple[str, ...]) -> None:
+    if not all(label[:4].isdigit() and len(label) == len(labels[0]) for label in labels):
+        raise DataError(
+            f"The time column `{time}` is text, such as `{labels[0]}`, whose order is unclear. "
+            "Use numbers, dates, or labels that start with the year, such as 2024-Q1."
+        )
+
+
 def time_line(reader: Reader, time: str | None) -> TimeLine:
     """Successive distinct times are successive periods, however far apart they lie."""
     if time is None:
@@ -30,12 +38,7 @@ def time_line(reader: Reader, time: str | None) -> TimeLine:
         return TimeLine(reader.grouping([time]), ())
     if field.kind == "text":
         labelled = reader.grouping([time])
-        labels = labelled.levels[0].texts
-        if not all(label[:4].isdigit() and len(label) == len(labels[0]) for label in labels):
-            raise DataError(
-                f"The time column `{time}` is text, such as `{labels[0]}`, whose order is unclear. "
-                "Use numbers, dates, or labels that start with the year, such as 2024-Q1."
-            )
+        require_year_first(time, labelled.levels[0].texts)
         return TimeLine(labelled, ())
 
     def steps_of(times: np.ndarray) -> Range:

@@ -32,17 +32,18 @@ def require_exogenous(exogenous: Terms, endogenous: Terms, instruments: Terms) -
                 "y ~ x | p + I(p^2) ~ z + I(z^2)."
             )
             raise FormulaError(
-                f"`{name}` is made from the endogenous {quoted(sorted(blamed))}, so it is "
+                f"`{name}` is made from the endogenous {quoted(sorted(dict(blamed)))}, so it is "
                 f"endogenous too. {way_out}"
             )
 
 
-def _may_cancel(instrument: tuple[Expression, ...], blamed: set[str]) -> bool:
+def _may_cancel(instrument: tuple[Expression, ...], blamed: set[tuple[str, int]]) -> bool:
     """A sum with other columns may take the endogenous one out, as in I((total - p) / (n - 1))."""
     parts = (part for variable in instrument for part in variable.walk())
     sums = (part for part in parts if part.operator == "chain" and part.value[0] in "+-")
-    return any(blamed < set(part.columns()) for part in sums)
+    return any(blamed < part.readings() for part in sums)
 
 
-def _columns(term: tuple[Expression, ...]) -> set[str]:
-    return {name for variable in term for name in variable.columns()}
+def _columns(term: tuple[Expression, ...]) -> set[tuple[str, int]]:
+    """Each with its lag, since an earlier value of an endogenous column may be exogenous."""
+    return {reading for variable in term for reading in variable.readings()}

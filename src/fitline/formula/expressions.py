@@ -45,6 +45,22 @@ class Expression:
     def columns(self) -> list[str]:
         return [part.value for part in self.walk() if part.operator == "column"]
 
+    def dated_parts(self, back: int = 0) -> Iterator[tuple["Expression", int]]:
+        """Every part, with how many periods back it is read. A difference reads its parts twice."""
+        for shift in self.function.shifts(self):
+            for operand in self.operands:
+                yield from operand.dated_parts(back + shift)
+        yield self, back
+
+    def readings(self) -> set[tuple[str, int]]:
+        """Each column with how many periods back it is read, since x and lag(x) vary apart."""
+        return {(p.value, back) for p, back in self.dated_parts() if p.operator == "column"}
+
+    @property
+    def is_timed(self) -> bool:
+        """Whether it holds a lag, lead, difference, trend or season."""
+        return any(p.function.moves_in_time or p.function.counts_periods for p in self.walk())
+
     @property
     def settings(self) -> dict[str, Any]:
         return dict(self.value)

@@ -47,6 +47,16 @@ class Signature:
     is_identity = False  # its value is that of its operand
     is_offset = False  # it is a term whose coefficient is 1
     added_before_log = 0.0  # what a logarithm adds to its operand
+    moves_in_time = False  # it reads its operand in other periods, as `shifts` says
+    counts_periods = False  # it depends on the row's own period
+
+    def shifts(self, call: "Expression") -> tuple[int, ...]:
+        """How many periods back the operands are read. A lead is negative."""
+        return (0,)
+
+    def expanded(self, call: "Expression") -> Sequence["Expression"]:
+        """The variables that a call stands for among the terms, such as one for each lag."""
+        return (call,)
 
     def is_operand(self, argument: "Expression") -> bool:
         """Whether a further argument of a variadic function is an operand, and not a setting."""

@@ -302,7 +302,7 @@ class _Parser:
         if variable.operator == "constant":
             hint = "Put arithmetic inside I(...), and a column's name in backticks."
             tokens.fail(f"{variable.text} is not a term. {hint}", token)
-        return self.main_effects([variable])
+        return self.main_effects(variable.function.expanded(variable))
 
     def main_effects(self, variables: Iterable[Expression]) -> _Sum:
         numbers = (self.numbers.setdefault(variable, len(self.numbers)) for variable in variables)

@@ -13,6 +13,10 @@ from fitline.design.plan import columns_of, weight_columns, weights_expression
 from fitline.design.reader import Reader, require_columns
 from fitline.design.scope import missing_in
 from fitline.design.screen import Screen, UsableRows
+from fitline.design.series.calendar import Calendar
+from fitline.design.series.history import History
+from fitline.design.series.learning import for_new_rows
+from fitline.design.series.shifting import Needs
 from fitline.design.source import Source
 from fitline.design.terms.contract import function_of
 from fitline.engine import Reducer
@@ -161,6 +165,9 @@ def _open(
     formula, kinds = design.formula, design.scope.kinds
     variables = [*also, *formula.predictors, *formula.offsets, *formula.slope_variables]
     groups = [*(name for effect in formula.absorbed for name in effect), *request.options.by]
+    calendar = design.scope.calendar
+    if calendar and (needs := Needs.of(variables)):
+        groups += calendar.columns if needs.columns or not calendar.time else [calendar.time]
     needed = list(dict.fromkeys(columns_of(variables) + groups))
     texts = [name for name in needed if kinds[name] == "text"]
     wanted = [*needed, *weight_columns(weighted_by)]
@@ -197,7 +204,28 @@ def _open(
     )
     for name in columns_of(computed):
         _require_kind(reader, name, kinds[name])
+    if calendar and (needs := Needs.of([*variables, weights])):
+        reader = _in_time(reader, needs, calendar)
     return reader, weights
+
+
+def _in_time(reader: Reader, needs: Needs, calendar: Calendar) -> Reader:
+    """New rows take their lags from one another, and their periods from the fitted calendar."""
+    table, engine = reader.table, reader.engine
+    if calendar.time and not needs.columns:
+        calendar = replace(calendar, series=())
+    require_columns(table, calendar.columns)
+    if calendar.time:
+        _require_kind(reader, calendar.time, reader.screen.scope.kinds[calendar.time])
+    elif calendar.series and needs.periods:
+        raise DataError(
+            "New rows of several series have no place in the trend or season without a time "
+            "column. Fit again with time= (--time)."
+        )
+    if not table.n_rows:
+        return reader
+    history = History(needs, calendar, for_new_rows(calendar, table, engine), calendar.count)
+    return replace(reader, table=history.added_to(table, engine))
 
 
 def _fitted_fields(design: Design) -> dict[str, Field]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from contextlib import suppress
+from dataclasses import replace
 from math import isnan, nan
 from typing import Annotated, Any, Literal
 
@@ -13,11 +14,12 @@ from fitline.design.design import Design
 from fitline.design.levels import Grouping, Levels
 from fitline.design.scope import Scope
 from fitline.design.screen import UsableRows
+from fitline.design.series.calendar import Calendar, Stepping
 from fitline.engine.states import Range
 from fitline.estimators.estimate import Sample
 from fitline.exceptions import FitlineError
-from fitline.notes import Note, Topic
 from fitline.methods import METHODS
+from fitline.notes import Note, Topic
 from fitline.options import MODELLING, READING, Options
 from fitline.request import Request
 from fitline.request.validation import checked, require_known
@@ -146,6 +148,40 @@ class SavedField(Record):
         )
 
 
+class SavedCalendar(Record):
+    time: str | None
+    series: tuple[str, ...]
+    stepping: Stepping
+    count: Annotated[int, msgspec.Meta(ge=1)]
+    origin: int | float = 0
+    step: int | float = 1
+    cycle: Annotated[int, msgspec.Meta(ge=1)] | None = None
+    day: Annotated[float, msgspec.Meta(ge=0, lt=31)] = 0.0
+    weekdays: tuple[Annotated[int, msgspec.Meta(ge=1, le=7)], ...] = ()
+    times: np.ndarray | None = None
+    labels: tuple[str, ...] = ()
+
+    @classmethod
+    def of(cls, calendar: Calendar) -> "SavedCalendar":
+        kept = {name: getattr(calendar, name) for name in cls.__struct_fields__}
+        return cls(**kept | {"times": calendar.times if len(calendar.times) else None})
+
+    def restored(self, scope: Scope) -> Calendar:
+        """`scope` says what kind of column the time is, and in which zone."""
+        require(self.step > 0, "its calendar has no step")
+        require((self.time is None) == (self.stepping == "rows"), "its calendar has no time")
+        is_uneven = self.stepping == "distinct"
+        times = self.array("times", self.count) if is_uneven else np.empty(0)
+        field = scope.fields.get(self.time or "")
+        calendar = Calendar(
+            **msgspec.structs.asdict(self) | {"times": times},
+            is_date=scope.kinds.get(self.time or "") == "date",
+            clock=field if field and (field.zone or field.offsets) else None,
+        )
+        require(scope.kinds.keys() >= set(calendar.columns), "its calendar has an unknown column")
+        return calendar
+
+
 class SavedDesign(Record):
     formula: str
     kinds: dict[str, ColumnKind]  # of each column
@@ -156,6 +192,7 @@ class SavedDesign(Record):
     conventions: dict[str, bool] = {}
     lenient: bool = False  # the formula is read by the looser rules of release 0.1.0
     fields: dict[str, SavedField] = {}
+    calendar: SavedCalendar | None = None
 
     @classmethod
     def of(cls, design: Design) -> "SavedDesign":
@@ -169,15 +206,17 @@ class SavedDesign(Record):
             conventions=design.conventions,
             lenient=not design.strict,
             fields={name: SavedField.of(field) for name, field in design.scope.fields.items()},
+            calendar=design.scope.calendar and SavedCalendar.of(design.scope.calendar),
         )
 
     def restored(self) -> Design:
         require(self.kinds.keys() >= self.fields.keys(), "it describes an unknown column")
         fields = {name: field.restored(self.kinds[name]) for name, field in self.fields.items()}
+        scope = Scope(kinds=dict(self.kinds), learned=self.learned, fields=fields)
         design = Design(
             text=self.formula,
             dot=self.dot,
-            scope=Scope(kinds=dict(self.kinds), learned=self.learned, fields=fields),
+            scope=replace(scope, calendar=self.calendar and self.calendar.restored(scope)),
             levels={text: levels.restored() for text, levels in self.levels.items()},
             signs=self.signs,
             conventions=self.conventions,
@@ -195,8 +234,8 @@ def _check_transforms(design: Design) -> None:
     row = Block({name: np.ones(1) for name, kind in kinds.items() if kind != "text"}, 0, 1)
     for coding in (coding for term in design.terms for coding in term.codings):
         variable = coding.variable
-        if variable.text in design.levels:
-            continue  # a factor's width comes from its levels
+        if variable.text in design.levels or variable.is_timed:
+            continue  # a factor's width comes from its levels, and one row has no lags
         if variable.text in learned and row.columns.keys() >= set(variable.columns()):
             with np.errstate(all="ignore"), suppress(FitlineError):  # 1 may be out of its range
                 columns = coding.columns(design.scope.values(variable, UsableRows.all_of(row)))

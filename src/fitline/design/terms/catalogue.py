@@ -5,6 +5,7 @@ from functools import lru_cache
 
 import numpy as np
 
+from fitline.design.series import dates
 from fitline.design.terms.arithmetic import Elementwise, Extreme, FixedLog, Log, Round
 from fitline.design.terms.centring import Center, Scale
 from fitline.design.terms.contract import Function
@@ -13,6 +14,7 @@ from fitline.design.terms.factors import Categorical, Relevel
 from fitline.design.terms.polynomials import Poly
 from fitline.design.terms.special import Identity, IfElse, Offset, QuotedName, RowNumber
 from fitline.design.terms.splines import BasisSpline, NaturalSpline
+from fitline.design.terms.time import DatePart, Difference, Lag, Lead, Season, Trend
 from fitline.exceptions import FormulaError
 from fitline.formula.expressions import Expression, read_whole_expression
 from fitline.formula.terms import Formula, read_formula
@@ -46,6 +48,15 @@ BUILT_IN: tuple[Function, ...] = (
     Categorical(),
     Relevel(),
     Cut(),
+    Lag(),
+    Lead(),
+    Difference(),
+    Trend(),
+    Season(),
+    DatePart("year", dates.year),
+    DatePart("month", dates.month),
+    DatePart("weekday", dates.weekday),
+    DatePart("hour", dates.hour),
     Offset(),
     RowNumber(),
     QuotedName(),

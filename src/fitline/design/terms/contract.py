@@ -45,6 +45,7 @@ class Function(Signature):
     recodes_levels = False  # it is a factor whose levels are its operand's own values
     is_centred = False  # it is linear in its operand, and zero at the operand's mean
     unit = ""  # what a rise of 1 is in a centred function's operand, if not a rise of 1
+    reads_dates = False  # it takes a part of a date, and does not count its days
     keeps_precision = False  # `compute` uses only + - * /, and so can take extended numbers
     decides_missing = False  # `missing` says which rows lack a value, and the columns' gaps do not
 
