@@ -18,6 +18,8 @@ from fitline.api import (
     quantile,
     ridge,
     robust,
+    rolling,
+    rolling_blocks,
 )
 from fitline.checkup.findings import Checkup, Finding
 from fitline.exceptions import DataError, FitlineError, FormulaError
@@ -63,6 +65,8 @@ __all__ = [
     "register",
     "ridge",
     "robust",
+    "rolling",
+    "rolling_blocks",
 ]
 
 # These load on first use, since most fits need none of them.

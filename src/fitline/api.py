@@ -1,15 +1,19 @@
 """The functions that users call."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from itertools import pairwise
 from os import PathLike, fspath
 from typing import TYPE_CHECKING, Any, Protocol, Unpack, cast, overload
+
+import polars as pl
 
 from fitline.design.arrays import as_table
 from fitline.design.source import Source
 from fitline.engine import Engine
 from fitline.exceptions import FitlineError
+from fitline.frames import stacked
 from fitline.options import (
+    RUNNING,
     ArrayOptions,
     ElasticNetOptions,
     GlsOptions,
@@ -19,10 +23,13 @@ from fitline.options import (
     QuantileOptions,
     RefitOptions,
     RobustOptions,
+    RollingOptions,
     SparseOptions,
+    declared,
 )
 from fitline.output.comparison import Comparison
 from fitline.request import Request
+from fitline.request.validation import checked, require_known
 from fitline.results.base import Result
 from fitline.results.fit import Fit
 from fitline.results.fitting import fit_model
@@ -33,10 +40,16 @@ from fitline.sources.locations.addresses import is_url, require_local
 
 if TYPE_CHECKING:
     from fitline.results.penalised import PenalisedFit
+    from fitline.windows.fitting import RollingFits
 
 
 class SparseMatrix(Protocol):
     def tocsr(self) -> object: ...
+
+
+def _refuse_url(formula: object) -> None:
+    if isinstance(formula, str) and is_url(formula):  # the parser would quote its secrets
+        raise FitlineError("The formula is a URL. Swap it with the data.")
 
 
 def fit_data(
@@ -46,8 +59,7 @@ def fit_data(
     options: Mapping[str, Any],
     from_command_line: bool = False,
 ) -> Result:
-    if isinstance(formula, str) and is_url(formula):  # the parser would quote its secrets
-        raise FitlineError("The formula is a URL. Swap it with the data.")
+    _refuse_url(formula)
     path = fspath(data) if isinstance(data, str | PathLike) else None
     request = Request(method, formula, path=path, from_command_line=from_command_line)
     return fit_model(request, Source(data, Engine()), None, method, options)
@@ -282,6 +294,54 @@ def lasso(formula: str, data: object, **options: Unpack[PenalisedOptions]) -> "P
 def elastic_net(formula: str, data: object, **options: Unpack[ElasticNetOptions]) -> "PenalisedFit":
     """Minimise RSS/2n + alpha (l1_ratio Σ|b| + (1 - l1_ratio) |b|²/2). See `ridge`."""
     return cast("PenalisedFit", fit_data("elastic_net", formula, data, options))
+
+
+def rolling_fits(
+    formula: str, data: object, window: object, options: Mapping[str, Any]
+) -> "RollingFits":
+    from fitline.windows.fitting import RollingFits
+
+    _refuse_url(formula)
+    require_known(options, ["time", "by", *declared(RollingOptions)], "rolling")
+    engine = Engine(**{name: checked(name, options[name]) for name in RUNNING if name in options})
+    return RollingFits(Request("ols", formula).changed(**options), Source(data, engine), window)
+
+
+@shows_options
+def rolling(
+    formula: str,
+    data: object,
+    *,
+    window: int | str | None,
+    time: str | None = None,
+    by: Names | None = None,
+    **options: Unpack[RollingOptions],
+) -> pl.DataFrame:
+    """Least squares in the window that ends at each row, within each group of `by`.
+
+    `window` is a count of rows, a span of `time` such as "90d" or "12mo", or None to expand. Each
+    row gets `n`, `r2`, each term and `classical_se_<term>`, which are null until the window fills.
+
+    >>> houses = {"size": [10, 15, 20, 25, 30], "price": [200, 250, 280, 310, 360]}
+    >>> rolling("price ~ size", houses, window=3)["size"].round(1).to_list()
+    [None, None, 8.0, 6.0, 8.0]
+    """
+    return stacked(rolling_blocks(formula, data, window=window, time=time, by=by, **options))
+
+
+@shows_options
+def rolling_blocks(
+    formula: str,
+    data: object,
+    *,
+    window: int | str | None,
+    time: str | None = None,
+    by: Names | None = None,
+    **options: Unpack[RollingOptions],
+) -> Iterator[pl.DataFrame]:
+    """The rows of `rolling` a block at a time, for a result that is larger than memory."""
+    fits = rolling_fits(formula, data, window, {"time": time, "by": by, **options})
+    return (block.frame for block in fits.blocks())
 
 
 def compare(*fits: Result, names: Sequence[str] | None = None, nested: bool = False) -> Comparison:

@@ -281,6 +281,10 @@ class OlsOptions(InferenceOptions, AbsorbingOptions):
     """The keywords of `ols` and `ols_by`."""
 
 
+class RollingOptions(CommonOptions):
+    """The keywords of `rolling`, beside `window`, `time` and `by`."""
+
+
 class ArrayOptions(
     SampleOptions, ErrorKindOptions, CorrectionOptions, AbsorbingOptions, NewRowOptions
 ):

@@ -11,6 +11,7 @@ from matplotlib.axes import Axes
 from fitline.checkup.plots import ChartKey, View
 from fitline.estimators.contract import Feature
 from fitline.exceptions import FitlineError
+from fitline.output.plots.rolling import rolling as rolling_chart
 from fitline.output.plots.style import Chart
 from fitline.results.base import Result
 from fitline.results.charts import NO_RESIDUALS, NO_ROWS
@@ -73,6 +74,14 @@ def coefficients(fit: Result, ax: Axes | None = None) -> Axes:
     return _draw(_model(fit)._charts.coefficients(), ax)
 
 
+def event_study(fit: Fit, ax: Axes | None = None, *, term: str | None = None) -> Axes:
+    """The coefficients of an i() term along its periods, with the joint test of the leads."""
+    _require_axis(ax)
+    if not isinstance(_model(fit), Fit):
+        raise FitlineError(f"This plot needs standard errors, which {fit.request.method} lacks.")
+    return _draw(fit._charts.event_study(term), ax)
+
+
 def path(fit: PenalisedFit, ax: Axes | None = None) -> Axes:
     """The coefficients of a ridge, lasso or elastic net against alpha."""
     return _draw(_penalised(fit)._charts.path(), ax)
@@ -81,6 +90,16 @@ def path(fit: PenalisedFit, ax: Axes | None = None) -> Axes:
 def validation(fit: PenalisedFit, ax: Axes | None = None) -> Axes:
     """The cross-validated error of a ridge, lasso or elastic net against alpha."""
     return _draw(_penalised(fit)._charts.validation(), ax)
+
+
+def rolling(
+    fits: Any, ax: Axes | None = None, *, term: str | None = None, time: Any = None, by: Any = None
+) -> Axes:
+    """A coefficient from `fitline.rolling`, by default the first slope, with its 95% band.
+
+    `time` and `by` are the data's own columns, with a value for each row.
+    """
+    return _draw(rolling_chart(fits, term, time, by), ax)
 
 
 def _penalised(fit: Any) -> PenalisedFit:

@@ -14,6 +14,7 @@ from fitline.cli.explain import explain
 from fitline.cli.fit import fit
 from fitline.cli.predict import predict
 from fitline.cli.progress import progress_bar
+from fitline.cli.rolling import rolling
 from fitline.cli.simulate import simulate
 from fitline.cli.stdout import guard_stdout
 from fitline.exceptions import FitlineError
@@ -46,7 +47,7 @@ class _Commands(click.Group):
 
 @click.group(
     cls=_Commands,
-    commands=[fit, predict, compare, explain, simulate, example],
+    commands=[fit, predict, rolling, compare, explain, simulate, example],
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 @click.version_option(__version__)

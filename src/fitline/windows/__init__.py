@@ -1,0 +1,1 @@
+"""Least squares in windows that roll or expand along the rows."""
