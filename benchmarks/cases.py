@@ -266,6 +266,22 @@ def by_group():
     return Case("1,000,000 × 3 in 10,000 groups", 5, call, {"polars-ds": peer}, data)
 
 
+def rolling():
+    import polars_ds as pds
+
+    data = table(10**6, 4)
+
+    def call():
+        return fl.rolling(formula_of(data), data, window=250)["x4", "classical_se_x4"].row(-1)
+
+    def peer():
+        fits = pds.rolling_lin_reg(*predictors(data), target="y", window_size=250, add_bias=True)
+        return (data.select(fits).item(-1, 0)["coeffs"][3],)
+
+    name = "1,000,000 × 4 rolling, window 250, with errors"
+    return Case(name, 6, call, {"polars-ds": peer}, data, 1e-5, compared=1)
+
+
 def lasso_path():
     from sklearn.linear_model import LassoCV
 
@@ -362,6 +378,18 @@ def poisson_absorbed():
     return Case(name, 2, call, {"fixest": peer}, data, 1e-3)
 
 
+def absorbed_slopes():
+    random, extra = np.random.default_rng(2), " | firm[year] + year"
+    firm, year = random.integers(50_000, size=10**6), random.integers(2000, 2020, size=10**6)
+    trends = random.normal(size=50_000)[firm] * (year - 2010) / 10
+    data = table(10**6, 3).with_columns(
+        pl.col("y") + trends, pl.col("x1") + trends / 2, firm=firm, year=year
+    )
+    name = "1,000,000 × 3, a slope for each of 50,000 firms, and years, clustered"
+    peers = {"fixest": fixest(data, extra, "~firm")}
+    return Case(name, 2, ours(data, extra, cluster="firm"), peers, data, 1e-4)
+
+
 def median():
     data = table(10**6, 10)
     call = f'rq({formula_of(data)}, data = d, method = "pfn")'
@@ -404,4 +432,6 @@ CASES = {
     "23": median,
     "24": lambda: robust("mm", "MM", 30, "robustbase", "lmrob"),
     "24b": lambda: robust("huber", "Huber", 10, "MASS", "rlm"),
+    "26": absorbed_slopes,
+    "25": rolling,
 }

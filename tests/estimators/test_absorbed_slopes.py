@@ -98,6 +98,31 @@ def test_cr1_counts_nested_slopes_as_fixest_does(effects, k):
     assert_allclose((cr1 / cr0) ** 2, 12 / 11 * (len(data) - 1) / (len(data) - k))
 
 
+def test_the_default_errors_of_a_short_panel_do_not_count_nested_slopes():
+    data = panel(firms=1200, years=5)
+    default, cr3 = (fl.ols("y ~ x | firm[t]", data, cluster="firm", se=se) for se in (None, "CR3"))
+    assert_allclose(default.se["x"], cr3.se["x"])
+
+
+def test_the_cosine_errors_allow_for_the_slopes():
+    data = panel(years=40).with_columns(t="year")
+    absorbed, written = (
+        fit.table().filter(term="x").select("std_error", "p").row(0)
+        for fit in both("firm[t]", data, se="HAC", time="year")
+    )
+    assert_allclose(absorbed, written, rtol=1e-6)
+
+
+def test_a_nested_test_of_the_slopes():
+    def p(small, large):
+        small, large = (fl.ols(f"y ~ x {rest}", panel(), se="classical") for rest in (small, large))
+        return small.test_nested(large).p
+
+    assert_allclose(p("| firm", "| firm[u]"), p("+ C(firm)", "+ C(firm) * u"))
+    with pytest.raises(fl.FitlineError):
+        p("| firm[t]", "| firm[u] + year")
+
+
 def test_instruments():
     absorbed = fl.ols("y ~ 1 | firm[t] + year | x ~ z", panel(), se="classical")
     written = fl.ols("y ~ C(firm) * t + C(year) | x ~ z", panel(), se="classical")

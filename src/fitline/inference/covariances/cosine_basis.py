@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -34,6 +34,7 @@ class TimedRows(NamedTuple):
     root: np.ndarray  # the square roots of the weights
     period: np.ndarray
     levels: Sequence[np.ndarray]  # each row's level of each absorbed effect
+    slopes: Sequence[Sequence[np.ndarray]] = ()  # each q of each effect's slopes
 
 
 def _products(rows: TimedRows) -> tuple[np.ndarray, np.ndarray]:
@@ -42,7 +43,7 @@ def _products(rows: TimedRows) -> tuple[np.ndarray, np.ndarray]:
     G_j is C_j, with a row for each level of the absorbed effect that takes up the most. Any
     variation that the rows leave out, I - Σ z zᵀ, is taken to be spread evenly over them.
     """
-    (z, root, period, levels), matrix = rows, Matrix(rows.z)
+    (z, root, period, levels, slopes), matrix = rows, Matrix(rows.z)
     periods = int(period.max()) + 1
     terms = cosine_terms(periods)
     cosines, weights = _cosines(periods, 2 * terms), root**2
@@ -50,15 +51,19 @@ def _products(rows: TimedRows) -> tuple[np.ndarray, np.ndarray]:
     evenly = cosines @ np.bincount(period, weights) / weights.sum()
     products += evenly[:, None, None] * (np.eye(len(z)) - z @ z.T)
 
-    def absorbed_by(level: np.ndarray) -> np.ndarray:
+    def absorbed_by(level: np.ndarray, q: Any = 1.0) -> np.ndarray:
         totals = np.bincount(level, weights)
-        dummies = root / np.sqrt(totals[level])
+        dummies = q * root / np.sqrt(totals[level])
         waves = (wave[period] * dummies for wave in cosines[1 : terms + 1])
         return np.stack([matrix.group_sums(level, len(totals), root=wave) for wave in waves])
 
     fitted = products[1 : terms + 1]
     if levels:
-        fitted = np.hstack([fitted, max(map(absorbed_by, levels), key=np.linalg.norm)])
+        by_effect = (
+            np.hstack([absorbed_by(level, q) for q in (1.0, *basis)])
+            for level, basis in zip(levels, slopes or [()] * len(levels), strict=True)
+        )
+        fitted = np.hstack([fitted, max(by_effect, key=np.linalg.norm)])
     return products, fitted
 
 

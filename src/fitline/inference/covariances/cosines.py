@@ -18,6 +18,7 @@ from fitline.engine.reducers import add
 from fitline.engine.states import GroupSums
 from fitline.estimators.estimate import Estimate
 from fitline.estimators.residuals import Residuals, one_minus
+from fitline.exceptions import FitlineError
 from fitline.inference.covariances.cosine_basis import TimedRows, cosine_moments, cosine_sums
 from fitline.inference.covariances.covariance import (
     Covariance,
@@ -44,6 +45,11 @@ def cosine_covariance(estimate: Estimate, periods: Grouping | None) -> Covarianc
     k = len(estimate.solution.coef)
     if periods is None or estimate.sample.rows * k <= MOST_GATHERED:
         scores, rows, unit_leverage = _by_row(estimate, periods)
+    elif any(effect.slopes for effect in estimate.effects):
+        raise FitlineError(
+            "Absorbed slopes take the slow changes out of the residuals, and in a panel this large "
+            "the default HAC errors cannot allow for that. Give lags=, or cluster by the unit."
+        )
     else:
         scores, rows, unit_leverage = _by_period(estimate, periods)
     sums, pooled = cosine_sums(scores), unit_leverage[0] if unit_leverage else None
@@ -65,13 +71,16 @@ def _by_row(estimate: Estimate, periods: Grouping | None) -> Series:
     def step(block: Residuals) -> list[list[np.ndarray]]:
         root = np.ones(block.size) if block.root is None else block.root
         codes = (group_codes(grouping, block.rows.kept) for grouping in groupings)
-        return [[block.z, root, left_out_residuals(block), *codes]]
+        kept = block.rows.kept
+        bases = (q for e in estimate.effects for q in e.basis(kept, group_codes(e.grouping, kept)))
+        return [[block.z, root, left_out_residuals(block), *bases, *codes]]
 
     blocks, unit_leverage = estimate.fold(Reducer(step), Reducer(unit_leverage_rows))
     z, root, residuals, *levels = map(np.hstack, zip(*blocks, strict=True))
+    slopes = [[levels.pop(0) for _ in effect.slope_parts] for effect in estimate.effects]
     period = np.arange(len(root)) if periods is None else levels.pop(0)
     scores = Matrix(z).group_sums(period, period.max() + 1, root=residuals).T
-    return scores, TimedRows(z, root, period, levels), unit_leverage
+    return scores, TimedRows(z, root, period, levels, slopes), unit_leverage
 
 
 def _by_period(estimate: Estimate, periods: Grouping) -> Series:

@@ -19,6 +19,7 @@ from fitline.inference.covariances.reference import SLIGHT_LEVERAGE, JackknifeMo
 from fitline.numerics.matrix import Matrix, OptionalArray, times
 
 FEW_CLUSTERS = 1000  # from this many, the default leaves out only the clusters of some leverage
+MOST_SLOPES = 0.1  # nested slopes per row; CR1 counts them, so with more it is much too wide
 EVERY_CLUSTER_UP_TO = 50_000  # rows; beyond, only clusters of some leverage enter the adjustment
 POWERS = {"CR2": 0.5, "CR3": 1.0}  # of (I - H)⁻¹, by which a cluster's residuals are corrected
 MOST_HELD = 4_000_000  # values of the clusters' units, up to which tr B² is exact and not a bound
@@ -52,7 +53,9 @@ def one_way(
     """
     count, k = len(way), len(estimate.solution.coef)
     scores, chosen = np.zeros((count, k)), np.arange(count)
-    if kind in ("CR0", "CR1") or (kind is None and count >= FEW_CLUSTERS):
+    slopes = sum(e.width - len(e.grouping) for e in estimate.effects if e.grouping in nested)
+    many = count >= FEW_CLUSTERS and slopes <= MOST_SLOPES * estimate.sample.n
+    if kind in ("CR0", "CR1") or (kind is None and many):
         score_state, leverages = sums or estimate.fold(score_sums(way, with_leverage=kind is None))
         scores = score_state.dense()
         chosen = np.flatnonzero(leverages.dense() > SLIGHT_LEVERAGE) if leverages else chosen[:0]
