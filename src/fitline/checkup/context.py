@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from fitline.design.levels import Grouping
+from fitline.design.reader import cluster_columns
 from fitline.design.terms.contract import built_on
 from fitline.design.time import time_line
 from fitline.engine import Reducer
@@ -36,9 +37,14 @@ class CheckContext:
     @staticmethod
     def of(estimate: Estimate, covariance: Covariance, request: Request) -> "CheckContext":
         cluster, time = request.options.cluster, request.options.time
-        estimate = estimate.over(estimate.stream.having([*cluster, *filter(None, [time])]))
+        unit, header = request.options.unit, estimate.stream.reader.table.header
+        if unit and not cluster and (unit in covariance.cluster or not estimate.absorbed):
+            cluster = () if unit in (e.name for e in estimate.effect_groupings) else (unit,)
+        columns = [*cluster_columns(cluster, header), *filter(None, [time])]
+        estimate = estimate.over(estimate.stream.having(columns))
         reader = estimate.stream.reader
-        clusters = [way for name in cluster if len(way := reader.grouping([name])) > 1]
+        ways = (reader.grouping(cluster_columns([name], header)) for name in cluster)
+        clusters = [way for way in ways if len(way) > 1]
         try:
             periods, unclear = time_line(reader, time).periods, False
         except DataError:  # only errors that need the order refuse it
@@ -89,8 +95,8 @@ class CheckContext:
 
     @lazy
     def _exogenous(self) -> list[Expression]:
-        endogenous = {n for term in self.formula.endogenous for v in term for n in v.columns()}
-        return [v for v in self.formula.predictors if endogenous.isdisjoint(v.columns())]
+        endogenous = {n for term in self.formula.endogenous for v in term for n in v.ingredients()}
+        return [v for v in self.formula.predictors if endogenous.isdisjoint(v.ingredients())]
 
     @lazy
     def numeric(self) -> list[Expression]:
@@ -99,7 +105,7 @@ class CheckContext:
         found: dict[frozenset[str], Expression] = {}
         inner = (part for v in self._exogenous if v.text not in levels for part in built_on(v))
         for variable in sorted(inner, key=lambda v: len(list(v.walk()))):
-            found.setdefault(frozenset(variable.columns()), variable)
+            found.setdefault(frozenset(variable.ingredients()), variable)
         return list(found.values())
 
     @lazy

@@ -24,6 +24,7 @@ class View(Enum):
     SPREAD_AGAINST = auto()
     ADDED_VARIABLE = auto()
     CALIBRATION = auto()
+    EVENT_STUDY = auto()  # takes a term
     COEFFICIENTS = auto()
     PATH = auto()
     VALIDATION = auto()

@@ -1,6 +1,6 @@
 """How a term becomes columns: R's rules for factors, and products for interactions."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import product
 from math import prod
@@ -26,6 +26,7 @@ class Coding:
     suffixes: Sequence[str]
     columns_of: np.ndarray | None = None  # a factor's column for each level; `width` for none
     sums_to_zero: bool = False
+    is_multiplier: bool = False  # another variable of the term brought it, and names it
 
     @property
     def width(self) -> int:
@@ -56,7 +57,8 @@ class CodedTerm:
 
     def column_names(self) -> list[str]:
         """The first variable's columns vary fastest, as in R."""
-        named = ([c.variable.text + suffix for suffix in c.suffixes] for c in self.codings[::-1])
+        own = [coding for coding in self.codings if not coding.is_multiplier]
+        named = ([c.variable.text + suffix for suffix in c.suffixes] for c in own[::-1])
         return [":".join(parts[::-1]) for parts in product(*named)]
 
     def pieces(self, values: Mapping[str, Any]) -> list[Any]:
@@ -90,11 +92,16 @@ def _as_float(column: Any) -> Any:
 
 
 def code_terms(
-    terms: Sequence[Term], levels: Mapping[str, Levels], intercept: bool, start: int = 1
+    terms: Sequence[Term],
+    levels: Mapping[str, Levels],
+    intercept: bool,
+    start: int = 1,
+    rebased: Collection[tuple[str, str]] = (),
 ) -> Iterator[CodedTerm]:
     """A factor loses a level if the rest of its term lies within an earlier term.
 
-    Without an intercept, the first factor met keeps every level in its place.
+    Without an intercept, the first factor met keeps every level in its place. `rebased` names
+    the terms, each with a factor, that lose a level although these rules would keep it.
     """
     spans_constant = intercept
     earlier: dict[str, list[set[str]]] = {}  # the terms so far that hold each variable
@@ -104,11 +111,14 @@ def code_terms(
             if variable.text not in levels:
                 codings.append(_code_number(variable))
                 continue
+            own = levels[variable.text]
+            if (references := function_of(variable).references(variable, own)) is not None:
+                codings += _code_each_level(variable, levels, references)
+                continue
             rest = names - {variable.text}
             covered = not rest or any(rest <= other for other in earlier.get(min(rest), ()))
-            codings.append(
-                _code_factor(variable, levels[variable.text], covered and spans_constant)
-            )
+            reduced = (covered and spans_constant) or (term_name(term), variable.text) in rebased
+            codings.append(_code_factor(variable, own, reduced))
             spans_constant = True
         for name in names:
             earlier.setdefault(name, []).append(names)
@@ -122,6 +132,21 @@ def _code_number(variable: Expression) -> Coding:
     if function.is_basis:
         return Coding(variable, [f"[{label}]" for label in function.column_labels(variable)])
     return Coding(variable, [""])
+
+
+def _code_each_level(
+    variable: Expression, levels: Mapping[str, Levels], references: Sequence[int]
+) -> Iterator[Coding]:
+    """A column for each level but the references, and then whatever multiplies them."""
+    labels = levels[variable.text].labels
+    kept = np.setdiff1d(np.arange(len(labels)), references)
+    columns_of = np.full(len(labels), len(kept))
+    columns_of[kept] = np.arange(len(kept))
+    yield Coding(variable, [f"[{labels[at]}]" for at in kept], columns_of)
+    for multiplier in variable.function.multipliers(variable):
+        truths = levels.get(multiplier.text)  # a condition counts as 1 where it is true
+        column_of = None if truths is None else np.where(truths.numbers, 0, 1)
+        yield Coding(multiplier, [""], column_of, is_multiplier=True)
 
 
 def _code_factor(variable: Expression, levels: Levels, reduced: bool) -> Coding:

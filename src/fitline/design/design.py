@@ -9,6 +9,7 @@ from fitline.design.coding import CodedTerm, code_terms
 from fitline.design.levels import Levels, label_of
 from fitline.design.scope import Scope
 from fitline.design.screen import UsableRows, not_finite
+from fitline.design.series.shifting import Earlier
 from fitline.design.terms.catalogue import constants_beside, parse_formula
 from fitline.exceptions import DataError
 from fitline.formula.expressions import Expression
@@ -44,6 +45,7 @@ class Design:
     signs: dict[str, str] = field(default_factory=dict)
     conventions: dict[str, bool] = field(default_factory=dict)
     strict: bool = False  # as in a model saved by release 0.1.0, whose formula may now be refused
+    rebased: tuple[tuple[str, str], ...] = ()  # each a term, and its factor that loses its baseline
 
     @lazy
     def formula(self) -> Formula:
@@ -59,7 +61,10 @@ class Design:
         """The terms that get coefficients."""
         return list(
             code_terms(
-                self.formula.terms + self.formula.endogenous, self.levels, self._spans_constant
+                self.formula.terms + self.formula.endogenous,
+                self.levels,
+                self._spans_constant,
+                rebased=self.rebased,
             )
         )
 
@@ -165,8 +170,12 @@ def _label_at(column: Any, at: int, kind: str = "number") -> str:
 def _not_finite_error(variable: Expression, values: Any, at: int, kept: UsableRows) -> DataError:
     value = np.nan if isinstance(values, list) else rounded(values)[at]
     inputs = [
-        f"`{name}` is {_label_at(kept.columns[name], at)}"
-        for name in dict.fromkeys(variable.columns())
+        f"`{name}` is {_label_at(rows.columns[name], at)}"
+        + (f" in row {rows.numbers[at]}" if back else "")
+        for name, back in dict.fromkeys(
+            (part.value, back) for part, back in variable.dated_parts() if part.operator == "column"
+        )
+        if (rows := Earlier.of(kept, back)).numbers[at]
     ]
     because = "" if variable.operator == "column" or not inputs else f", where {listed(inputs)}"
     found = "undefined" if np.isnan(value) else value

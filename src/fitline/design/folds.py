@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from fitline.design.levels import Grouping
-from fitline.design.reader import Reader, group_codes
+from fitline.design.reader import Reader, cluster_columns, group_codes
 from fitline.design.screen import UsableRows
 from fitline.design.time import time_line
 from fitline.exceptions import FitlineError
@@ -56,7 +56,7 @@ def choose_folds(reader: Reader, options: Options) -> Folds:
     if not followed:
         return Folds(count, f"at random with seed {options.seed}", options.seed)
     periods = time_line(reader, options.time).periods if options.time else None
-    grouping = periods or reader.grouping(followed)
+    grouping = periods or reader.grouping(cluster_columns(followed, reader.table.header))
     places, count = np.arange(len(grouping)), min(count, len(grouping))
     if options.time:
         manner, of_group = f"in spans of `{options.time}`", places * count // len(places)

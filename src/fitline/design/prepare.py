@@ -10,11 +10,11 @@ from fitline.design.conditions import absent_levels
 from fitline.design.design import INTERCEPT, Design
 from fitline.design.levels import Levels, Seen
 from fitline.design.plan import make_plan, wanted_columns, weights_expression
-from fitline.design.reader import Reader, require_columns
+from fitline.design.reader import Reader, cluster_columns, require_columns
 from fitline.design.screen import Screen, UsableRows
 from fitline.design.series.history import History
 from fitline.design.series.learning import learn_calendar
-from fitline.design.series.shifting import Needs
+from fitline.design.series.notes import notes_on_time
 from fitline.design.source import Source
 from fitline.design.stream import Stream
 from fitline.design.terms.catalogue import CONSTANTS, constants_beside
@@ -25,7 +25,7 @@ from fitline.formula.expressions import Expression
 from fitline.formula.tokens import checked_text
 from fitline.methods import METHODS
 from fitline.notes import Note, Topic
-from fitline.request import Options, Request
+from fitline.request import Request
 from fitline.sources import Field, Table
 from fitline.wording import counted
 
@@ -37,6 +37,9 @@ def prepare(
 ) -> tuple[Stream, list[Note]]:
     """The model's rows, and notes on how they were read."""
     options, text = request.options, checked_text(request.formula)
+    if cluster_columns(options.cluster, ()) != list(options.cluster):
+        header = source.open(options.cluster, request.reading, labels=options.cluster).header
+        options = replace(options, cluster=tuple(cluster_columns(options.cluster, header)))
     wanted = wanted_columns(text, options)
     table = source.open(
         wanted.names,
@@ -73,8 +76,11 @@ def prepare(
     reader = Reader(table, source.engine, plan.screen, reopen)
     design, notes = plan.design, [*table.notes, *plan.notes]
     if plan.needs:
-        reader = _in_time(reader, plan.needs, options)
-        design = replace(design, scope=reader.screen.scope)
+        calendar = learn_calendar(table, source.engine, options)
+        design = replace(design, scope=replace(design.scope, calendar=calendar))
+        reader = replace(reader, screen=replace(plan.screen, scope=design.scope))
+        reader = History(plan.needs, calendar, calendar).given_to(reader)
+        notes += notes_on_time(calendar, design.formula)
     fields = table.fields.items()
     signs = {name: each.sign for name, each in fields if each.sign}
     conventions = {name: each.convention for name, each in fields if each.convention is not None}
@@ -95,19 +101,6 @@ def prepare(
                 f"`{name}` has only one level, `{levels.labels[0]}`, so it has nothing to compare."
             )
     return Stream(reader, design), [Note(Topic.READING, text) for text in notes]
-
-
-def _in_time(reader: Reader, needs: Needs, options: Options) -> Reader:
-    """The same reader, whose rows carry their periods and their lagged values."""
-    engine, reopen = reader.engine, reader.reopen
-    calendar = learn_calendar(reader.table, engine, options)
-    history = History(needs, calendar, calendar)
-    return replace(
-        reader,
-        table=history.added_to(reader.table, engine),
-        screen=replace(reader.screen, scope=replace(reader.screen.scope, calendar=calendar)),
-        reopen=lambda names: history.added_to(reopen(names), engine),
-    )
 
 
 def _meanings(table: Table, compared: Collection[str]) -> tuple[tuple[str, Field], ...]:

@@ -1,6 +1,7 @@
 """Passes over the screened rows of a table, before they become numbers."""
 
-from collections.abc import Callable, Iterator, Sequence
+import re
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
@@ -154,6 +155,15 @@ def group_codes(grouping: Grouping, kept: UsableRows) -> np.ndarray:
         if codes.min() < 0:
             raise DataError(f"`{grouping.name}` has changed since it was first read. Fit again.")
     return kept.codes[grouping]
+
+
+def cluster_columns(clusters: Sequence[str], header: Collection[str]) -> list[str]:
+    """`a^b` or `a:b` stands for each pair of levels of two columns, unless a column is so named."""
+    columns = []
+    for name in clusters:
+        parts = [part.strip() for part in re.split("[:^]", name)]
+        columns += parts if name not in header and len(parts) > 1 and all(parts) else [name]
+    return list(dict.fromkeys(columns))
 
 
 def changed_error(table: Table) -> DataError:

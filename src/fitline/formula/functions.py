@@ -54,6 +54,10 @@ class Signature:
         """How many periods back the operands are read. A lead is negative."""
         return (0,)
 
+    def ingredient(self, call: "Expression", name: str) -> str:
+        """What the call makes of a quantity in its operand, if the two can vary apart."""
+        return name
+
     def expanded(self, call: "Expression") -> Sequence["Expression"]:
         """The variables that a call stands for among the terms, such as one for each lag."""
         return (call,)
@@ -69,6 +73,10 @@ class Signature:
     def parsed(self, call: "Expression", strict: bool) -> "Expression":
         """The expression that a call stands for. Raises ValueError if its arguments disagree."""
         return call
+
+    def multipliers(self, call: "Expression") -> tuple["Expression", ...]:
+        """Variables that multiply each of the call's columns, as x does in i(g, x)."""
+        return ()
 
     def absorbed(self, call: "Expression", strict: bool) -> "Expression":
         """What a call stands for among the absorbed effects, where only a column will do."""

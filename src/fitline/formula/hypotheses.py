@@ -69,6 +69,13 @@ def spellings_in(text: str, names: Collection[str]) -> dict[str, str]:
     return found | {name: name for name in names if occurs(name)}
 
 
+def name_spelled(text: str, names: Collection[str]) -> str:
+    """The name that the whole text spells, whatever its spacing; empty if there is none."""
+    spellings = spellings_in(text, names)
+    squeezed = {"".join(spelling.split()): name for spelling, name in spellings.items()}
+    return spellings.get(text.strip()) or squeezed.get("".join(text.split()), "")
+
+
 def _variables(name: str) -> list[str]:
     """The name, split at the colons outside any brackets."""
     parts, depth = [""], 0

@@ -53,7 +53,7 @@ class Formula:
     @lazy
     def predictors(self) -> list[Expression]:
         """The distinct variables that a prediction needs."""
-        return list(dict.fromkeys(v for term in self.terms + self.endogenous for v in term))
+        return list(dict.fromkeys(_variables_of(self.terms + self.endogenous)))
 
     @lazy
     def slope_variables(self) -> list[Expression]:
@@ -66,9 +66,25 @@ class Formula:
         return {(effect, name) for effect, names in pairs for name in (None, *names)}
 
     @lazy
+    def own_lags(self) -> list[Expression]:
+        """The exogenous variables that read an earlier value of the response."""
+        latest: dict[str, int] = {}
+        for name, back in self.response.readings():
+            latest[name] = min(back, latest.get(name, back))
+        return [
+            variable
+            for variable in dict.fromkeys(each for term in self.terms for each in term)
+            if any(back > latest.get(name, back) for name, back in variable.readings())
+        ]
+
+    @lazy
     def variables(self) -> list[Expression]:
-        instruments = [variable for term in self.instruments for variable in term]
+        instruments = _variables_of(self.instruments)
         return list(dict.fromkeys([self.response, *self.predictors, *self.offsets, *instruments]))
+
+
+def _variables_of(terms: Iterable[Term]) -> list[Expression]:
+    return [each for term in terms for v in term for each in (v, *v.function.multipliers(v))]
 
 
 @dataclass

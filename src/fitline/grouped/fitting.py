@@ -60,7 +60,8 @@ def fit_groups(stream: Stream, request: Request) -> tuple[GroupResults, Sample, 
     )
     results = replace(results, rows=rows, residual_lengths=np.full(len(rows), np.nan))
 
-    kind = options.se or ("" if options.cluster else "HC3")
+    in_series = options.unit and options.unit not in options.by
+    kind = options.se or ("" if options.cluster or in_series else "HC3")
     special = (
         for_hac or formula.absorbed or formula.instruments or options.weight_type != "precision"
     )

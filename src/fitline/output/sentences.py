@@ -9,6 +9,8 @@ import numpy as np
 from fitline.design.coding import CodedTerm, Coding
 from fitline.design.design import INTERCEPT, Design
 from fitline.design.terms.contract import built_on, function_of
+from fitline.design.terms.indicators import EachLevel
+from fitline.estimators.baselines import moved_baselines
 from fitline.estimators.contract import IDENTITY, MEAN, Estimator
 from fitline.estimators.estimate import Estimate
 from fitline.formula.expressions import Expression
@@ -57,30 +59,39 @@ def sentences(estimate: Estimate, covariance: Covariance, level: float) -> dict[
         for name, coef, margin in zip(estimate.names, estimate.solution.coef, margins, strict=True)
     }
     writer, found = SentenceWriter(design, estimate.estimator), {}
+    moved = moved_baselines(estimate) if design.strict else {}
     with np.errstate(all="ignore"):
         if INTERCEPT in coefficients and design.intercept:
             found[INTERCEPT] = writer.intercept(coefficients[INTERCEPT])
         for term in design.terms:
             choices = product(*(_parts(design, coding) for coding in term.codings[::-1]))
             for name, parts in zip(term.column_names(), choices, strict=True):
-                if name in coefficients:
+                if name in coefficients and term.name in moved:
+                    found[name] = (
+                        f"`{name}` is {coefficients[name].plain()}. That is no difference from the "
+                        f"baseline alone, since {quoted(moved[term.name])} is held at zero too."
+                    )
+                elif name in coefficients:
                     found[name] = writer.column(name, term, parts[::-1], coefficients[name])
     return found
 
 
 def _parts(design: Design, coding: Coding) -> list[Contribution]:
     variable = coding.variable
+    if coding.is_multiplier and coding.columns_of is not None:
+        return [Contribution(variable, f"`{variable.text}` is true rather than false")]
     if coding.columns_of is None:
         return [_numeric_part(design, variable)] * coding.width
     labels = design.levels[variable.text].labels
     name = built_on(variable)[0].text
-    by_column = [labels[at] for at in np.argsort(coding.columns_of)]
+    by_column = [labels[at] for at in np.argsort(coding.columns_of, kind="stable")]
     if coding.width == len(labels):
         return [Contribution(variable, "", level=f"`{name}` is `{label}`") for label in by_column]
-    against = "the mean of its levels" if coding.sums_to_zero else f"`{by_column[-1]}`"
+    references = quoted(by_column[coding.width :], "or")
+    against = "the mean of its levels" if coding.sums_to_zero else references
     return [
         Contribution(variable, f"`{name}` is `{label}` rather than {against}")
-        for label in by_column[:-1]
+        for label in by_column[: coding.width]
     ]
 
 
@@ -92,8 +103,23 @@ def _numeric_part(design: Design, variable: Expression) -> Contribution:
     inner = built_on(variable)[0]
     if unit := function_of(variable).unit:
         return Contribution(variable, f"`{inner.text}` is {unit} higher")
+    if variable.function.counts_periods:
+        return Contribution(variable, "the time is one period later")
     unit = "one day later" if design.scope.kind_of(inner) == "date" else "1 higher"
     return Contribution(variable, f"`{inner.text}` is {unit}")
+
+
+def _is_margin(other: CodedTerm, term: CodedTerm) -> bool:
+    """Whether `other` is g or x on its own, beside a term i(g, x)."""
+    call = term.term[0]
+    if len(term.term) > 1 or len(other.codings) > 1 or not call.function.multipliers(call):
+        return False
+    inner = built_on(other.term[0])[0]
+    return any(inner == own or own.columns() == [inner.text] for own in call.operands)
+
+
+def _rests_on(coding: Coding, columns: set[str]) -> bool:
+    return not columns.isdisjoint(built_on(coding.variable)[0].columns())
 
 
 class SentenceWriter:
@@ -111,13 +137,13 @@ class SentenceWriter:
             self.subject = f"the {self.ratio_of or self.link.name} of {self.response}"
         self.terms_using: dict[str, list[CodedTerm]] = {}
         for term in design.terms:
-            for name in {name for variable in term.term for name in variable.columns()}:
+            for name in {name for variable in term.term for name in variable.ingredients()}:
                 self.terms_using.setdefault(name, []).append(term)
 
     def intercept(self, coefficient: IntervalEstimate) -> str:
         terms, levels = self.design.terms, self.design.levels
         conditions = []
-        if any(variable.text not in levels for term in terms for variable in term.term):
+        if any(coding.columns_of is None for term in terms for coding in term.codings):
             conditions.append("every numeric term is 0")
         for term in terms:
             if len(term.codings) == 1 and term.term[0].text in levels:
@@ -132,14 +158,16 @@ class SentenceWriter:
         parts: tuple[Contribution, ...],
         coefficient: IntervalEstimate,
     ) -> str:
-        columns = {column for variable in term.term for column in variable.columns()}
+        columns = {column for variable in term.term for column in variable.ingredients()}
         relatives = {id(t): t for column in columns for t in self.terms_using[column]}.values()
         # Other variables made from the same columns cannot stay fixed while this one moves.
         entangled = [
             variable.text
             for other in relatives
             for variable in other.term
-            if variable not in term.term and columns.intersection(variable.columns())
+            if variable not in term.term
+            and columns.intersection(variable.ingredients())
+            and not (_is_margin(other, term) or _is_margin(term, other))
         ]
         if any(function_of(variable).is_basis for variable in term.term):
             return (
@@ -154,9 +182,10 @@ class SentenceWriter:
         at_zero = dict.fromkeys(
             self._when_zero(coding)
             for other in relatives
-            if set(term.term) < set(other.term)
+            if set(term.term) < set(other.term) or _is_margin(term, other)
             for coding in other.codings
             if coding.variable not in term.term
+            and not (_is_margin(term, other) and _rests_on(coding, columns))
         )
         among = [*(part.level for part in parts if part.level), *at_zero]
         contrasts = [part for part in parts if part.contrast]
@@ -168,11 +197,14 @@ class SentenceWriter:
         setting = f", when {listed(among)}" if among else ""
         if others:
             setting += ", with the other terms equal"
-        if effects := [":".join(effect) for effect in self.design.formula.absorbed]:
+        compared = {built_on(v)[0].text for v in term.term if isinstance(v.function, EachLevel)}
+        absorbed = (":".join(effect) for effect in self.design.formula.absorbed)
+        if effects := [effect for effect in absorbed if effect not in compared]:
             setting += f", within the same {quoted(effects)}"
         scaled = coefficient._replace(
             values=coefficient.values * np.prod([p.step for p in contrasts])
         )
+        contrasts.sort(key=lambda part: isinstance(part.variable.function, EachLevel))
         first, *further = (part.contrast for part in contrasts)
         size, interval = self._ratio(scaled) if self.ratio_of else self._difference(scaled)
         subject = self.subject or self.response
@@ -195,10 +227,13 @@ class SentenceWriter:
                 return f"`{variable.operands[0].text}` is at its mean"
             return f"`{variable.text}` is 0"
         name = built_on(variable)[0].text
+        if coding.is_multiplier:
+            return f"`{name}` is false"
         if coding.sums_to_zero:
             return f"`{name}` is averaged over its levels"
-        labels = self.design.levels[variable.text].labels
-        return f"`{name}` is `{labels[int(coding.columns_of.argmax())]}`"
+        labels, last = self.design.levels[variable.text].labels, coding.columns_of.max()
+        references = [labels[at] for at in np.flatnonzero(coding.columns_of == last)]
+        return f"`{name}` is {quoted(references, 'or')}"
 
     def _ratio(self, coefficient: IntervalEstimate) -> tuple[str, str]:
         """Such as "1.5 times as high"; and its interval."""

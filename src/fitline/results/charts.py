@@ -22,10 +22,13 @@ from fitline.estimators.contract import IDENTITY, LOGIT, Feature
 from fitline.estimators.estimate import Estimate
 from fitline.exceptions import FitlineError
 from fitline.formula.expressions import Expression
+from fitline.formula.hypotheses import name_spelled
+from fitline.inference import events
 from fitline.inference.covariances.covariance import Covariance
 from fitline.lazy import lazy
 from fitline.output.plots import coefficients, penalty
 from fitline.output.plots.calibration import calibration_chart
+from fitline.output.plots.event_study import event_study
 from fitline.output.plots.evidence import chart_of
 from fitline.output.plots.residuals import RowCharts
 from fitline.output.plots.sheet import sheet
@@ -36,7 +39,7 @@ from fitline.panels.calibration import calibration
 from fitline.panels.gathering import Panels, gather_panels, leading_terms, sole_predictor
 from fitline.request import Request
 from fitline.sources.table import Block
-from fitline.wording import did_you_mean
+from fitline.wording import did_you_mean, quoted
 
 NO_ROWS = (
     "A saved model holds no rows, so there are no plots of them. Fit the data again to see them."
@@ -113,7 +116,28 @@ class FitCharts(ModelCharts):
         return "" if self.estimate.sigma > 0 else NO_RESIDUALS
 
     def particular(self) -> dict[ChartKey, Chart]:
-        return self._gathered if self.has_rows else {}
+        studies = {
+            ChartKey(View.EVENT_STUDY, term.name): self.event_study(term.name)
+            for term in events.indicator_terms(self.estimate.design)
+            if events.runs_over_periods(self.estimate.design, term, self.request.options)
+        }
+        return studies | (self._gathered if self.has_rows else {})
+
+    def event_study(self, term: str | None) -> Chart:
+        """With no `term`, that of the first i() over periods, or else of the first i()."""
+        design, options = self.estimate.design, self.request.options
+        terms = events.indicator_terms(design)
+        if not terms:
+            raise FitlineError(
+                "An event-study plot needs a term such as i(period, treated, ref=5)."
+            )
+        named = [each for each in terms if not term or name_spelled(term, [each.name])]
+        if not named:
+            names = quoted(each.name for each in terms)
+            raise FitlineError(f"`{term}` is not one of this fit's i() terms, {names}.")
+        chosen = max(named, key=lambda each: events.runs_over_periods(design, each, options))
+        study = events.event_study(self.estimate, self.covariance, chosen)
+        return event_study(study, design.formula.response.text, self.covariance.kind)
 
     def evidence(self, finding: Finding) -> Evidence:
         check = check_of(finding.kind)

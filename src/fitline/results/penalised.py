@@ -15,6 +15,7 @@ from fitline.design.screen import UsableRows
 from fitline.design.source import Source
 from fitline.design.terms.catalogue import parse_formula
 from fitline.engine.states import Range
+from fitline.estimators.baselines import unused_baseline_notes
 from fitline.estimators.estimate import Sample
 from fitline.estimators.penalised.estimate import (
     PenalisedEstimate,
@@ -58,6 +59,7 @@ def fit_penalised(request: Request, source: Source) -> "PenalisedFit":
             "they remove. Use ols for instruments."
         )
     stream, notes = prepare(request, source, max_columns=WIDEST)
+    notes += unused_baseline_notes(stream.design)
     l1_ratio = {"ridge": None, "lasso": 1.0, "elastic_net": options.l1_ratio}[request.method]
     estimate = penalised(stream, Penalty(l1_ratio, options.standardize), options)
     return PenalisedFit(request, replace(estimate, notes=(*notes, *estimate.notes)), source=source)

@@ -191,6 +191,7 @@ class SavedDesign(Record):
     signs: dict[str, str] = {}
     conventions: dict[str, bool] = {}
     lenient: bool = False  # the formula is read by the looser rules of release 0.1.0
+    rebased: tuple[tuple[str, str], ...] = ()  # each a term, and its factor that loses its baseline
     fields: dict[str, SavedField] = {}
     calendar: SavedCalendar | None = None
 
@@ -205,6 +206,7 @@ class SavedDesign(Record):
             signs=design.signs,
             conventions=design.conventions,
             lenient=not design.strict,
+            rebased=design.rebased,
             fields={name: SavedField.of(field) for name, field in design.scope.fields.items()},
             calendar=design.scope.calendar and SavedCalendar.of(design.scope.calendar),
         )
@@ -221,6 +223,7 @@ class SavedDesign(Record):
             signs=self.signs,
             conventions=self.conventions,
             strict=not self.lenient,
+            rebased=self.rebased,
         )
         _check_transforms(design)
         return design

@@ -124,7 +124,7 @@ def _remedy(fit: AuxiliaryFit, allowed: bool) -> Remedy:
             call = context.request.remedy(method="gls", errors="ar1")
             return Remedy("Modelling the correlation may sharpen the estimates:", call)
         return keep_errors(context)
-    if panels and panels[0] in (options.cluster or [context.groupings[0].name]):
+    if panels and panels[0] in [way.name for way in context.clusters or context.effects[:1]]:
         unit = panels[0]
         named = unit in options.cluster or ":" in unit
         call = context.with_errors() if named else context.with_errors(cluster=unit)

@@ -11,6 +11,7 @@ from fitline.design.terms.centring import Center, Scale
 from fitline.design.terms.contract import Function
 from fitline.design.terms.cut import Cut
 from fitline.design.terms.factors import Categorical, Relevel
+from fitline.design.terms.indicators import EachLevel
 from fitline.design.terms.polynomials import Poly
 from fitline.design.terms.special import Identity, IfElse, Offset, QuotedName, RowNumber
 from fitline.design.terms.splines import BasisSpline, NaturalSpline
@@ -47,6 +48,7 @@ BUILT_IN: tuple[Function, ...] = (
     BasisSpline(),
     Categorical(),
     Relevel(),
+    EachLevel(),
     Cut(),
     Lag(),
     Lead(),

@@ -46,6 +46,7 @@ class Function(Signature):
     is_centred = False  # it is linear in its operand, and zero at the operand's mean
     unit = ""  # what a rise of 1 is in a centred function's operand, if not a rise of 1
     reads_dates = False  # it takes a part of a date, and does not count its days
+    is_cyclic = False  # its numbers come round again, as months do
     keeps_precision = False  # `compute` uses only + - * /, and so can take extended numbers
     decides_missing = False  # `missing` says which rows lack a value, and the columns' gaps do not
 
@@ -110,6 +111,14 @@ class Function(Signature):
     def omitted_level(self, call: Expression, levels: Levels) -> int:
         """The position of the level that gets no column of its own."""
         return 0
+
+    def references(self, call: Expression, levels: Levels) -> list[int] | None:
+        """The levels that get no column whatever the other terms are; None for R's rules."""
+        return None
+
+    def names_baseline(self, call: Expression) -> bool:
+        """Whether the user chose the level that the others are compared with."""
+        return False
 
     # Meaning
 

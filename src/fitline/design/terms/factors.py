@@ -65,6 +65,9 @@ class Categorical(OfLevels):
     def sums_to_zero(self, call: Expression) -> bool:
         return call.settings["coding"] == "sum"
 
+    def names_baseline(self, call: Expression) -> bool:
+        return call.settings["baseline"] is not None
+
     def omitted_level(self, call: Expression, levels: Levels) -> int:
         if (baseline := call.settings["baseline"]) is not None:
             return position_of(baseline, call, levels)
@@ -92,6 +95,9 @@ class Relevel(OfLevels):
         levels = super().arranged(call, levels, scope)
         first = self._reference(call, levels)
         return levels.take([first, *(at for at in range(len(levels)) if at != first)])
+
+    def names_baseline(self, call: Expression) -> bool:
+        return True
 
     def _reference(self, call: Expression, levels: Levels) -> int:
         """To R a number is a position, though its writer often means the level of that name."""

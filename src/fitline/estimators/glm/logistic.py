@@ -114,6 +114,9 @@ def _coded(stream: Stream) -> tuple[Stream, fitting.Responses]:
     levels = learn_levels(stream.reader, [response])[response.text]
     if len(levels) == 1:
         raise fitting.constant_error(design, f"`{levels.labels[0]}`")
+    if function_of(response).names_baseline(response) and len(levels) == 2:
+        baseline = function_of(response).omitted_level(response, levels)
+        levels = levels.take([baseline, 1 - baseline])
     stream = replace(
         stream, design=replace(design, levels={**design.levels, response.text: levels})
     )

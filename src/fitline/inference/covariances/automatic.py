@@ -13,7 +13,7 @@ from fitline.engine import Reducer, together
 from fitline.estimators.estimate import Estimate
 from fitline.inference.covariances.clusters import at_least, clustered
 from fitline.inference.covariances.covariance import Covariance, classical
-from fitline.inference.covariances.one_way import FEW_CLUSTERS, score_sums
+from fitline.inference.covariances.one_way import FEW_CLUSTERS, is_nested, score_sums
 from fitline.inference.covariances.row_jackknife import RowJackknife
 from fitline.options import Options
 from fitline.wording import counted, listed
@@ -26,22 +26,40 @@ _CALENDAR = re.compile(
 )
 
 
-def units_of(estimate: Estimate, time: str | None) -> list[Grouping]:
+def units_of(estimate: Estimate, options: Options) -> list[Grouping]:
     """The effects that are not periods, largest first."""
     effects = sorted(estimate.effect_groupings, key=lambda effect: (-len(effect), effect.name))
-    units = [effect for effect in effects if len(effect) > 1 and not _is_period(effect, time)]
-    return units[:1] + [effect for effect in units[1:] if len(effect) >= FEWEST_UNITS]
+    units = [effect for effect in effects if len(effect) > 1 and not _is_period(effect, options)]
+    others = (e for e in units[1:] if len(e) >= FEWEST_UNITS or e.name == options.unit)
+    return [*units[:1], *others]
 
 
-def _is_period(effect: Grouping, time: str | None) -> bool:
-    """Whether one of its columns is the declared time, or is named or filled like a time.
+def with_declared_unit(estimate: Estimate, options: Options) -> tuple[Estimate, list[Grouping]]:
+    """The absorbed units, and `unit=` unless its series already lie within one of them."""
+    units, name = units_of(estimate, options), options.unit
+    if name is None or any(effect.name == name for effect in units):
+        return estimate, units
+    estimate = estimate.over(estimate.stream.having([name]))
+    declared = estimate.stream.reader.grouping([name])
+    if len(declared) < 2 or any(is_nested(estimate, declared, effect) for effect in units):
+        return estimate, units
+    crossing = [effect for effect in units if not is_nested(estimate, effect, declared)]
+    return estimate, [declared, *crossing]
+
+
+def _is_period(effect: Grouping, options: Options) -> bool:
+    columns = zip(effect.names, effect.levels, strict=True)
+    return any(is_time(name, levels, options) for name, levels in columns)
+
+
+def is_time(name: str, levels: Levels, options: Options) -> bool:
+    """Whether a column is the declared time, or is named or filled like a time.
 
     A period that is missed here is taken for a unit, which can only widen the intervals.
     """
-    return any(
-        name == time or _CALENDAR.search(_words(name)) or _holds_times(levels)
-        for name, levels in zip(effect.names, effect.levels, strict=True)
-    )
+    if name in (options.time, options.unit):
+        return name == options.time
+    return bool(_CALENDAR.search(_words(name))) or _holds_times(levels)
 
 
 def _words(name: str) -> str:
@@ -57,8 +75,8 @@ def _holds_times(levels: Levels) -> bool:
 def automatic(estimate: Estimate, options: Options) -> tuple[Covariance, Covariance | None]:
     """The errors, and those that other tools print."""
     effects = sorted(estimate.effect_groupings, key=lambda effect: effect.name)
-    units = units_of(estimate, options.time)
-    ways = units + [e for e in effects if e not in units and len(e) >= MANY_PERIODS]
+    estimate, units = with_declared_unit(estimate, options)
+    ways = units + [e for e in effects if _is_period(e, options) and len(e) >= MANY_PERIODS]
     rows, many = RowJackknife.of(estimate, bool(units)), [w for w in ways if len(w) >= FEW_CLUSTERS]
     row_sums, *states = estimate.fold(together(Reducer(rows.step), *map(score_sums, many)))
     by_row, sums = rows.covariance(estimate, row_sums), dict(zip(many, states, strict=True))
@@ -70,7 +88,7 @@ def automatic(estimate: Estimate, options: Options) -> tuple[Covariance, Covaria
     chosen, conventional = found[0]
     if len(units) > 1:
         chosen, conventional = _two_way(by_way[0], by_way[1], by_row), None
-    if len(units[0]) < FEWEST_UNITS:
+    if len(units[0]) < FEWEST_UNITS and units[0].name != options.unit:
         note = (
             f"`{units[0].name}` is absorbed, so its {counted(len(units[0]), 'level')} are taken as "
             "clusters. If its rows are independent, write it as a term instead."

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from fitline.estimators.contract import LOG
 from fitline.estimators.estimate import Estimate
 from fitline.exceptions import FitlineError
-from fitline.inference.covariances.automatic import automatic, units_of
+from fitline.inference.covariances.automatic import automatic, with_declared_unit
 from fitline.inference.covariances.clusters import clustered
 from fitline.inference.covariances.covariance import Covariance, classical
 from fitline.inference.covariances.newey_west import newey_west
@@ -43,6 +43,8 @@ def standard_errors(estimate: Estimate, options: Options) -> StandardErrors:
     if clusters:
         chosen, conventional = clustered(estimate, clusters, kind, options.smallest_g)
         return StandardErrors(chosen if kind else _widened(chosen, estimate), conventional)
+    if _clusters_by_unit(estimate, options, kind):
+        return _by_unit(estimate, options, kind)
     if kind is None and estimate.absorbed:
         return StandardErrors(*automatic(estimate, options))
     if kind is None:
@@ -56,6 +58,29 @@ def standard_errors(estimate: Estimate, options: Options) -> StandardErrors:
         chosen = newey_west(estimate, options) if kind == "HAC" else robust(estimate, kind)
     sampled = estimate.sample.weight_type == "sampling"
     return StandardErrors(chosen, None if sampled else classical(estimate))
+
+
+def _clusters_by_unit(estimate: Estimate, options: Options, kind: str | None) -> bool:
+    """Whether a panel was declared, and nothing says how its rows depend on one another."""
+    unasked = all(getattr(options, name) is None for name in NEWEY_WEST)
+    if not (options.unit and unasked and (kind == "HAC" or not (kind or estimate.absorbed))):
+        return False
+    return len(estimate.stream.reader.having([options.unit]).grouping([options.unit])) > 1
+
+
+def _by_unit(estimate: Estimate, options: Options, kind: str | None) -> StandardErrors:
+    """Lags that are cut short miss a unit's lasting level, so the default keeps them all."""
+    chosen, conventional = clustered(estimate, [str(options.unit)], None, options.smallest_g)
+    note = (
+        f"The errors are clustered by the unit, `{options.unit}`, since the rows of one series are "
+        "seldom independent."
+    )
+    if kind:
+        note = (
+            "With no `lags`, panel Newey-West errors give every lag its full weight, which is to "
+            f"cluster by `{options.unit}`. Give lags= (--lags) for Bartlett's weights."
+        )
+    return StandardErrors(_widened(chosen, estimate).noting(note), conventional)
 
 
 def _widened(default: Covariance, estimate: Estimate) -> Covariance:
@@ -100,6 +125,8 @@ def _clusters(estimate: Estimate, options: Options, kind: str | None) -> tuple[s
     if options.cluster:
         return options.cluster
     if not (effects := estimate.effect_groupings):
+        if options.unit:
+            return (options.unit,)
         raise FitlineError(f"{kind} errors need a column to cluster by: give cluster= (--cluster).")
     largest = max(effects, key=lambda effect: (len(effect), effect.name))
-    return tuple(way.name for way in units_of(estimate, options.time)[:2] or [largest])
+    return tuple(way.name for way in with_declared_unit(estimate, options)[1][:2] or [largest])

@@ -7,6 +7,7 @@ from itertools import combinations
 import numpy as np
 
 from fitline.design.levels import Grouping
+from fitline.design.reader import cluster_columns
 from fitline.estimators.estimate import Estimate
 from fitline.exceptions import DataError, FitlineError
 from fitline.inference.covariances.covariance import APPROXIMATE, Covariance, undefined_terms
@@ -51,7 +52,7 @@ def clustered(
             parts.append(
                 ((-1) ** (size + 1), one_way(estimate, grouping, within, kind, factor, sums))
             )
-    clustering = _Clustering(estimate, tuple(names), ways, parts, smallest_g)
+    clustering = _Clustering(estimate, tuple(way.name for way in ways), ways, parts, smallest_g)
     chosen = clustering.named(kind) if kind else clustering.default()
     conventional = None if chosen.kind == "CR1" else clustering.named("CR1")
     return _with_notes(chosen, estimate), conventional
@@ -148,11 +149,14 @@ def cluster_groupings(estimate: Estimate, names: Sequence[str]) -> tuple[Estimat
     """The estimate with the cluster columns at hand, and the clusters of each."""
     known = {grouping.name: grouping for grouping in estimate.effect_groupings}
     if new := [name for name in names if name not in known]:
-        estimate = estimate.over(estimate.stream.having(new))
-        learned = estimate.stream.reader.levels(new)
-        known |= {
-            name: Grouping((name,), (levels,)) for name, levels in zip(new, learned, strict=True)
-        }
+        header = estimate.stream.reader.table.header
+        columns = cluster_columns(new, header)
+        estimate = estimate.over(estimate.stream.having(columns))
+        reader = estimate.stream.reader
+        learned = dict(zip(columns, reader.levels(columns), strict=True))
+        for name in new:
+            own = cluster_columns([name], header)
+            known[name] = reader.grouping(own, [learned[column] for column in own])
     for name in names:
         if len(known[name]) < 2:
             raise DataError(

@@ -10,7 +10,7 @@ import numpy as np
 
 from fitline.design.levels import Grouping
 from fitline.design.reader import group_codes
-from fitline.design.time import time_line
+from fitline.design.time import TimeLine, time_line
 from fitline.engine import Reducer
 from fitline.engine.states import GroupSums, Windows
 from fitline.estimators.estimate import Estimate
@@ -59,8 +59,10 @@ def newey_west(estimate: Estimate, options: Options) -> Covariance:
             "time."
         )
     time, n = options.time, estimate.sample.n
-    estimate = estimate.over(estimate.stream.having([time] if time else []))
+    estimate = estimate.over(estimate.stream.having([*filter(None, [time, options.unit])]))
     line = time_line(estimate.stream.reader, time)
+    if options.unit and len(units := estimate.stream.reader.grouping([options.unit])) > 1:
+        return _within_units(estimate, units, line, options)
     periods = n if line.periods is None else len(line.periods)
     if periods < 3:
         raise DataError(f"Newey-West errors need at least 3 periods, and there are {periods}.")
@@ -73,12 +75,37 @@ def newey_west(estimate: Estimate, options: Options) -> Covariance:
     if periods < n:
         name = "Driscoll-Kraay"
         tied = f"Rows that share a value of `{time}` count as one period ({periods:,} in all)."
+        tied += " For errors within each series alone, name it with unit= (--unit)."
         notes += (Note(Topic.TIME, tied),)
     return replace(
         covariance,
         description=f"{name} {covariance.description}",
         notes=(*notes, *covariance.notes),
     )
+
+
+def _within_units(
+    estimate: Estimate, units: Grouping, line: TimeLine, options: Options
+) -> Covariance:
+    from fitline.inference.covariances.panel import panel_meat
+
+    if options.prewhiten or not isinstance(options.lags, int):
+        raise FitlineError(
+            "Panel Newey-West errors take a whole number of lags, as in lags=2 (--lags 2), and no "
+            "prewhitening."
+        )
+    periods = line.periods
+    if periods is None and options.time:
+        periods = estimate.stream.reader.grouping([options.time])
+    meat = panel_meat(estimate, units, periods, options.lags)
+    correction = "with no small-sample correction"
+    if options.adjust:
+        meat, correction = meat * estimate.sample.n / estimate.df_resid, "scaled by n/(n-k)"
+    description = (
+        f"panel Newey-West with {counted(options.lags, 'lag')} within each {units.name} "
+        f"({counted(len(units), 'unit')}), {correction}"
+    )
+    return Covariance("HAC", meat, estimate.df_resid, description, notes=line.notes)
 
 
 def _bartlett(estimate: Estimate, times: Grouping | None, options: Options) -> Covariance:

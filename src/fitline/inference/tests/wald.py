@@ -9,7 +9,7 @@ import numpy as np
 from fitline.display import html_text
 from fitline.estimators.estimate import Estimate
 from fitline.exceptions import FitlineError, FormulaError
-from fitline.formula.hypotheses import parse_hypothesis, spellings_in
+from fitline.formula.hypotheses import name_spelled, parse_hypothesis
 from fitline.inference.covariances.covariance import CANCELLED, Covariance
 from fitline.numerics.tails import f_p
 from fitline.numerics.triangular import lengths
@@ -118,11 +118,7 @@ def restrictions(estimate: Estimate, hypotheses: Sequence[str]) -> np.ndarray:
     terms = {term.name: term for term in estimate.design.terms}
     rows = []
     for text in hypotheses:
-        term = (
-            terms.get(spellings_in(text, terms).get(text.strip(), ""))
-            if isinstance(text, str)
-            else None
-        )
+        term = terms.get(name_spelled(text, terms)) if isinstance(text, str) else None
         if term and len(own := np.flatnonzero(np.isin(estimate.solution.columns, term.span))):
             rows += list(np.eye(len(estimate.names), len(estimate.names) + 1)[own])
         else:
