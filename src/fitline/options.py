@@ -138,7 +138,13 @@ class ErrorKindOptions(TypedDict, total=False):
     ]
 
 
-class DependenceOptions(TypedDict, total=False):
+class UnitOptions(TypedDict, total=False):
+    unit: Annotated[
+        str | None, Option(COLUMN, "The column that names each series of a panel.", "COLUMN")
+    ]
+
+
+class DependenceOptions(UnitOptions, total=False):
     """How the rows depend on one another. Standard errors and folds both follow it."""
 
     cluster: Annotated[
@@ -146,9 +152,6 @@ class DependenceOptions(TypedDict, total=False):
     ]
     time: Annotated[
         str | None, Option(COLUMN, "The column that orders the rows in time.", "COLUMN")
-    ]
-    unit: Annotated[
-        str | None, Option(COLUMN, "The column that names each series of a panel.", "COLUMN")
     ]
 
 
@@ -281,7 +284,7 @@ class OlsOptions(InferenceOptions, AbsorbingOptions):
     """The keywords of `ols` and `ols_by`."""
 
 
-class RollingOptions(CommonOptions):
+class RollingOptions(CommonOptions, UnitOptions):
     """The keywords of `rolling`, beside `window`, `time` and `by`."""
 
 

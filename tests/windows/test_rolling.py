@@ -65,7 +65,7 @@ def test_matches_exact_arithmetic(either_form, window, intercept):
 def test_matches_statsmodels_with_missing_values():
     peer = pytest.importorskip("statsmodels.regression.rolling").RollingOLS
     data = table(5000).with_columns(x=pl.when(pl.col("z") < 1.5).then("x"))
-    theirs = peer.from_formula("y ~ x + z", data=data.to_pandas(), window=60).fit()
+    theirs = peer.from_formula("y ~ x + z", data=data.to_pandas(), window=60, missing="drop").fit()
     expected = np.column_stack([theirs.nobs, theirs.rsquared, theirs.params, theirs.bse])
     fits = fl.rolling("y ~ x + z", data, window=60)
     np.testing.assert_allclose(fits.to_numpy()[59:], expected[59:], rtol=1e-8)
@@ -184,3 +184,20 @@ def test_the_plot_draws_the_slope_and_its_band():
     assert ax.lines[-1].get_ydata().tolist() == fits["x"].drop_nulls().to_list()
     top = (fits["x"] + 2.228138852 * fits["classical_se_x"]).max()  # t with 10 degrees of freedom
     assert ax.collections[0].get_paths()[0].vertices[:, 1].max() == pytest.approx(top)
+
+
+def test_lags_stay_within_their_group():
+    data = table().with_columns(period=pl.int_range(pl.len()).over("g"))
+    data = data.with_columns(before=pl.col("y").shift().over("g")).sample(
+        fraction=1, shuffle=True, seed=0
+    )
+    options = {"window": 9, "time": "period", "by": "g"}
+    fits = fl.rolling("y ~ lag(y)", data, **options)
+    np.testing.assert_allclose(fits, fl.rolling("y ~ before", data, **options), rtol=1e-9)
+    assert fits["n"].min() == 8
+
+
+def test_a_span_fills_however_late_the_second_row_comes():
+    data = table(40).with_columns(day=np.datetime64("2020-01-01") + np.r_[0, 8:47])
+    fits = fl.rolling("y ~ x", data, window="20d", time="day")
+    assert data["day"][fits["n"].null_count()] == date(2020, 1, 20)

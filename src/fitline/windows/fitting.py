@@ -11,6 +11,7 @@ from fitline.design.prepare import prepare
 from fitline.design.source import Source
 from fitline.exceptions import DataError, FitlineError, FormulaError
 from fitline.request import Request
+from fitline.windows.bounds import WindowBounds
 from fitline.windows.series import MOST_HELD, SeriesKeys, SeriesRows, blocks_of, last_places
 from fitline.windows.solving import WORTH_COMPILING, WindowSolver
 from fitline.windows.spans import TimeSpan, read_window
@@ -21,7 +22,6 @@ MOST_TERMS = 100  # each window costs the cube of this
 MOST_STATE_VALUES = 60_000_000  # the rows of a window, or the groups, times the size of a state
 PIECE_VALUES = 400_000  # of the states that one thread works on
 BATCH_VALUES = 1_500_000
-STEP_SLACK = 1.125  # months, quarters and years differ in length by less than this
 ERROR_PREFIX = "classical_se_"
 
 
@@ -56,7 +56,8 @@ class RollingFits:
         # What each group hands on from one batch to the next.
         self.earlier = np.zeros((self.size, groups if self.window is None else 0))
         self.counted = np.zeros(groups)
-        self.first_time, self.first_step = np.full((2, groups), np.nan)
+        zone = table.fields[self.keys.time].zone if self.keys.time else None
+        self.bounds = WindowBounds(self.window, self.keys, zone)
 
     def _refuse_invalid(self) -> None:
         formula, count = self.stream.design.formula, len(self.terms)
@@ -128,7 +129,7 @@ class RollingFits:
         rows = SeriesRows.joined(held + new)
         if self.keys.grouping or (rows.times[1:] < rows.times[:-1]).any():
             rows = rows.take(np.lexsort((rows.times, rows.groups)))
-        starts, ends, is_full = self._bounds(rows)
+        starts, ends, is_full = self.bounds.of(rows)
         counts = self._counts(rows, starts, ends)
         fits = np.empty((2 + 2 * self.solver.q, rows.size))
         self._solve(rows, starts, ends, counts, fits[1:])
@@ -143,44 +144,6 @@ class RollingFits:
             placed[:, rows_here.places - start] = fits
             fits = placed
         return rows, starts, FittedBlock(self._frame(fits), start, rows_here)
-
-    def _bounds(self, rows: SeriesRows) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """Where each row's window starts and ends among the rows, and whether it has filled."""
-        index, begins = np.arange(rows.size), rows.begins_moment()
-        firsts = np.zeros_like(index)
-        if self.keys.grouping:
-            firsts = np.maximum.accumulate(index * (np.diff(rows.groups, prepend=0) != 0))
-        if isinstance(self.window, int):
-            if not begins.all():
-                raise self._tie_error(rows, int(begins.argmin()))
-            starts = index + (1 - self.window)
-            return np.maximum(starts, firsts), index + 1, starts >= firsts
-        ends = np.append(np.flatnonzero(begins), rows.size)[begins.cumsum()]
-        if self.window is None:
-            return firsts, ends, np.ones(rows.size, bool)
-
-        groups, times = rows.groups, rows.times
-        edges = self.window.before(
-            times, self.stream.reader.table.fields[self.keys.time or ""].zone
-        )
-        distinct, ranks = np.unique(times, return_inverse=True)
-        base = groups * (len(distinct) + 1)
-        starts = (base + ranks).searchsorted(base + distinct.searchsorted(edges, "right"))
-        np.fmin.at(self.first_time, groups, times.astype(float))
-        elapsed = times - self.first_time[groups]
-        second = np.flatnonzero(np.isnan(self.first_step[groups]) & (elapsed > 0))
-        np.fmin.at(self.first_step, groups[second], elapsed[second])
-        lacking = self.first_time[groups] - edges
-        is_full = (elapsed > 0) & (lacking <= STEP_SLACK * self.first_step[groups])
-        return np.maximum.accumulate(starts), ends, is_full
-
-    def _tie_error(self, rows: SeriesRows, at: int) -> DataError:
-        return DataError(
-            f"Rows {rows.places[at - 1] + 1} and {rows.places[at] + 1} have the same "
-            f"`{self.keys.time}`{' and group' if self.keys.grouping else ''}, so the last "
-            f"{self.window} rows are unclear. Name each series with by= (--by), give the window "
-            "as a span such as 90d, or leave out the time to go by the order of the rows."
-        )
 
     def _counts(self, rows: SeriesRows, starts: np.ndarray, ends: np.ndarray) -> np.ndarray:
         """The observations in each window. Whole numbers can be subtracted without loss."""

@@ -13,8 +13,7 @@ import numpy as np
 
 from fitline.windows import states
 
-WORTH_COMPILING = 2_500_000  # rows times the size of a state: NumPy takes as long as loading does
-MOST_STEPS = 63  # rows a power of two apart would compete for the same cache sets
+WORTH_COMPILING = 6_000_000  # rows times the size of a state: NumPy takes as long as loading does
 
 
 @cache
@@ -69,14 +68,15 @@ class WindowSolver:
 
     def _steps(self, size: int) -> int:
         """Loops do best on lanes that fit in the cache, and NumPy on many lanes."""
-        return min(size // (128 if self.compiled else 2048) + 1, MOST_STEPS)
+        # Odd, since rows a power of two apart would compete for the same cache sets.
+        return size // (256 if self.compiled else 2048) | 1
 
     def _merged(self, left: np.ndarray, right: np.ndarray) -> np.ndarray:
         state = left.copy()
         self.code.merge(state, right.copy(), self.q, np.empty((self.q + 3, state.shape[1])))
         return state
 
-    def _scan(self, dealt: np.ndarray, fresh: np.ndarray, backwards: bool) -> np.ndarray:
+    def _scan(self, dealt: np.ndarray, fresh: Any, backwards: bool) -> np.ndarray:
         """The state of each row with those before it, as far back as a fresh one."""
         fresh, (steps, _, lanes) = fresh[:, 0], dealt.shape
         table = np.empty((steps, states.state_size(self.q), lanes))
@@ -84,7 +84,7 @@ class WindowSolver:
         self.code.sweep(dealt, fresh, backwards, totals, table[:0])
         # A lane inherits from those before it, whose reach doubles in each round.
         order = slice(None, None, -1 if backwards else 1)
-        totals, is_open, reach = totals[:, order], ~fresh.any(axis=0)[order], 1
+        totals, is_open, reach = totals[:, order], ~fresh[:, order].any(axis=0), 1
         while len(heirs := reach + np.flatnonzero(is_open[reach:])):
             totals[:, heirs] = self._merged(totals[:, heirs - reach], totals[:, heirs])
             is_open[heirs] = is_open[heirs - reach]
