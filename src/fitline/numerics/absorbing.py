@@ -90,6 +90,7 @@ def solve_tabulated(
     tables: Mapping[tuple[int, int], Any],
     sums: Sequence[np.ndarray],
     limits: np.ndarray,
+    mapper: Mapper = map,
 ) -> list[np.ndarray]:
     """As `EffectSolver.solve`, given DᵀWD: its diagonal `totals`, and its blocks above that.
 
@@ -111,7 +112,10 @@ def solve_tabulated(
         table, links = np.hstack(crossed) if len(crossed) > 1 else crossed[0], _DenseLinks
     else:
         table = sparse.hstack(list(map(sparse.csr_array, crossed)), "csr")
-    linked = links([(slice(None), table)], totals[largest], map)
+    height = len(means)
+    cuts = [0, height // 2, height] if table.size > SHARED_FROM else [0, height]
+    spans = [slice(*cut) for cut in pairwise(cuts)]
+    linked = links([(span, table[span]) for span in spans], totals[largest], mapper)
     right = np.vstack([sums[f] for f in others]) - linked.gathered(means)
     rest = _solve_complement(among.tocsr(), linked, right, limits, None)
     solved = np.split(rest, np.cumsum([len(totals[f]) for f in others])[:-1])
@@ -189,7 +193,11 @@ class _DenseLinks(_Links):
 
     @lazy
     def _product(self) -> Any:
-        return sum(self._each(lambda span, band: band.T @ (band / self.totals[span])))
+        def product(span: slice, band: np.ndarray) -> np.ndarray:
+            scaled = band * self.totals[span] ** -0.5
+            return scaled.T @ scaled
+
+        return sum(self._each(product))
 
     def round_trip(self, v: np.ndarray) -> Any:
         return self._product @ v

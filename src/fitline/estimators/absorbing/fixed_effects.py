@@ -16,6 +16,7 @@ from fitline.design.levels import Grouping
 from fitline.design.reader import group_codes
 from fitline.design.stream import Rows, Stream
 from fitline.engine.states import GroupSums
+from fitline.engine.threads import single_blas
 from fitline.estimators.absorbing.effects import Effect, Effects, without_parts
 from fitline.estimators.absorbing.layout import lay_out
 from fitline.estimators.absorbing.slopes import learn_slopes
@@ -65,12 +66,14 @@ def _absorb_slopes(stream: Stream, groupings: Sequence[Grouping]) -> Absorbed:
     states, tables = moments.beside
     scale, limits = moments.units[1:], TOLERANCE * np.sqrt(moments.products.diagonal()[1:])
     totals = [own[0].dense()[:, 0].copy() for own in states]
-    solved = solve_tabulated(
-        [np.tile(weights, len(own)) for weights, own in zip(totals, states, strict=True)],
-        {pair: table.whole() for pair, table in zip(pairs, tables, strict=True)},
-        [np.vstack([state.dense()[:, 1:] for state in own]) * scale for own in states],
-        limits,
-    )
+    with single_blas.held():  # on products this narrow, its threads mostly wait for each other
+        solved = solve_tabulated(
+            [np.tile(weights, len(own)) for weights, own in zip(totals, states, strict=True)],
+            {pair: table.whole() for pair, table in zip(pairs, tables, strict=True)},
+            [np.vstack([state.dense()[:, 1:] for state in own]) * scale for own in states],
+            limits,
+            stream.reader.engine.spread,
+        )
     effects = map(Effect, groupings, totals, (parts / scale for parts in solved), slopes)
     return _with_effects(moments, [effect.with_parts(effect.parts) for effect in effects])
 

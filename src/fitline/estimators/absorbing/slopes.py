@@ -59,7 +59,7 @@ class LevelSlopes:
     @property
     def undetermined(self) -> np.ndarray:
         """For each variable, the levels that have no slope."""
-        return ~self.transform.any(axis=1)
+        return np.logical_not(self.transform.any(axis=1))
 
     def beyond(self, kept: UsableRows, codes: np.ndarray) -> np.ndarray:
         """Which rows lie outside the fitted values, or need a slope that their level lacks."""
