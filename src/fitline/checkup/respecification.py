@@ -101,8 +101,8 @@ def _splines(
 
 def _replaceable(fit: AuxiliaryFit, variable: Expression) -> list[str]:
     """The terms made from this variable's columns, unless one of them is an interaction."""
-    columns = set(variable.columns())
-    family = [t for t in fit.context.formula.terms if any(set(v.columns()) == columns for v in t)]
+    columns = variable.ingredients()
+    family = [t for t in fit.context.formula.terms if any(v.ingredients() == columns for v in t)]
     return [spelled(term[0]) for term in family] if all(len(t) == 1 for t in family) else []
 
 

@@ -160,10 +160,16 @@ def make_plan(
         finite=(*numeric, *formula.slope_variables) if options.drop_infinite else (),
     )
     calls = {call.text: call for variable in variables for call in learning_calls(variable)}
+    measured = [*numeric, *formula.slope_variables]
     notes = tuple(
         f"`{name}` is a date, counted in days since 1970-01-01: its slope is per day."
-        for name in columns_of([*numeric, *formula.slope_variables])
+        for name in dict.fromkeys(n for each in measured for n in _counted_in_days(each))
         if scope.kinds[name] == "date"
+    )
+    notes += tuple(
+        f"`{each.text}` is a number, and gets one slope. For a level each, write C({each.text})."
+        for each in formula.predictors
+        if function_of(each).is_cyclic
     )
     needs = Needs.of([*variables, wanted.where, weights])
     design = Design(text, dot, scope, {}, strict=True)

@@ -53,8 +53,17 @@ class Expression:
         yield self, back
 
     def readings(self) -> set[tuple[str, int]]:
-        """Each column with how many periods back it is read, since x and lag(x) vary apart."""
+        """Each column with how many periods back it is read."""
         return {(p.value, back) for p, back in self.dated_parts() if p.operator == "column"}
+
+    def ingredients(self) -> set[str]:
+        """The quantities that it is made of. log(x) and x share one, but x and lag(x) do not."""
+        if self.operator == "column":
+            return {self.value}
+        if self.function.counts_periods:
+            return {self.text}
+        inner = (name for operand in self.operands for name in operand.ingredients())
+        return {self.function.ingredient(self, name) for name in inner}
 
     @property
     def is_timed(self) -> bool:

@@ -101,6 +101,8 @@ def sole_predictor(design: Design) -> Expression | None:
     names = {name for variable in variables for name in variable.columns()}
     if len(names) != 1 or not formula.predictors or formula.absorbed:
         return None
+    if any(variable.is_timed for variable in variables):
+        return None  # the fit is no function of the row's own value
     (name,) = names
     if design.scope.kinds[name] != "number" or any(v.text in design.levels for v in variables):
         return None
@@ -119,6 +121,8 @@ def _numeric_predictors(design: Design) -> dict[str, Expression]:
         found |= {name: column(name) for name in names}
         if _is_plain(variable, design):
             found[variable.text] = variable
+        elif function_of(variable).is_basis and variable.is_timed:
+            found |= {operand.text: operand for operand in variable.operands}
         elif function_of(variable).is_basis and len(set(names)) == 1:
             found[variable.text] = column(names[0])
     return found

@@ -178,11 +178,11 @@ def _open(
         texts=texts,
         everything=not needed,
         numbers=[name for name in wanted if name not in texts],
-        earlier=_fitted_fields(design),
+        earlier=fitted_fields(design),
     )
     require_columns(table, needed)
     for name in needed:
-        _require_sign(table, name, design.signs.get(name, ""))
+        require_sign(table, name, design.signs.get(name, ""))
 
     weights = weights_expression(weighted_by, {*table.fields, *kinds})
     usable = {name for name, field in table.fields.items() if field.kind != "text"}
@@ -203,7 +203,7 @@ def _open(
         v for v in variables if v in numeric or (v.operands and not function_of(v).recodes_levels)
     )
     for name in columns_of(computed):
-        _require_kind(reader, name, kinds[name])
+        require_kind(reader, name, kinds[name])
     if calendar and (needs := Needs.of([*variables, weights])):
         reader = _in_time(reader, needs, calendar)
     return reader, weights
@@ -216,7 +216,7 @@ def _in_time(reader: Reader, needs: Needs, calendar: Calendar) -> Reader:
         calendar = replace(calendar, series=())
     require_columns(table, calendar.columns)
     if calendar.time:
-        _require_kind(reader, calendar.time, reader.screen.scope.kinds[calendar.time])
+        require_kind(reader, calendar.time, reader.screen.scope.kinds[calendar.time])
     elif calendar.series and needs.periods:
         raise DataError(
             "New rows of several series have no place in the trend or season without a time "
@@ -225,10 +225,10 @@ def _in_time(reader: Reader, needs: Needs, calendar: Calendar) -> Reader:
     if not table.n_rows:
         return reader
     history = History(needs, calendar, for_new_rows(calendar, table, engine), calendar.count)
-    return replace(reader, table=history.added_to(table, engine))
+    return history.given_to(reader)
 
 
-def _fitted_fields(design: Design) -> dict[str, Field]:
+def fitted_fields(design: Design) -> dict[str, Field]:
     """The fitted columns that settle how new rows are read, where those leave it in doubt."""
     fields = dict(design.scope.fields)
     for name, kind in design.scope.kinds.items():
@@ -240,7 +240,7 @@ def _fitted_fields(design: Design) -> dict[str, Field]:
     return fields
 
 
-def _require_sign(table: Table, name: str, fitted: str) -> None:
+def require_sign(table: Table, name: str, fitted: str) -> None:
     """A currency sign may be left off. After 12%, a bare 12 could mean 12 or 0.12."""
     found = table.fields[name].sign
     if found is not None and found != fitted and ("%" in (found, fitted) or (found and fitted)):
@@ -254,7 +254,7 @@ def _require_sign(table: Table, name: str, fitted: str) -> None:
 _NOUNS = {"number": "numbers", "boolean": "true and false", "date": "dates", "text": "text"}
 
 
-def _require_kind(reader: Reader, name: str, fitted: str) -> None:
+def require_kind(reader: Reader, name: str, fitted: str) -> None:
     table, found = reader.table, reader.table.fields[name].kind
     if found == fitted or {found, fitted} == {"number", "boolean"} or not table.n_rows:
         return

@@ -45,6 +45,7 @@ from fitline.results.estimable import Estimable
 from fitline.signatures import shows_options
 
 if TYPE_CHECKING:
+    from fitline.prediction.forecasting.recent import Recent
     from fitline.results.charts import FitCharts
     from fitline.results.explanation import Explanation
     from fitline.saving.fit import SavedFit
@@ -59,6 +60,7 @@ class _Cache:
     spread: VarianceFunction | None = None
     checkup: Checkup | None = None
     instrument_tests: list[InstrumentTest] | None = None
+    recent: "Recent | str | None" = None  # or why a saved model cannot forecast
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -142,7 +144,14 @@ class Fit(Result):
     def with_se(self, se: str | None = None, **options: Unpack[ErrorOptions]) -> "Fit":
         """The same coefficients with other errors. It takes cluster=, time=, lags= and so on."""
         request = self.request.with_errors(se=se, **options)
+        order, fitted = ((each.options.time, each.options.unit) for each in (request, self.request))
+        if self.estimate.design.scope.calendar and order != fitted:
+            raise FitlineError(
+                "This fit's terms depend on `time` and `unit`. Change them by refit."
+            )
         unchanged = _Cache(self._cache.row_statistics, self._cache.training_range)
+        if self.source is None:
+            unchanged.recent = self._cache.recent
         return replace(
             self,
             request=request,
@@ -336,11 +345,34 @@ class Fit(Result):
             **({"beside": other[0]} if other else {}),
         }
 
-    def _predictor(self, level: float, original_units: bool) -> Predict:
+    def forecast(self, steps: int, new: Any = None, level: float = 0.95) -> pl.DataFrame:
+        """time, prediction, pi_low, pi_high for the next periods, in the response column's units.
+
+        A panel's unit comes first. `new` holds the future values of any other predictors.
+        """
+        from fitline.results.forecasts import forecast_table
+
+        return forecast_table(self, steps, new, level)
+
+    def backtest(
+        self, steps: int = 1, origins: int | None = None, level: float = 0.95
+    ) -> pl.DataFrame:
+        """step, n, mae, rmse, coverage, naive_mae, naive_rmse of forecasts from past origins.
+
+        The model is fitted afresh up to each origin. The naive forecast repeats the last season.
+        """
+        from fitline.results.forecasts import backtest_trials
+
+        return backtest_trials(self, steps, origins, level).frame()
+
+    def _plain_predictor(self, level: float) -> Predictor:
         checked_level(level)
-        estimate, estimable = self._rowless, self._estimable
         learned = self._training_range, self._variance_function
-        predictor = Predictor(estimate, self._for_predictions, *learned, level, original_units)
+        return Predictor(self._rowless, self._for_predictions, *learned, level, False)
+
+    def _predictor(self, level: float, original_units: bool) -> Predict:
+        estimate, estimable = self._rowless, self._estimable
+        predictor = replace(self._plain_predictor(level), original_units=original_units)
 
         def predict(kept: UsableRows, weights: OptionalArray) -> dict[str, np.ndarray]:
             return estimable.predictions(estimate, kept, predictor(kept, weights))
@@ -376,8 +408,10 @@ class Fit(Result):
         return replace(self.estimate, source=None)
 
     def _record(self) -> "SavedFit":
+        from fitline.results.forecasts import recent_to_save
         from fitline.saving import fit as saved
 
+        recent = recent_to_save(self)
         tests = self._instrument_tests if self.design.formula.instruments else None
         return saved.SavedFit(
             request=saved.SavedRequest.of(self.request),
@@ -389,6 +423,10 @@ class Fit(Result):
             checkup=saved.SavedCheckup.of(self.check()),
             instrument_tests=tuple(map(saved.SavedInstrumentTest.of, tests)) if tests else None,
             confounded=self._estimable.confounded if self._estimable.is_partial else None,
+            recent=saved.SavedRecent.of(recent, self.estimate)
+            if recent and not isinstance(recent, str)
+            else None,
+            no_forecast=recent if isinstance(recent, str) else None,
         )
 
     @classmethod
@@ -401,7 +439,11 @@ class Fit(Result):
             record.checkup.restored(),
             None if tests is None else [test.restored() for test in tests],
         )
-        parts = record.request.restored(), estimate, record.errors.restored(estimate), computed
+        request, recent = record.request.restored(), record.recent
+        computed.recent = (
+            recent.restored(estimate, request.options) if recent else record.no_forecast
+        )
+        parts = request, estimate, record.errors.restored(estimate), computed
         estimable = Estimable(record.confounded or (), is_partial=record.confounded is not None)
         return cls(*parts, _estimable=estimable)
 

@@ -40,6 +40,8 @@ def fit_of_group(
     )
     where = _filter(results.grouping, group, options.where, stream.design.scope.fields)
     request = request.changed(by=None, where=where)
+    if stream.design.scope.calendar and len(options.by) == 1 and not options.unit:
+        request = request.changed(unit=options.by[0])  # so that a refit's lags stay in the group
     reader = only_groups(stream.reader, results.grouping, [group])
     return fitted_again(results, group, request, replace(stream, reader=reader), source)
 

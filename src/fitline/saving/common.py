@@ -164,17 +164,19 @@ class SavedCalendar(Record):
     @classmethod
     def of(cls, calendar: Calendar) -> "SavedCalendar":
         kept = {name: getattr(calendar, name) for name in cls.__struct_fields__}
-        return cls(**kept | {"times": calendar.times if len(calendar.times) else None})
+        kept["times"] = calendar.times if len(calendar.times) else None
+        return cls(**kept)
 
     def restored(self, scope: Scope) -> Calendar:
         """`scope` says what kind of column the time is, and in which zone."""
         require(self.step > 0, "its calendar has no step")
         require((self.time is None) == (self.stepping == "rows"), "its calendar has no time")
         is_uneven = self.stepping == "distinct"
-        times = self.array("times", self.count) if is_uneven else np.empty(0)
+        kept = msgspec.structs.asdict(self)
+        kept["times"] = self.array("times", self.count) if is_uneven else np.empty(0)
         field = scope.fields.get(self.time or "")
         calendar = Calendar(
-            **msgspec.structs.asdict(self) | {"times": times},
+            **kept,
             is_date=scope.kinds.get(self.time or "") == "date",
             clock=field if field and (field.zone or field.offsets) else None,
         )
@@ -208,7 +210,7 @@ class SavedDesign(Record):
             lenient=not design.strict,
             rebased=design.rebased,
             fields={name: SavedField.of(field) for name, field in design.scope.fields.items()},
-            calendar=design.scope.calendar and SavedCalendar.of(design.scope.calendar),
+            calendar=SavedCalendar.of(design.scope.calendar) if design.scope.calendar else None,
         )
 
     def restored(self) -> Design:
@@ -218,7 +220,7 @@ class SavedDesign(Record):
         design = Design(
             text=self.formula,
             dot=self.dot,
-            scope=replace(scope, calendar=self.calendar and self.calendar.restored(scope)),
+            scope=replace(scope, calendar=self.calendar.restored(scope) if self.calendar else None),
             levels={text: levels.restored() for text, levels in self.levels.items()},
             signs=self.signs,
             conventions=self.conventions,

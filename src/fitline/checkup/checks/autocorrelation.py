@@ -14,10 +14,12 @@ from fitline.checkup.contract import (
 )
 from fitline.checkup.findings import Finding
 from fitline.checkup.plots import ChartKey, View
-from fitline.checkup.status import UNCERTAINTY
+from fitline.checkup.status import COEFFICIENTS, UNCERTAINTY
 from fitline.checkup.wording import Remedy, keep_errors
 from fitline.diagnostics.quadratic_forms import ratio_moments
 from fitline.estimators.contract import Feature
+from fitline.formula.rewriting import with_terms
+from fitline.formula.terms import spelled
 from fitline.wording import chance
 
 LARGE_CORRELATION = 0.2
@@ -56,11 +58,18 @@ class AutocorrelationCheck(PatternCheck):
         )
         # Clustering on the units of a panel allows for any correlation within them.
         allowed = errors == "HAC" or any(name in context.covariance.cluster for name in fit.panels)
-        if allowed:
+        own_lags = context.formula.own_lags
+        if own_lags:  # the lag holds the earlier error, and so is correlated with this one
+            allowed = False
+            message += (
+                f"Beside `{own_lags[0].text}` that biases the coefficients, which no standard "
+                "errors can mend."
+            )
+        elif allowed:
             message += f"The {errors} errors already allow for this."
         else:
             message += f"The {errors} errors assume that it does not, and are probably too {too}."
-        remedy = _remedy(fit, allowed)
+        remedy = _another_lag(fit) if own_lags else _remedy(fit, allowed)
         finding = Finding(
             kind=self.kind,
             message=message,
@@ -70,7 +79,7 @@ class AutocorrelationCheck(PatternCheck):
             evidence=f"lag-one correlation against its exact moments: {chance(p)}",
             size=rho,
             measure="lag-one correlation",
-            harms=[UNCERTAINTY],
+            harms=[COEFFICIENTS, UNCERTAINTY] if own_lags else [UNCERTAINTY],
             allowed_for=allowed,
         )
         return Outcome(finding)
@@ -114,6 +123,17 @@ def lag_correlation(fit: AuxiliaryFit) -> tuple[float, float]:
     excess = e[earlier] @ e[later] / fit.rss - mean
     p = 2 * special.ndtr(-abs(excess) / spread) if spread > 1e-6 else 1.0
     return float(np.clip(excess * fit.size / len(earlier), -0.99, 0.99)), float(p)
+
+
+def _another_lag(fit: AuxiliaryFit) -> Remedy:
+    """The nearest lag of the response that reads a value which the terms do not."""
+    formula = fit.context.formula
+    read = {each for variable in formula.predictors for each in variable.readings()}
+    own, k = formula.response.readings(), 1
+    while {(name, back + k) for name, back in own} <= read:
+        k += 1
+    lag = f"lag({spelled(formula.response)}{'' if k == 1 else f', {k}'})"
+    return Remedy("Try another lag:", fit.context.request.remedy(with_terms(formula, [lag])))
 
 
 def _remedy(fit: AuxiliaryFit, allowed: bool) -> Remedy:

@@ -76,7 +76,7 @@ def inflations(context: CheckContext) -> dict[Term, float]:
     """
     overlap = Collinearity(context.estimate)
     places = [
-        (coded.term, own, {name for variable in coded.term for name in variable.columns()})
+        (coded.term, own, {name for variable in coded.term for name in variable.ingredients()})
         for coded, own in overlap.places
     ]
     holding: dict[str, list[int]] = {}

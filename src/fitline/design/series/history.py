@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fitline.design.design import Design
+from fitline.design.reader import Reader
 from fitline.design.screen import ROW_NUMBERS, UsableRows
 from fitline.design.series.calendar import Calendar
 from fitline.design.series.shifting import (
@@ -57,6 +58,14 @@ class History:
     calendar: Calendar
     lag_calendar: Calendar  # the same, unless new rows bring uneven times of their own
     first_row: int = 0  # the period of the first row, where there is no time column
+
+    def given_to(self, reader: Reader) -> Reader:
+        """The same reader, whose rows carry their periods and their lagged values."""
+        return replace(
+            reader,
+            table=self.added_to(reader.table, reader.engine),
+            reopen=lambda names: self.added_to(reader.reopen(names), reader.engine),
+        )
 
     def added_to(self, table: Table, engine: Engine) -> Table:
         """A table in one block gains them at once, and any other as each part is loaded."""
@@ -154,7 +163,7 @@ class History:
             np.flatnonzero((highs >= low - self.needs.before) & (lows <= high + self.needs.after))
             for low, high in ranges
         )
-        return [[parts[at] for at in found if at != own] for own, found in enumerate(near)]
+        return [[parts[at] for at in found.tolist() if at != own] for own, found in enumerate(near)]
 
     def _ends(self, block: Block) -> "Ends | None":
         """None unless each series lies together and in order of time."""

@@ -95,7 +95,7 @@ class Earlier(Mapping[str, Column]):
     def __getitem__(self, name: str) -> Column:
         if name == PERIOD:
             return np.asarray(self.own.columns[PERIOD]) - self.back
-        return self.own.columns[shifted_name(name, self.back)]  # type: ignore[no-any-return]
+        return self.own.columns[shifted_name(name, self.back)]
 
     def __iter__(self) -> Iterator[str]:
         return (

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from fitline.design.scope import Scope
-from fitline.design.series.dates import on_the_clock
+from fitline.design.series.dates import on_the_clock, year
 from fitline.design.series.shifting import MAX_LAG, PERIOD, Earlier
 from fitline.design.terms.contract import Function, HasColumns, require_numbers
 from fitline.design.terms.settings import as_tuple, whole_number
@@ -40,6 +40,10 @@ class Lag(Function):
 
     def shifts(self, call: Expression) -> tuple[int, ...]:
         return as_tuple(call.settings["k"])
+
+    def ingredient(self, call: Expression, name: str) -> str:
+        k = call.settings["k"]
+        return name if k == 0 else f"{self.name}({name}{'' if k == 1 else f', {k}'})"
 
     def parsed(self, call: Expression, strict: bool) -> Expression:
         for each in self.expanded(call):
@@ -171,7 +175,10 @@ class DatePart(Function):
     reads_dates = True
 
     def __init__(self, name: str, part: Callable[[np.ndarray], np.ndarray]) -> None:
-        self.name, self.part = name, part
+        self.name, self.part, self.is_cyclic = name, part, part is not year
+
+    def ingredient(self, call: Expression, name: str) -> str:
+        return f"{self.name}({name})"
 
     def kind(self, call: Expression, kinds: Sequence[str]) -> str:
         if kinds[0] != "date":

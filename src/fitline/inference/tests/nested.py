@@ -1,9 +1,12 @@
 """The F test of one model against a larger one."""
 
+from dataclasses import replace
 from math import isclose
 
 import numpy as np
 
+from fitline.design.series.history import History
+from fitline.design.series.shifting import Needs
 from fitline.engine import Reducer
 from fitline.estimators.contract import Feature
 from fitline.estimators.estimate import Estimate
@@ -92,7 +95,11 @@ def joint_products(large: Estimate, small: Estimate) -> np.ndarray:
     """The cross-products of the larger Z, the smaller Z and the gap between their offsets."""
     design, solution = small.design, small.solution
     needed = [name for variable in design.formula.variables for name in variable.columns()]
-    large = large.over(large.stream.having(needed))
+    stream = large.stream.having(needed)
+    if (calendar := design.scope.calendar) and (needs := Needs.of(design.formula.variables)):
+        reader = History(needs, calendar, calendar).given_to(stream.reader.having(calendar.columns))
+        stream = replace(stream, reader=reader)
+    large = large.over(stream)
     other = large.design
 
     def step(block: Residuals) -> np.ndarray:

@@ -66,7 +66,7 @@ def _parts(coding: Coding) -> list[tuple[Term, np.ndarray, bool]]:
 
 
 def _is_absorbed(effect: Term, design: Design) -> bool:
-    columns = {name for variable in effect for name in variable.columns()}
+    columns = {name for variable in effect for name in variable.ingredients()}
     return all(variable.text in design.levels for variable in effect) and any(
         columns <= set(absorbed) for absorbed in design.formula.absorbed
     )
