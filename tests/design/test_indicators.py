@@ -151,6 +151,12 @@ def test_the_plot_shows_the_coefficients_and_tests_the_leads(panel):
         plots.event_study(fl.ols("y ~ x", panel))
 
 
+def test_missing_labels_of_an_ordered_factor_can_be_the_reference():
+    grades = pl.Series(["low", "high", None] * 2, dtype=pl.Enum(["low", "high"]))
+    fit = fl.ols('y ~ i(g, ref="none", missing="none")', {"g": grades, "y": [2, 5, 0, 4, 7, 2]})
+    assert list(fit.coef.values()) == pytest.approx([1, 2, 5])
+
+
 def test_a_code_for_never_is_neither_drawn_nor_a_lead(panel):
     ax = plots.event_study(fl.ols("y ~ i(since, ref=-1, missing=-1000) | year", panel))
     assert ax.get_xlim()[0] > -5

@@ -158,6 +158,7 @@ class Seen:
             return Levels(kind, numbers=self._values())
         texts, order = self._texts(), of.order if of else None
         ordered = sorted(texts) if order is None else [text for text in order if text in texts]
+        ordered += sorted(texts.difference(order)) if order else []  # such as i()'s `missing`
         return Levels("text", tuple(ordered), spellings=of.spellings if of else "keep")
 
 

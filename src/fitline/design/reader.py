@@ -159,7 +159,7 @@ def group_codes(grouping: Grouping, kept: UsableRows) -> np.ndarray:
 
 def cluster_columns(clusters: Sequence[str], header: Collection[str]) -> list[str]:
     """`a^b` or `a:b` stands for each pair of levels of two columns, unless a column is so named."""
-    columns = []
+    columns: list[str] = []
     for name in clusters:
         parts = [part.strip() for part in re.split("[:^]", name)]
         columns += parts if name not in header and len(parts) > 1 and all(parts) else [name]

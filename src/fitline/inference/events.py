@@ -98,7 +98,7 @@ def event_study(estimate: Estimate, covariance: Covariance, term: CodedTerm) -> 
 
 
 def _labels(levels: Levels, chosen: np.ndarray) -> list[str]:
-    return [levels.labels[at] for at in np.flatnonzero(chosen)]
+    return [levels.labels[at] for at in np.flatnonzero(chosen).tolist()]
 
 
 def _far_off(places: np.ndarray) -> np.ndarray:

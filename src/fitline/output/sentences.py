@@ -232,7 +232,7 @@ class SentenceWriter:
         if coding.sums_to_zero:
             return f"`{name}` is averaged over its levels"
         labels, last = self.design.levels[variable.text].labels, coding.columns_of.max()
-        references = [labels[at] for at in np.flatnonzero(coding.columns_of == last)]
+        references = [labels[at] for at in np.flatnonzero(coding.columns_of == last).tolist()]
         return f"`{name}` is {quoted(references, 'or')}"
 
     def _ratio(self, coefficient: IntervalEstimate) -> tuple[str, str]:
