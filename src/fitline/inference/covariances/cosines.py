@@ -67,17 +67,18 @@ def cosine_covariance(estimate: Estimate, periods: Grouping | None) -> Covarianc
 
 def _by_row(estimate: Estimate, periods: Grouping | None) -> Series:
     groupings = [*([] if periods is None else [periods]), *estimate.effect_groupings]
+    effects = estimate.effects
 
     def step(block: Residuals) -> list[list[np.ndarray]]:
         root = np.ones(block.size) if block.root is None else block.root
         codes = (group_codes(grouping, block.rows.kept) for grouping in groupings)
         kept = block.rows.kept
-        bases = (q for e in estimate.effects for q in e.basis(kept, group_codes(e.grouping, kept)))
+        bases = (q for e in effects for q in e.basis(kept, group_codes(e.grouping, kept)))
         return [[block.z, root, left_out_residuals(block), *bases, *codes]]
 
     blocks, unit_leverage = estimate.fold(Reducer(step), Reducer(unit_leverage_rows))
     z, root, residuals, *levels = map(np.hstack, zip(*blocks, strict=True))
-    slopes = [[levels.pop(0) for _ in effect.slope_parts] for effect in estimate.effects]
+    slopes = [[levels.pop(0) for _ in effect.slope_parts] for effect in effects]
     period = np.arange(len(root)) if periods is None else levels.pop(0)
     scores = Matrix(z).group_sums(period, period.max() + 1, root=residuals).T
     return scores, TimedRows(z, root, period, levels, slopes), unit_leverage
