@@ -31,6 +31,7 @@ MODELS = [
     (fl.gls, "y ~ x + z", {"errors": "heteroscedastic"}),
     (fl.ols_by, "y ~ x + z", {"by": "g"}),
     (fl.lasso, "y ~ x + z + g", {"cluster": "firm"}),
+    (fl.ols, "y ~ x | firm[t] + g | z ~ I(z + w)", {}),
 ]
 
 
