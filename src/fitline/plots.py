@@ -69,6 +69,23 @@ def calibration(fit: Fit, ax: Axes | None = None) -> Axes:
     return _draw(_row_chart(fit, View.CALIBRATION, "A calibration plot needs a logistic fit."), ax)
 
 
+def forecast(
+    fit: Result,
+    ax: Axes | None = None,
+    *,
+    steps: int = 12,
+    new: Any = None,
+    level: float = 0.95,
+    unit: Any = None,
+) -> Axes:
+    """The end of the series, its forecast and the interval. `unit` picks one series of a panel."""
+    from fitline.results.forecasts import forecast_chart_of
+
+    if not isinstance(fit, Fit):
+        raise _model(fit)._refusal("forecast")
+    return _draw(forecast_chart_of(fit, steps, new, level, unit), ax)
+
+
 def coefficients(fit: Result, ax: Axes | None = None) -> Axes:
     """The coefficients, with their 95% intervals where the model has them."""
     return _draw(_model(fit)._charts.coefficients(), ax)

@@ -12,6 +12,7 @@ from fitline.cli.compare import compare
 from fitline.cli.example import example
 from fitline.cli.explain import explain
 from fitline.cli.fit import fit
+from fitline.cli.forecast import forecast
 from fitline.cli.predict import predict
 from fitline.cli.progress import progress_bar
 from fitline.cli.rolling import rolling
@@ -47,7 +48,7 @@ class _Commands(click.Group):
 
 @click.group(
     cls=_Commands,
-    commands=[fit, predict, rolling, compare, explain, simulate, example],
+    commands=[fit, predict, forecast, rolling, compare, explain, simulate, example],
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 @click.version_option(__version__)

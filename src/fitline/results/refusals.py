@@ -1,7 +1,7 @@
 """What only some kinds of result can do. Each refuses alike until a result overrides it."""
 
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, ClassVar, Unpack
+from typing import TYPE_CHECKING, Any, ClassVar, Unpack
 
 import numpy as np
 import polars as pl
@@ -89,6 +89,14 @@ class Refusals:
 
     def condition_number(self) -> float:
         raise self._refusal("condition_number")
+
+    def forecast(self, steps: int, new: Any = None, level: float = 0.95) -> pl.DataFrame:
+        raise self._refusal("forecast")
+
+    def backtest(
+        self, steps: int = 1, origins: int | None = None, level: float = 0.95
+    ) -> pl.DataFrame:
+        raise self._refusal("backtest")
 
     def loo_rmse(self) -> float:
         raise self._refusal("loo_rmse")

@@ -11,6 +11,7 @@ from fitline.saving.checkup import SavedCheckup
 from fitline.saving.common import SavedMeasures, SavedRange, SavedRequest
 from fitline.saving.covariance import SavedCovariance
 from fitline.saving.estimate import SavedEstimate
+from fitline.saving.recent import SavedRecent
 from fitline.saving.record import ANY_LENGTH, Count, Number, Record, require, shaped
 
 
@@ -114,3 +115,6 @@ class SavedFit(Record):
     instrument_tests: tuple[SavedInstrumentTest, ...] | None = None
     # Only for a group whose own rows do not determine every coefficient.
     confounded: tuple[str, ...] | None = None
+    # Only for a model of time: the end of each series, or else why it cannot forecast.
+    recent: SavedRecent | None = None
+    no_forecast: str | None = None

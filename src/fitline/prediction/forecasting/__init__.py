@@ -1,0 +1,1 @@
+"""Forecasts: the last rows of each series, carried forward through the model."""
