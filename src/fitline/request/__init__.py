@@ -7,10 +7,11 @@ from fitline.frozen import FrozenDict
 from fitline.methods import method_named
 from fitline.options import ERRORS, MODELLING, NEWEY_WEST, READING, RUNNING, Options
 from fitline.request import printing
+from fitline.request.change import Change
 from fitline.request.redaction import redacted
 from fitline.request.validation import checked, require_known
 
-__all__ = ["ERRORS", "NEWEY_WEST", "READING", "RUNNING", "Options", "Request"]
+__all__ = ["ERRORS", "NEWEY_WEST", "READING", "RUNNING", "Change", "Options", "Request"]
 
 DEFAULTS = {name: option.default for name, option in MODELLING.items()}
 _NO_OPTIONS = Options()
@@ -76,5 +77,7 @@ class Request:
     def remedy(self, formula: str | None = None, method: str | None = None, **new: Any) -> str:
         """What to run next to get this request with some parts replaced, in the user's language."""
         if self.from_command_line:
-            return self.changed(formula, method, **new).command()
-        return printing.as_refit(formula, method, new)
+            text = self.changed(formula, method, **new).command()
+        else:
+            text = printing.as_refit(formula, method, new)
+        return Change(text, formula, method, new)

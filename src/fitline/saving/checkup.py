@@ -32,7 +32,7 @@ class SavedFinding(Record):
             rows=list(finding.rows),
             terms=list(finding.terms),
             message=finding.message,
-            remedy=finding.remedy,
+            remedy=finding.remedy and str(finding.remedy),
             advice=finding.advice,
             evidence=finding.evidence,
             size=finding.size,
