@@ -1,7 +1,7 @@
 """How often 95% forecast intervals hold the value to come: python benchmarks/forecasts.py [RUNS]
 
 Each synthetic series has 120 points, with a trend, a monthly season and autoregressive errors. The
-process is known, so each run gives the exact chance that its interval holds, and these are averaged.
+process is known, so each run gives the exact chance that its interval holds. These are averaged.
 """
 
 import sys
@@ -48,6 +48,6 @@ def coverage(coefficients, formula, options, runs, seed):
 if __name__ == "__main__":
     runs = int(sys.argv[1]) if len(sys.argv) > 1 else 200
     print("| Series | " + " | ".join(f"Step {step}" for step in STEPS) + " |\n|---|---|---|---|")
-    for seed, (name, *case) in enumerate(CASES):
+    for seed, (name, *case) in enumerate(CASES, start=100):
         shares = " | ".join(f"{share:.1%}" for share in coverage(*case, runs, seed))
         print(f"| {name} | {shares} |", flush=True)

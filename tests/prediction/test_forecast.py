@@ -200,6 +200,12 @@ def test_a_saved_model_keeps_only_the_last_values_and_only_of_a_series(data, tmp
         fl.load(path).forecast(1)
 
 
+def test_a_time_named_only_for_the_errors_still_saves(data):
+    fit = fl.ols("y ~ x", data).with_se(lags=2, time="t").detached()
+    with pytest.raises(fl.FitlineError, match="only for its standard errors"):
+        fit.forecast(1)
+
+
 def test_a_backtest_never_sees_its_own_future(data):
     formula, y = "y ~ lag(y) + bs(x, df=4) + season(4)", data["y"].to_numpy()
     ends = range(N - 2 - 4, N - 2 + 1)

@@ -283,7 +283,7 @@ class Result(Refusals, ABC):
         return self.request.call()
 
     def save(self, path: str | PathLike[str]) -> None:
-        """Write the model as JSON, for `fitline.load`. The file holds no data rows."""
+        """Write the model as JSON, for `fitline.load`. Of the rows it keeps only a series' end."""
         self._require_not_input(path)
         saving.save(path, self._content(), self.from_content)
 

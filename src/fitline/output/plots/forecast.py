@@ -8,7 +8,7 @@ from matplotlib.axes import Axes
 from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
 from matplotlib.ticker import MaxNLocator
 
-from fitline.output.plots.style import BLUE, INK, PALETTE, Chart, dress, key, lettering, plain
+from fitline.output.plots.style import BLUE, INK, PALETTE, Chart, dress, key, plain
 from fitline.text import number
 
 
@@ -30,14 +30,13 @@ def forecast_chart(
     def draw(ax: Axes) -> None:
         dress(ax, title, time, response)
         if len(outlooks) == 1:
-            _draw_series(ax, outlooks[0], INK, BLUE, f"{100 * level:g}% interval")
+            labels = "observed", "forecast", f"{100 * level:g}% interval"
+            _draw_series(ax, outlooks[0], INK, BLUE, labels)
             key(ax)
         else:
             for outlook, colour in zip(outlooks, PALETTE, strict=False):
-                _draw_series(ax, outlook, colour, colour)
-                end = outlook.times[-1], outlook.prediction[-1]
-                words = lettering() | {"color": colour, "textcoords": "offset points"}
-                ax.annotate(plain(outlook.name, 18), end, (4, 0), va="center", **words)
+                _draw_series(ax, outlook, colour, colour, (plain(outlook.name, 18), "", ""))
+            ax.legend(loc="upper left", bbox_to_anchor=(1, 1), frameon=False, fontsize=8)
         if outlooks[0].times.dtype.kind == "M":
             locator = AutoDateLocator()
             ax.xaxis.set_major_locator(locator)
@@ -54,13 +53,14 @@ def forecast_chart(
     )
 
 
-def _draw_series(ax: Axes, outlook: Outlook, past: str, future: str, band: str = "") -> None:
+def _draw_series(ax: Axes, outlook: Outlook, past: str, future: str, labels: Sequence[str]) -> None:
+    """`labels` are those of the observations, the forecast and the band."""
     _, past_times, observed, times, *ahead = outlook
-    ax.plot(past_times, observed, color=past, linewidth=1.2, label="observed")
+    ax.plot(past_times, observed, color=past, linewidth=1.2, label=labels[0])
     # The forecast and its band start from the last observation.
     times = np.append(past_times[-1:], times)
     prediction, low, high = (np.append(observed[-1:], values) for values in ahead)
-    style = "-" if band else (0, (3, 1.5))
-    ax.plot(times, prediction, color=future, linewidth=1.6, linestyle=style, label="forecast")
+    style = "-" if past != future else (0, (3, 1.5))
+    ax.plot(times, prediction, color=future, linewidth=1.6, linestyle=style, label=labels[1])
     if np.isfinite(outlook.low).any():
-        ax.fill_between(times, low, high, color=future, alpha=0.2, linewidth=0, label=band)
+        ax.fill_between(times, low, high, color=future, alpha=0.2, linewidth=0, label=labels[2])

@@ -66,6 +66,12 @@ def require_valid(estimate: Estimate, options: Options, demands: Demands, steps:
             f"it has an effect for each `{options.time}`, and those of future periods are "
             "unknown. Use trend() or season() in their place"
         )
+    scope = estimate.design.scope
+    for key in filter(None, (options.time, options.unit)):
+        if key not in (scope.calendar.columns if scope.calendar else scope.kinds):
+            reason = f"`{key}` was named only for its standard errors. Fit again with it"
+    if scope.calendar and scope.calendar.time and not options.time:
+        reason = "its time column was removed from its standard errors. Fit again with time="
     if reason:
         raise FitlineError(f"This fit cannot forecast: {reason}.")
 

@@ -93,8 +93,8 @@ def forecast_frame(recent: Recent, found: Forecasts) -> pl.DataFrame:
     columns = [recent.clock.column("time", periods)]
     for name, values in found._asdict().items():
         columns.append(pl.Series(name, values.ravel(), nan_to_null=True))
-    if recent.units and (name := recent.clock.unit):
-        name = "unit" if name in ("time", *Forecasts._fields) else name
+    if recent.units and (unit := recent.clock.unit):
+        name = "unit" if unit in ("time", *Forecasts._fields) else unit
         columns.insert(0, _unit_series(name, recent.units.take(np.repeat(range(series), steps))))
     return pl.DataFrame(columns)
 

@@ -38,9 +38,10 @@ def read_future(
     rows = UsableRows.all_of(reader.gathered().table.parts[0].load())
 
     series = series_of(clock, recent.units, rows)
-    if clock.time in table.fields:
-        clock = clock.through(rows.columns[clock.time])
-        periods = clock.calendar.periods_of(rows.columns[clock.time or ""])
+    if clock.time and clock.time in table.fields:
+        times = rows.columns[clock.time]
+        clock = clock.through(times)
+        periods = clock.calendar.periods_of(times)
     else:
         periods = recent.ends[series] + 1 + places_in_series(series)
     is_ahead = (series >= 0) & (periods > recent.ends[series]) & (periods == np.rint(periods))

@@ -95,7 +95,7 @@ def grid_of(
         name: lay_out(Entries.of([own, new[name]]) if name in new else own)
         for name, own in recent.columns.items()
     }
-    units = recent.units and unit_column(recent.units)
+    units = unit_column(recent.units) if recent.units else None
     return Grid(
         design, recent.clock, demands, steps, start, recent.ends, units, recent.weights, columns
     )

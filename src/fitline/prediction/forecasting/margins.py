@@ -7,8 +7,8 @@ an innovation has the effect Φ = Ψ R, where R[s, j] = ρ^(s - j). Over σ², t
     gᵀ M g                  from the coefficients, where g = Σₛ Ψ[h, s] (zₛ - ρˢ z₀)
 
 V itself rests on estimated coefficients. If u is the variance of log V̂, Satterthwaite's rule gives
-it the degrees of freedom 2/(2/df + u). Least squares also understates persistence, by (1 + 3ρ)/n in
-an AR(1), which takes about 2u from log V̂. So V is multiplied by 1 + 2u.
+it the degrees of freedom 2/(2/df + u). Least squares also understates persistence, by (2 + 4ρ)/n in
+an AR(1) with a trend, which takes about 3u from log V̂. So V is multiplied by 1 + 3u.
 """
 
 from dataclasses import dataclass
@@ -56,7 +56,7 @@ def margins(found: Sensitivity, predictor: Predictor, rho_variance: float) -> np
     df = np.float64(estimate.df_resid if estimate.absorbed else covariance.df)
     of_effects = np.einsum("uhs,us->uh", psi, np.sqrt(found.variances * found.effects)) ** 2
     multiples = t_criticals(level, 2 / (2 / df + doubt.ravel())).reshape(series, steps)
-    of_rows = multiples**2 * innovations * (1 + 2 * doubt)
+    of_rows = multiples**2 * innovations * (1 + 3 * doubt)
     of_rows += t_critical(level, df) ** 2 * (of_rho + of_effects)
     directions = (psi @ found.z).reshape(series * steps, -1).T
     of_mean = covariance.margins(directions, level) ** 2

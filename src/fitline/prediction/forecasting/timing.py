@@ -85,7 +85,8 @@ def rows_of(
     variables = [formula.response, *formula.predictors, *formula.offsets, *formula.slope_variables]
     parts = [pair for variable in variables for pair in variable.dated_parts()]
     keys = [name for effect in formula.absorbed for name in effect]
-    keys += filter(None, [design.scope.calendar and design.scope.calendar.time])
+    if (calendar := design.scope.calendar) and calendar.time:
+        keys.append(calendar.time)
     pairs = {(part.value, back) for part, back in parts if part.operator == "column"}
     pairs |= {(name, 0) for name in keys}
     columns = {shifted_name(name, back): read(name, back) for name, back in pairs}

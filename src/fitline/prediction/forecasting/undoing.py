@@ -13,7 +13,11 @@ from fitline.formula.expressions import Expression
 Evaluate = Callable[[Expression], Any]
 Step = Callable[[Any, Evaluate], Any]  # from a part's value to that of the operand within it
 
-_INVERSES = {"sqrt": lambda value: np.maximum(value, 0) ** 2, "exp": np.log, "expm1": np.log1p}
+_INVERSES: dict[str, Callable[[Any], Any]] = {
+    "sqrt": lambda value: np.maximum(value, 0) ** 2,
+    "exp": np.log,
+    "expm1": np.log1p,
+}
 
 
 @dataclass(frozen=True)
