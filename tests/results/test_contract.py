@@ -105,7 +105,7 @@ def test_what_does_not_apply_is_refused_in_one_way(model):
     assert lacking
     for name in lacking:
         with pytest.raises(Unavailable, match=rf"`{name}` does not apply to .+\. \w"):
-            getattr(model, name)(*[model] if name == "test_nested" else [])
+            getattr(model, name)(*{"test_nested": [model], "forecast": [1]}.get(name, []))
 
 
 def test_nothing_that_a_caller_holds_can_change_it(model):
