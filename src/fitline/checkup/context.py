@@ -40,7 +40,7 @@ class CheckContext:
         unit, header = request.options.unit, estimate.stream.reader.table.header
         if unit and not cluster and (unit in covariance.cluster or not estimate.absorbed):
             cluster = () if unit in (e.name for e in estimate.effect_groupings) else (unit,)
-        columns = [*cluster_columns(cluster, header), *filter(None, [time])]
+        columns = [*cluster_columns(cluster, header), *filter(None, [time, unit])]
         estimate = estimate.over(estimate.stream.having(columns))
         reader = estimate.stream.reader
         ways = (reader.grouping(cluster_columns([name], header)) for name in cluster)
@@ -93,6 +93,26 @@ class CheckContext:
         """Whether some rows share a time."""
         return self.periods is not None and len(self.periods) < self.estimate.sample.rows
 
+    @property
+    def in_time(self) -> bool:
+        """Whether the fit names a time, or itself takes the order of the rows for time."""
+        return bool(
+            self.request.options.time
+            or self.covariance.kind == "HAC"
+            or self.estimate.design.scope.calendar
+            or self.estimate.estimator.serial_correlation
+        )
+
+    @lazy
+    def units(self) -> Grouping | None:
+        """The series of a panel: `unit`, or the first grouping if rows share their times."""
+        unit, time = self.request.options.unit, self.request.options.time
+        if unit:
+            known = next((way for way in self.groupings if way.name == unit), None)
+            return known or self.estimate.stream.reader.grouping([unit])
+        others = (way for way in self.groupings if time not in way.names)
+        return next(others, None) if self.tied else None
+
     @lazy
     def _exogenous(self) -> list[Expression]:
         endogenous = {n for term in self.formula.endogenous for v in term for n in v.ingredients()}
@@ -107,6 +127,12 @@ class CheckContext:
         for variable in sorted(inner, key=lambda v: len(list(v.walk()))):
             found.setdefault(frozenset(variable.ingredients()), variable)
         return list(found.values())
+
+    @lazy
+    def number_columns(self) -> list[str]:
+        """The columns of numbers that the fit read, for any purpose."""
+        fields = self.estimate.stream.reader.table.fields
+        return [name for name, field in fields.items() if field.kind == "number"]
 
     @lazy
     def factors(self) -> list[Expression]:

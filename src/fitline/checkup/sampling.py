@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fitline.checkup.context import CheckContext
+from fitline.checkup.unused_columns import UnusedColumns
 from fitline.design.levels import Grouping
 from fitline.design.reader import group_codes
 from fitline.design.screen import UsableRows
@@ -32,6 +33,8 @@ class SampledRows:
 
     numbers: np.ndarray
     times: np.ndarray  # the period, or else the row number
+    moments: np.ndarray  # the time as its column holds it, if that is a number or a date
+    units: np.ndarray  # the series of a panel, or else zeros
     z: np.ndarray
     e: np.ndarray
     leverage: np.ndarray
@@ -40,6 +43,7 @@ class SampledRows:
     fitted: np.ndarray
     deviance: np.ndarray  # the row's part in what the fit minimises
     values: np.ndarray  # of the context's numeric predictors
+    as_read: np.ndarray  # its `number_columns`, before any transform
     levels: np.ndarray  # of its factors
     groups: np.ndarray  # of its groupings
     shares: np.ndarray  # the row's share of the weight of its level, in each absorbed effect
@@ -67,6 +71,14 @@ class CheckSample(NamedTuple):
     by_level: bool  # whether it holds whole levels of the first absorbed effect, not runs of rows
     extremes: SampledRows
     cluster_sums: tuple[GroupSums, ...]  # the count and the sum of e, by each cluster variable
+    unused: UnusedColumns  # read only when a check asks for them
+
+    def with_extremes(self, values_of: Callable[[SampledRows], np.ndarray]) -> np.ndarray:
+        """Some values of the sampled rows, followed by those of the other extreme rows."""
+        if self.whole:
+            return values_of(self.rows)
+        others = ~np.isin(self.extremes.numbers, self.rows.numbers)
+        return np.concatenate([values_of(self.rows), values_of(self.extremes)[..., others]], -1)
 
 
 def sample_rows(context: CheckContext) -> CheckSample:
@@ -105,7 +117,17 @@ def sample_rows(context: CheckContext) -> CheckSample:
         return left[0] + right[0], both[_extreme(both.e, both.leverage)], sums
 
     parts, extremes, sums = estimate.fold(Reducer(step, merge))
-    return CheckSample(SampledRows.joined(parts or [extremes]), rate == 1, by_level, extremes, sums)
+    rows = SampledRows.joined(parts or [extremes])
+    return CheckSample(rows, rate == 1, by_level, extremes, sums, _unused(context, rows, extremes))
+
+
+def _unused(context: CheckContext, *parts: SampledRows) -> UnusedColumns:
+    """The response's column, or failing that another, will show whether the rows have moved."""
+    read, known = context.number_columns, {}
+    if name := next((n for n in [*context.formula.response.columns(), *read] if n in read), None):
+        known[name] = np.concatenate([part.as_read[read.index(name)] for part in parts])
+    numbers = np.concatenate([part.numbers for part in parts])
+    return UnusedColumns(context.estimate.stream.reader, numbers, known)
 
 
 def _has_small_levels(estimate: Estimate, rate: float) -> bool:
@@ -145,6 +167,8 @@ def _extreme(e: np.ndarray, leverage: np.ndarray) -> np.ndarray:
 def _row_taker(context: CheckContext) -> Callable[[Residuals, np.ndarray], SampledRows]:
     design, numeric, factors = context.estimate.design, context.numeric, context.factors
     groupings, periods, effects = context.groupings, context.periods, context.estimate.effects
+    time, units = context.request.options.time, context.units
+    read = context.number_columns
     level_weights = [effect.weights for effect in effects]
 
     def take(block: Residuals, at: np.ndarray) -> SampledRows:
@@ -167,9 +191,12 @@ def _row_taker(context: CheckContext) -> Callable[[Residuals, np.ndarray], Sampl
         if (losses := block.rows.losses) is not None:
             weights = block.rows.weights if block.counts is None else None
             deviance = losses[at].clip(min=0) * (1 if weights is None else weights[at])
+        moments = columns.get(time or "")
         return SampledRows(
             numbers=few.numbers,
             times=few.numbers if periods is None else periods.encode(columns),
+            moments=moments if isinstance(moments, np.ndarray) else few.numbers,
+            units=np.zeros(len(at), int) if units is None else units.encode(columns),
             z=block.z.take(at, axis=1),
             e=block.e[at],
             leverage=block.leverage[at],
@@ -178,6 +205,7 @@ def _row_taker(context: CheckContext) -> Callable[[Residuals, np.ndarray], Sampl
             fitted=response - block.raw[at],
             deviance=deviance,
             values=table([design.scope.values(variable, few) for variable in numeric]),
+            as_read=table([columns[name] for name in read]),
             levels=table(levels, int),
             groups=table(groups, int),
             shares=table(shares),

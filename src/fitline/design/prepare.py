@@ -65,6 +65,9 @@ def prepare(
         labels, ids = [*wanted.labels, *added], [*wanted.ids, *added]
         return source.open(names, request.reading, labels=labels, ids=ids, numbers=wanted.numbers)
 
+    def read_others(names: Sequence[str]) -> Table | None:
+        return reopen(names) if source.is_rereadable else None
+
     kinds = tuple((name, field.kind) for name, field in table.fields.items())
     plan = make_plan(
         text,
@@ -73,7 +76,7 @@ def prepare(
         _meanings(table, wanted.compared),
         METHODS[request.method].takes_classes,
     )
-    reader = Reader(table, source.engine, plan.screen, reopen)
+    reader = Reader(table, source.engine, plan.screen, reopen, read_others=read_others)
     design, notes = plan.design, [*table.notes, *plan.notes]
     if plan.needs:
         calendar = learn_calendar(table, source.engine, options)

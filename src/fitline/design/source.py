@@ -1,10 +1,13 @@
 """The user's data, together with the engine that runs over it."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cache, partial
 from typing import Any, Self
+
+import numpy as np
+import polars as pl
 
 from fitline.engine import Engine
 from fitline.exceptions import DataError
@@ -12,9 +15,10 @@ from fitline.numerics import tuning
 from fitline.sources import ReadOptions, Table, open_table
 from fitline.sources.databases.connections import query_result
 from fitline.sources.databases.results import QueryResult, is_cursor
+from fitline.sources.frames import is_arrow_table, is_dask_frame, is_pandas_frame
 from fitline.sources.inputs import Inputs
 from fitline.sources.locations.addresses import require_local
-from fitline.sources.paths import is_open_file, names_paths, seen_from, working_folder
+from fitline.sources.paths import is_open_file, names_paths, paths_of, seen_from, working_folder
 
 
 @dataclass(frozen=True)
@@ -37,6 +41,27 @@ class Source:
     def inputs(self) -> Inputs:
         """The files that the data was read from, wherever the working directory is now."""
         return self.files
+
+    @property
+    def is_rereadable(self) -> bool:
+        """Whether opening it again uses up no stream, runs no query and downloads nothing."""
+        data = self.data
+        if self.results:
+            return True
+        if names_paths(data):
+            texts = data if isinstance(data, list | tuple) else [data]
+            return bool(self.files.identities) and all(map(self._names_files, texts))
+        if isinstance(data, Mapping):
+            return not any(isinstance(column, Iterator) for column in data.values())
+        if isinstance(data, pl.DataFrame | np.ndarray | list | tuple):
+            return True
+        return is_pandas_frame(data) or is_arrow_table(data) or is_dask_frame(data)
+
+    def _names_files(self, text: Any) -> bool:
+        """Standard input, a named pipe and an address are no files."""
+        anchored = seen_from(self.folder, os.fspath(text))
+        paths = paths_of(anchored if isinstance(anchored, str) else anchored[0])
+        return text != "-" and bool(paths) and all(path.is_file() for path in paths)
 
     def with_errors(self, errors: Any) -> Self:
         """The same, with the covariance's file among its inputs if `errors` names one."""

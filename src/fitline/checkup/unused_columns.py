@@ -1,0 +1,110 @@
+"""The columns that the model left out, in the check-up's rows.
+
+They are a courtesy, so nothing in them may refuse a fit, and reading them has a fixed budget. The
+budget is the same for every source, so that a frame, a file and Dask give one verdict.
+"""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from fitline.design.reader import Reader
+from fitline.engine import Reducer
+from fitline.lazy import lazy
+from fitline.sources.table import Block, Coded, Column, Kind, joined
+
+MOST_COLUMNS = 200
+MOST_CELLS = 5_000_000  # in the whole table, since a text file is parsed again in full
+MOST_READS = 16  # in search of the columns that can be read
+
+
+class UnusedColumn(NamedTuple):
+    name: str
+    kind: Kind
+    values: np.ndarray  # NaN where missing; text is coded by the alphabetical rank of its label
+
+    @property
+    def is_whole(self) -> bool:
+        return not (np.abs(self.values - np.rint(self.values)) > 0).any()
+
+    def level_codes(self) -> np.ndarray:
+        """From 0 upward. The missing values share the last."""
+        return np.unique(self.values, return_inverse=True)[1]
+
+
+@dataclass(frozen=True)
+class UnusedColumns:
+    reader: Reader
+    numbers: np.ndarray  # of the rows
+    known: dict[str, np.ndarray]  # a column of the model, to confirm that the rows have not moved
+
+    @lazy
+    def _names(self) -> list[str]:
+        table = self.reader.table
+        names = (name for name in dict.fromkeys(table.header) if name.strip())
+        return [name for name in names if name not in table.fields][:MOST_COLUMNS]
+
+    @property
+    def why_none(self) -> str:
+        """The reason that there are no columns to look at; empty if there are some."""
+        table = self.reader.table
+        if not self._names:
+            return "the table has no other columns"
+        if table.n_rows * (len(table.fields) + len(self._names)) > MOST_CELLS:
+            return f"other columns are not read in a table of over {MOST_CELLS:,} cells"
+        return "" if self._columns else "the other columns could not be read again"
+
+    def at(self, numbers: np.ndarray) -> list[UnusedColumn]:
+        """The columns in these rows, which must be among the sample's or its extremes."""
+        if self.why_none:
+            return []
+        order = np.argsort(self.numbers)
+        places = order[self.numbers.searchsorted(numbers, sorter=order)]
+        return [column._replace(values=column.values[places]) for column in self._columns]
+
+    @lazy
+    def _columns(self) -> list[UnusedColumn]:
+        """Halves a batch that fails, so that one column of lists does not hide the others."""
+        found: dict[str, UnusedColumn] = {}
+        batches = [self._names]
+        for _ in range(MOST_READS):
+            if not batches:
+                break
+            names = batches.pop(0)
+            try:
+                found |= {column.name: column for column in self._read(names)}
+            except Exception:  # the columns are of any type, from any library
+                if half := len(names) // 2:
+                    batches += [names[:half], names[half:]]
+        return [found[name] for name in self._names if name in found]
+
+    def _read(self, names: list[str]) -> list[UnusedColumn]:
+        table = self.reader.read_others([*self.known, *names])
+        if table is None or table.n_rows != self.reader.table.n_rows:
+            return []
+        wanted, places = np.unique(self.numbers - 1, return_inverse=True)
+
+        def step(block: Block) -> list[dict[str, Column]]:
+            first, last = wanted.searchsorted([block.start, block.start + block.size])
+            at = wanted[first:last] - block.start
+            return [{name: column[at] for name, column in block.columns.items()}]
+
+        blocks = self.reader.engine.fold(Reducer(step), table, len(table.fields))
+        values = {
+            name: _as_numbers(joined([block[name] for block in blocks]))[places]
+            for name in table.fields
+        }
+        for name, before in self.known.items():
+            if not np.array_equal(values.pop(name), before, equal_nan=True):
+                return []
+        return [UnusedColumn(name, table.fields[name].kind, each) for name, each in values.items()]
+
+
+def _as_numbers(column: Column) -> np.ndarray:
+    if not isinstance(column, Coded):
+        values = np.asarray(column, float)
+        return np.where(np.isfinite(values), values, np.nan)
+    column = column.compacted()
+    rank = {label: place for place, label in enumerate(sorted(column.labels))}
+    return np.array([*map(rank.get, column.labels), np.nan], float).take(column.codes)
