@@ -20,6 +20,10 @@ FAULTS = {
     "curve": "curvature",
     "spread": "unequal_variance",
     "AR(1)": "autocorrelation",
+    "AR(1), with no time": "row_order",
+    "two trends": "shared_trend",
+    "season": "seasonality",
+    "step": "structural_break",
     "group effects": "clustering",
     "exponential errors": "non_normal",
     "correlation 0.98": "collinearity",
@@ -63,8 +67,20 @@ def planted(rng, fault, predictors, rows=200):
         errors += 0.7 * (x[at] ** 2 - 1)
     elif fault == "spread":
         errors *= np.exp(0.55 * x[at])
-    elif fault == "AR(1)":
+    elif fault == "AR(1), with no time":
         errors = autoregressive(errors, 0.6)
+    elif fault in ("AR(1)", "two trends", "season", "step"):
+        extra["t"], options = np.arange(rows), {"time": "t"}
+        t = extra["t"]
+        if fault == "AR(1)":
+            errors = autoregressive(errors, 0.6)
+        elif fault == "two trends":
+            x[at], slopes[at] = x[at] + 6 * t / rows, 0
+            errors += 6 * t / rows
+        elif fault == "season":
+            errors += 1.2 * np.sin(2 * np.pi * t / 12)
+        else:
+            errors += 1.5 * (t >= rng.uniform(0.25, 0.75) * rows)
     elif fault == "group effects":
         extra["group"] = np.arange(rows) // 10
         errors += 0.7 * rng.normal(size=rows // 10)[extra["group"]]

@@ -110,6 +110,9 @@ def test_a_planted_fault_is_named_and_its_remedy_works(fault, se):
     formula, data, options = planted(fault)
     fit = fl.ols(formula, data, **{"se": se} | options)
     assert kinds(fit) == [FAULTS[fault]]
+    if FAULTS[fault] == "row_order":  # it asks a question, and has no remedy
+        assert fit.check().findings[0].remedy is None
+        return
     cured = after_remedy(fit) if fit.check().findings[0].remedy else fit
     assert all(finding.allowed_for for finding in cured.check().findings)
 
@@ -129,6 +132,9 @@ def test_the_remedy_on_the_command_line_works_with_odd_names(fault, tmp_path):
     flags = [f"--{name}={value}" for name, value in ({"se": "classical"} | options).items()]
     (finding,) = findings(["fit", str(path), "y ~ .", *flags])
     assert finding["kind"] == FAULTS[fault]
+    if FAULTS[fault] == "row_order":
+        assert "--time" in finding["advice"]
+        return
     program, *words = shlex.split(finding["remedy"])
     assert program == "fitline"
     assert all(later["allowed_for"] for later in findings(words))
@@ -198,7 +204,7 @@ def test_weak_instruments_lead_to_the_reduced_form():
 
 def test_autocorrelation_follows_the_time_column():
     formula, data, _ = planted("AR(1)")
-    shuffled = pl.DataFrame(data).with_row_index("t").sample(200, shuffle=True, seed=0)
+    shuffled = pl.DataFrame(data).sample(200, shuffle=True, seed=0)
     assert kinds(fl.ols(formula, shuffled)) == []
     assert kinds(fl.ols(formula, shuffled, time="t")) == ["autocorrelation"]
     assert statuses(fl.ols(formula, shuffled.sort("y")))["autocorrelation"] == "not_applicable"

@@ -135,7 +135,7 @@ def planted(kind):
     errors = {
         "curvature": error + x**2,
         "unequal_variance": error * np.exp(0.7 * x),
-        "autocorrelation": np.convolve(error, [1, 0.8, 0.6, 0.4], "same"),
+        "row_order": np.convolve(error, [1, 0.8, 0.6, 0.4], "same"),
         "clustering": error + random.normal(size=20)[group],
         "non_normal": random.exponential(size=400),
     }
@@ -149,7 +149,7 @@ def planted(kind):
     [
         ("curvature", r"Residuals against a predictor: .* against x,"),
         ("unequal_variance", "Spread against a predictor|Scale and location"),
-        ("autocorrelation", "Residuals in order, first 200"),
+        ("row_order", "Residuals in order, first 200"),
         ("clustering", "The mean residual of each group of g"),
         ("non_normal", "Normal quantiles"),
         ("collinearity", "Variance inflation: x"),

@@ -224,14 +224,14 @@ class AuxiliaryFit:
     def neighbours(self) -> tuple[np.ndarray, np.ndarray]:
         """The places of the earlier and the later row in each pair that is adjacent in time.
 
-        Where rows share times, as in a panel, the pairs lie within the first grouping.
+        In a panel the pairs lie within its units.
         """
         context, times = self.context, self.rows.times[: self.size]
         if context.estimate.sample.weight_type == "frequency" or (
-            context.tied and not context.groupings
+            context.tied and not context.units
         ):
             return np.empty(0, int), np.empty(0, int)
-        units = self.rows.groups[0, : self.size] if context.tied else np.zeros(self.size, int)
+        units = self.rows.units[: self.size]
         order = np.lexsort((times, units))
         steps = np.diff(times[order])
         adjacent = (steps == 1) if context.tied or self.by_level else (steps < RUN) | self.whole

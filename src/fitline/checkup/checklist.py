@@ -9,16 +9,24 @@ from fitline.checkup.checks.few_clusters import FewClustersCheck
 from fitline.checkup.checks.influence import InfluenceCheck
 from fitline.checkup.checks.normality import NormalityCheck
 from fitline.checkup.checks.overdispersion import OverdispersionCheck
+from fitline.checkup.checks.time.row_order import RowOrderCheck
+from fitline.checkup.checks.time.seasonality import SeasonalityCheck
+from fitline.checkup.checks.time.shared_trend import SharedTrendCheck
+from fitline.checkup.checks.time.structural_break import StructuralBreakCheck
 from fitline.checkup.checks.variance import VarianceCheck
 from fitline.checkup.checks.weak_instruments import WeakInstrumentsCheck
 from fitline.checkup.contract import AssumptionCheck
 
 CHECKS: list[AssumptionCheck] = [
+    SharedTrendCheck(),
+    SeasonalityCheck(),
+    StructuralBreakCheck(),
     InfluenceCheck(),
     CurvatureCheck(),
     VarianceCheck(),
     AutocorrelationCheck(),
     ClusteringCheck(),
+    RowOrderCheck(),
     OverdispersionCheck(),
     NormalityCheck(),
     CollinearityCheck(),

@@ -1,10 +1,14 @@
-"""Looks for residuals that move together from one row to the next."""
+"""Looks for residuals that move together from one period to the next."""
+
+from typing import Any
 
 import numpy as np
 from scipy import special
 
 from fitline.checkup.auxiliary_fit import AuxiliaryFit
 from fitline.checkup.checks.clustering import large_design_effects
+from fitline.checkup.checks.time.columns import date_in_order
+from fitline.checkup.checks.time.series import Series, why_no_order, with_series
 from fitline.checkup.context import ALPHA
 from fitline.checkup.contract import (
     CheckState,
@@ -17,39 +21,43 @@ from fitline.checkup.plots import ChartKey, View
 from fitline.checkup.status import COEFFICIENTS, UNCERTAINTY
 from fitline.checkup.wording import Remedy, keep_errors
 from fitline.diagnostics.quadratic_forms import ratio_moments
-from fitline.estimators.contract import Feature
 from fitline.formula.rewriting import with_terms
 from fitline.formula.terms import spelled
-from fitline.wording import chance
+from fitline.wording import chance, quoted
 
 LARGE_CORRELATION = 0.2
-FEWEST_PAIRS = 8
+MOST_OWN_LAGS = 3  # past these, one more is a search and no remedy
 
 
 class AutocorrelationCheck(PatternCheck):
     kind = "autocorrelation"
     heading = "Errors that run on"
-    assumption = "Neighbouring rows are independent"
+    assumption = "Successive errors are independent"
     protects = (UNCERTAINTY,)
 
     def why_not(self, state: CheckState) -> Skipped | None:
         if skipped := super().why_not(state):
             return skipped
+        if not (state.context.in_time or date_in_order(state)):
+            return Skipped("the rows are not known to be in time order")
         if state.context.clusters:
             clustered = large_design_effects(state)
             if clustered and any(name in clustered for name in state.cured.panels):
                 return Skipped("neighbouring rows share a group")
-        reason = _why_no_order(state.cured)
+        reason = why_no_order(state.cured)
         return Skipped(reason) if reason else None
 
     def test(self, state: CheckState) -> Outcome:
         fit, context = state.cured, state.context
         if fit.exact:
             return Outcome()
+        explains = ("curvature",) if _curve_is_a_swing(state) else ()
+        fit = state.untreated if explains else fit
         rho, p = lag_correlation(fit)
         if not (p < ALPHA and abs(rho) >= LARGE_CORRELATION):
             return Outcome()
-        time, errors = context.request.options.time, context.covariance.kind
+        time = context.request.options.time or date_in_order(state)
+        errors = context.covariance.kind
         order = f"`{time}`" if time else "row order"
         tendency, too = ("follow", "small") if rho > 0 else ("reverse", "large")
         message = (
@@ -69,7 +77,7 @@ class AutocorrelationCheck(PatternCheck):
             message += f"The {errors} errors already allow for this."
         else:
             message += f"The {errors} errors assume that it does not, and are probably too {too}."
-        remedy = _another_lag(fit) if own_lags else _remedy(fit, allowed)
+        remedy = _another_lag(fit) if own_lags else _remedy(fit, allowed, time)
         finding = Finding(
             kind=self.kind,
             message=message,
@@ -82,27 +90,22 @@ class AutocorrelationCheck(PatternCheck):
             harms=[COEFFICIENTS, UNCERTAINTY] if own_lags else [UNCERTAINTY],
             allowed_for=allowed,
         )
-        return Outcome(finding)
+        return Outcome(finding, cured=fit, explains=explains)
 
     def charts(self, finding: Finding) -> list[ChartKey]:
         return [ChartKey(View.OPENING), ChartKey(View.ORDER)]
 
 
-def _why_no_order(fit: AuxiliaryFit) -> str:
-    """The reason that neighbouring rows cannot be compared; empty if they can."""
-    context = fit.context
-    if context.estimate.sample.weight_type == "frequency":
-        return "the copies of a row have no order in time"
-    if context.unclear_time:
-        return f"`{context.request.options.time}` does not put the rows in order"
-    if reason := context.estimate.why_not(Feature.SERIAL_CHECK):
-        return reason
-    if len(fit.neighbours[0]) < FEWEST_PAIRS:
-        return "several rows share each time" if context.tied else "too few rows are neighbours"
-    steps = np.diff(fit.rows.response[: fit.size])
-    if not context.request.options.time and ((steps >= 0).all() or (steps <= 0).all()):
-        return "the rows are sorted by the response; name a time column if there is one"
-    return ""
+def _curve_is_a_swing(state: CheckState) -> bool:
+    """Whether a curve that was found is no more than the long swings of errors that run on."""
+    if state.findings.keys() - {"unequal_variance"} != {"curvature"}:
+        return False
+    bent, straight = state.cured, state.untreated
+    if bent.size != straight.size or not np.array_equal(bent.root, straight.root):
+        return False
+    with_curve, without = Series.of(bent).serial(), Series.of(straight).serial()
+    needed = special.chdtri(max(with_curve.rank - without.rank, 1), ALPHA / 5)
+    return with_curve.rho >= LARGE_CORRELATION and with_curve.gain_over(without) < needed
 
 
 def lag_correlation(fit: AuxiliaryFit) -> tuple[float, float]:
@@ -132,27 +135,27 @@ def _another_lag(fit: AuxiliaryFit) -> Remedy:
     own, k = formula.response.readings(), 1
     while {(name, back + k) for name, back in own} <= read:
         k += 1
+    if len(formula.own_lags) >= MOST_OWN_LAGS:
+        return Remedy("The lags so far have not cured it: look for a season or a missing cause.")
     lag = f"lag({spelled(formula.response)}{'' if k == 1 else f', {k}'})"
-    return Remedy("Try another lag:", fit.context.request.remedy(with_terms(formula, [lag])))
+    return Remedy("Try another lag:", with_series(fit.context, with_terms(formula, [lag])))
 
 
-def _remedy(fit: AuxiliaryFit, allowed: bool) -> Remedy:
-    context, panels = fit.context, fit.panels
+def _remedy(fit: AuxiliaryFit, allowed: bool, time: str | None) -> Remedy:
+    context, units = fit.context, fit.context.units
     options = context.request.options
     if allowed:
-        if context.suits_gls and not context.tied and not panels:
+        is_one_series = options.time and not (context.tied or units or fit.panels)
+        if context.suits_gls and is_one_series:
             call = context.request.remedy(method="gls", errors="ar1")
             return Remedy("Modelling the correlation may sharpen the estimates:", call)
         return keep_errors(context)
-    if panels and panels[0] in [way.name for way in context.clusters or context.effects[:1]]:
-        unit = panels[0]
-        named = unit in options.cluster or ":" in unit
-        call = context.with_errors() if named else context.with_errors(cluster=unit)
-        return Remedy(f"Cluster the errors by `{unit}`:", call)
-    if options.time:
-        return Remedy("Use Newey-West errors:", context.with_errors("HAC"))
-    advice = (
-        "If the rows are grouped, cluster the errors; if merely sorted, ignore this. If they are "
-        "in time order, use Newey-West errors:"
-    )
-    return Remedy(advice, context.with_errors("HAC"))
+    if unit := units.name if units and len(units) > 1 else next(iter(fit.panels), None):
+        # The user's own clusters stay, since they allow for something else.
+        ways = list(dict.fromkeys([unit, *options.cluster]))[:2]
+        call = context.with_errors(cluster=ways if len(ways) > 1 else unit)
+        return Remedy(f"Cluster the errors by {quoted(ways)}:", call)
+    changes: dict[str, Any] = {} if time == options.time else {"time": time}
+    if options.cluster:
+        changes["cluster"] = None
+    return Remedy("Use Newey-West errors:", context.with_errors("HAC", **changes))

@@ -1,0 +1,1 @@
+"""The checks that concern time, and the order of the rows."""

@@ -1,0 +1,137 @@
+"""Looks for a pattern in the residuals that comes back every year, week or day."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from fitline.checkup.auxiliary_fit import AuxiliaryFit
+from fitline.checkup.checks.time.series import (
+    Series,
+    TimeCheck,
+    bends,
+    calendar_of,
+    means_by,
+    over_time,
+    with_series,
+)
+from fitline.checkup.context import CheckContext
+from fitline.checkup.contract import CheckState, Outcome
+from fitline.checkup.findings import Finding
+from fitline.checkup.plots import CustomPlot
+from fitline.checkup.status import PREDICTIONS, UNCERTAINTY
+from fitline.design.series import dates
+from fitline.formula.rewriting import with_terms
+from fitline.formula.tokens import quote
+from fitline.numerics.tails import f_p
+from fitline.wording import chance, percent
+
+USUAL_CYCLES = (4, 7, 12, 24, 52)  # tried where the times imply none
+FEWEST_CYCLES = 2.5
+LARGE_SHARE = 0.1
+LEVEL = 0.001
+YEARS = (1000, 2200)  # whole times within these are years, which have no season
+
+
+class Cycle(NamedTuple):
+    term: str
+    length: int
+    places: np.ndarray  # of each sampled row in the cycle, from 0
+
+    def added_to(self, fit: AuxiliaryFit) -> AuxiliaryFit:
+        return fit.adding((self.places == np.unique(self.places)[:, None]).astype(float))
+
+
+class Season(NamedTuple):
+    cycle: Cycle
+    fit: AuxiliaryFit
+    p: float
+    share: float  # of the filtered squared error, less what chance gives
+    cost: float
+
+    def is_clear(self, tests: int) -> bool:
+        return self.p * tests < LEVEL and self.share >= LARGE_SHARE
+
+
+class SeasonalityCheck(TimeCheck):
+    kind = "seasonality"
+    heading = "A missed season"
+    assumption = "No pattern repeats with the calendar"
+
+    def test(self, state: CheckState) -> Outcome:
+        fit, context = state.cured, state.context
+        series = Series.of(fit)
+        cycles = [c for c in _cycles(fit) if len(series.e) >= FEWEST_CYCLES * c.length]
+        tried = [_season(fit, cycle) for cycle in cycles if _is_hinted(fit, series, cycle)]
+        clear = [season for season in tried if season.is_clear(len(cycles))]
+        if not clear:
+            return Outcome()
+        best = min(clear, key=lambda season: season.cost)
+        # A curve in a seasonal predictor, such as the temperature, repeats with the calendar too.
+        if any(_season(bent, best.cycle).p > 10 * LEVEL for bent in bends(fit)):
+            return Outcome()
+        cycle, share = best.cycle, 1 - best.fit.rss / fit.rss
+        what = "each year" if cycle.term.startswith("C(") else f"every {cycle.length} periods"
+        finding = Finding(
+            kind=self.kind,
+            terms=[cycle.term],
+            message=f"The residuals repeat {what} of `{context.request.options.time}`. The "
+            f"season is worth {percent(share)} of the squared error, so the fit is too high at "
+            "some points of the cycle and too low at others.",
+            advice="Add the season:",
+            remedy=with_series(context, with_terms(context.formula, [cycle.term])),
+            evidence=f"seasonal dummies under AR(1) errors: {chance(best.p * len(cycles))}",
+            size=share,
+            measure="partial R²",
+            harms=[PREDICTIONS, UNCERTAINTY],
+        )
+        return Outcome(finding, cured=best.fit)
+
+    def plot(self, finding: Finding, context: CheckContext) -> CustomPlot:
+        fit = CheckState.of(context).untreated
+        cycle = next(cycle for cycle in _cycles(fit) if cycle.term == finding.terms[0])
+        lines = {"mean residual": means_by(cycle.places, fit.e)}
+        caption = "Without a season the line would stay near zero."
+        return over_time("Residuals by season", "place in the cycle", lines, caption)
+
+
+def _cycles(fit: AuxiliaryFit) -> Iterator[Cycle]:
+    """The calendar's own cycles, or the usual ones if the time is a mere count."""
+    calendar, moments = calendar_of(fit), fit.rows.moments
+    time = calendar.time or ""
+    is_text = fit.context.estimate.stream.reader.table.fields[time].kind == "text"
+    if calendar.cycle and not is_text:
+        yield Cycle("season()", calendar.cycle, calendar.seasons_of(moments).astype(int) - 1)
+    if calendar.is_date:
+        if calendar.stepping != "months" and np.ptp(moments) >= 2 * 365 - 1:
+            months = dates.month(dates.on_the_clock(moments, calendar.clock))
+            yield Cycle(f"C(month({quote(time)}))", 12, months.astype(int) - 1)
+    elif not calendar.cycle:
+        is_counted = calendar.stepping == "number"
+        last = calendar.origin + calendar.step * calendar.count
+        if is_counted and YEARS[0] < calendar.origin and last < YEARS[1]:
+            return
+        periods = calendar.periods_of(moments) if is_counted and not is_text else fit.rows.times
+        for length in USUAL_CYCLES:
+            yield Cycle(f"season({length})", length, periods.astype(int) % length)
+
+
+def _is_hinted(fit: AuxiliaryFit, series: Series, cycle: Cycle) -> bool:
+    """Whether the means of the filtered residuals differ, which is quicker to ask than a fit."""
+    first = np.unique(fit.rows.times[: fit.size], return_index=True)[1]
+    e, places = series.filtered(series.e, series.rho_of(series.e)), cycle.places[first]
+    between = float(e @ means_by(places, e)[places] / max(e @ e, 1e-300))
+    return between >= max(LARGE_SHARE / 2, 1.2 * (cycle.length - 1) / len(e))
+
+
+def _season(fit: AuxiliaryFit, cycle: Cycle) -> Season:
+    """The F test of the cycle's dummies, with both fits filtered alike."""
+    richer = cycle.added_to(fit)
+    full = Series.of(richer).serial()
+    bare = Series.of(fit).serial(full.rho)
+    added = full.rank - bare.rank
+    if added < 1 or full.df < 4:
+        return Season(cycle, richer, 1.0, 0.0, np.inf)
+    f = max(bare.rss - full.rss, 0) / added / (full.rss / full.df)
+    share = 1 - (full.rss / full.df) / (bare.rss / bare.df)
+    return Season(cycle, richer, float(f_p(f, added, full.df)), share, full.cost)
