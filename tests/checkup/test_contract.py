@@ -127,7 +127,7 @@ def test_advice_to_keep_the_fit_is_left_out_of_the_verdict_after_saving_too():
     for model in (fit, pickle.loads(pickle.dumps(fit))):
         (finding,) = model.check().findings
         assert (finding.kind, finding.keep_fit) == ("clustering", True)
-        assert finding.advice not in str(model.check())
+        assert (finding.remedy, finding.advice) == (None, "")
 
 
 def test_a_check_up_cannot_be_changed():
@@ -147,7 +147,7 @@ def test_a_check_up_cannot_be_changed():
 def test_a_check_up_is_readable_and_keeps_names_as_text():
     checkup = fl.ols("price ~ `<b>`", {"price": SIX["price"], "<b>": SIX["size"]}).check()
     (finding,) = checkup.findings
-    assert repr(checkup).startswith("Check-up: 1 finding")
+    assert repr(checkup).startswith("Check-up: Row 6 steers")
     assert repr(finding).startswith("<Finding influence: Row 6 steers the fit")
     for html in (checkup._repr_html_(), finding._repr_html_()):
         assert "&lt;b&gt;" in html

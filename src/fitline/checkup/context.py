@@ -25,6 +25,11 @@ ALPHA = 0.005  # each check's false-alarm rate, shared among the tests within it
 MOST_LEVELS = 12  # of a factor whose levels are compared one by one
 
 
+def excluding(numbers: list[int], where: str | None) -> str:
+    others = f"row() not in {numbers}"
+    return f"({where}) & {others}" if where else others
+
+
 @dataclass(frozen=True)
 class CheckContext:
     estimate: Estimate
@@ -147,8 +152,7 @@ class CheckContext:
 
     def without_rows(self, numbers: list[int]) -> str:
         """The remedy that leaves these rows out, on top of the user's own filter."""
-        others, where = f"row() not in {numbers}", self.request.options.where
-        return self.request.remedy(where=f"({where}) & {others}" if where else others)
+        return self.request.remedy(where=excluding(numbers, self.request.options.where))
 
     def with_errors(self, se: str | None = None, **options: Any) -> str:
         """The remedy that switches to these errors, or else to the default for its clusters."""

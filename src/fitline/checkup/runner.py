@@ -1,6 +1,7 @@
 """Runs a list of checks in order, and sums them up."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -8,12 +9,15 @@ from fitline.checkup.checklist import CHECKS
 from fitline.checkup.context import CheckContext
 from fitline.checkup.contract import FEW_DF, PATTERNS_FROM, AssumptionCheck, CheckState
 from fitline.checkup.findings import Check, Checkup, Finding
-from fitline.checkup.status import FOUND, PASSED
+from fitline.checkup.status import COEFFICIENTS, FOUND, PASSED
+from fitline.checkup.verdict import led_by, urgent_first
 from fitline.estimators.contract import Feature
 from fitline.estimators.estimate import Estimate
 from fitline.inference.covariances.covariance import Covariance
 from fitline.request import Request
-from fitline.wording import counted
+
+FEW_ROWS = "With so few rows, only a large problem would show."
+NO_PATTERNS = "There are too few rows to tell whether the residuals hold a pattern."
 
 
 def check_up(
@@ -26,7 +30,8 @@ def check_up(
     checks = [check for check in checks if check.concerns(context)]
     with np.errstate(all="ignore"):
         state = _run(checks, CheckState.of(context))
-    findings = [state.findings[check.kind] for check in checks if check.kind in state.findings]
+    state = replace(state, findings={k: _settled(found) for k, found in state.findings.items()})
+    findings = urgent_first([state.findings[c.kind] for c in checks if c.kind in state.findings])
     return Checkup(
         findings=findings,
         checks=[_described(check, state) for check in checks],
@@ -68,46 +73,37 @@ def _described(check: AssumptionCheck, state: CheckState) -> Check:
     return Check(check.kind, check.title(state.context), status, detail, list(check.protects))
 
 
+def _settled(finding: Finding) -> Finding:
+    """Errors cannot allow for what moves the coefficients, and the same fit again is no remedy."""
+    if finding.keep_fit:
+        finding = replace(finding, remedy=None, advice="")
+    return replace(finding, allowed_for=False) if COEFFICIENTS in finding.harms else finding
+
+
 def _partial_verdict(
     findings: list[Finding], checks: Sequence[AssumptionCheck], state: CheckState
 ) -> str:
     """For a fit that only some checks suit: says which ran, and which did not."""
-    ran = [check.heading.lower() for check in checks if check.kind not in state.skipped]
+    ran = [check for check in checks if check.kind not in state.skipped]
+    if not ran:
+        return "None of the checks could run on this fit."
     missed = [
         check.heading.lower()
         for check in checks
         if check.uses_residuals and check.kind in state.skipped
     ]
-    summary = _count(findings)
-    if not findings:
-        summary = (
-            f"Nothing found in the checks for: {'; '.join(ran)}."
-            if ran
-            else "None of the checks could run on this fit."
-        )
-        if any(check.is_weak(state.context) for check in checks if check.kind not in state.skipped):
-            summary += " With so few rows, only a large problem would show."
-    return f"{summary} Not checked: {'; '.join(missed)}." if missed else summary
-
-
-def _count(findings: list[Finding]) -> str:
-    allowed = sum(finding.allowed_for for finding in findings)
-    if not findings:
-        summary = "Nothing found."
-    elif allowed == len(findings):
-        summary = f"{counted(allowed, 'finding')}, which the standard errors already allow for."
-    else:
-        summary = f"{counted(len(findings) - allowed, 'finding')} to look into"
-        summary += f", and {allowed} that the standard errors allow for." if allowed else "."
-    return summary
+    unchecked = f"Not checked: {'; '.join(missed)}." if missed else ""
+    if findings:
+        return led_by(findings, unchecked)
+    passed = f"Nothing found in the checks for: {'; '.join(c.heading.lower() for c in ran)}."
+    weak = FEW_ROWS if any(check.is_weak(state.context) for check in ran) else ""
+    return " ".join(filter(None, [passed, weak, unchecked]))
 
 
 def _verdict(findings: list[Finding], estimate: Estimate) -> str:
-    df, summary = estimate.df_resid, _count(findings)
+    df = estimate.df_resid
     if df > 0 and estimate.exact:
-        return f"{summary} The fit leaves no residuals to check."
+        return led_by(findings, "The fit leaves no residuals to check.")
     if df < PATTERNS_FROM:
-        return f"{summary} There are too few rows to tell whether the residuals hold a pattern."
-    if df < FEW_DF and not findings:
-        return f"{summary} With so few rows, only a large problem would show."
-    return summary
+        return led_by(findings, NO_PATTERNS)
+    return led_by(findings, FEW_ROWS if df < FEW_DF and not findings else "")

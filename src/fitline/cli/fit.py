@@ -27,6 +27,7 @@ FOUND = 1  # the exit status when --fail-on finds something
 @click.argument("formula")
 @click.option("--json", "as_json", is_flag=True, help="Print the results as JSON.")
 @click.option("--no-check", is_flag=True, help="Skip the check-up.")
+@click.option("--repair", is_flag=True, help="Apply the check-up's remedies, and log each step.")
 @click.option("--fail-on", multiple=True, metavar="KIND,...|any", help="Exit 1 on these findings.")
 @click.option("--report", metavar="OUT.html", help="Write a report to read in a browser.")
 @click.option("--save", metavar="MODEL.json", help="Save the model, for fitline predict.")
@@ -48,11 +49,16 @@ def fit(file: str, formula: str, as_json: bool, no_check: bool, **flags: Any) ->
     report, save, influence = (flags.pop(name) for name in ("report", "save", "influence"))
     require_distinct([file, flags["errors"]], [report, save, influence])
     fatal = _fatal_kinds(flags.pop("fail_on"), no_check)
+    repair = flags.pop("repair")
+    if repair and no_check:
+        raise FitlineError("--repair needs the check-up, which --no-check skips.")
     asked = {name: flags.pop(name) for name in HEADINGS}
     # With --bootstrap the seed is the bootstrap's, and otherwise the model's.
     seed = flags.pop("seed") if asked["bootstrap"] else None
 
     model = fit_file(file, formula, given(flags))
+    if repair:
+        model = model.repair()
     sections = compute_sections(model, asked, seed or 0)
     findings = model.check().findings if fatal else []
     found = {finding.kind for finding in findings} & fatal

@@ -11,9 +11,10 @@ from markupsafe import Markup, escape
 from fitline.checkup import status
 from fitline.checkup.checklist import heading_of
 from fitline.checkup.plots import ChartKey, View
-from fitline.checkup.verdict import UNTESTED
+from fitline.checkup.verdict import UNTESTED, layout
 from fitline.output import summary
 from fitline.output.plots.style import PANEL, Chart, data_uri
+from fitline.output.repairs import repair_html
 from fitline.text import number, printable
 
 MOST_SENTENCES = 40
@@ -68,6 +69,8 @@ def _page(report: Report, dpi: int) -> str:
         gallery=list(gallery.values()),
         report=report,
         summary=found,
+        verdict=layout(found),
+        repair=Markup(repair_html(found["repair_log"]) if "repair_log" in found else ""),
         settings=summary.setting_lines(found),
         coefficients=summary.coefficient_rows(found),
         sentences=list(report.sentences.values())[:MOST_SENTENCES],

@@ -7,6 +7,7 @@ import numpy as np
 from fitline.checkup.verdict import checkup_html, checkup_text
 from fitline.display import html_text, table_html
 from fitline.output.ratios import RATIO_OF
+from fitline.output.repairs import repair_html, repair_text
 from fitline.text import (
     degrees,
     digits_to_resolve,
@@ -178,6 +179,8 @@ def summary_text(summary: Summary) -> str:
     ]
     if summary["notes"]:
         sections.append("\n".join(["Notes", *(paragraph(note, "- ") for note in summary["notes"])]))
+    if "repair_log" in summary:
+        sections.append(repair_text(summary["repair_log"]))
     if "findings" in summary:
         sections.append(checkup_text(summary))
     return "\n\n".join(filter(None, sections))
@@ -193,6 +196,7 @@ def summary_html(summary: Summary) -> str:
         f"<p>{'<br>'.join(map(html_text, measures))}</p>",
         table_html(instrument_rows(summary)),
         f"<ul>{notes}</ul>" if notes else "",
+        repair_html(summary["repair_log"]) if "repair_log" in summary else "",
         checkup_html(summary) if "findings" in summary else "",
     ]
     return plain_division("".join(sections))

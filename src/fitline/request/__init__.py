@@ -9,6 +9,7 @@ from fitline.options import ERRORS, MODELLING, NEWEY_WEST, READING, RUNNING, Opt
 from fitline.request import printing
 from fitline.request.change import Change
 from fitline.request.redaction import redacted
+from fitline.request.repairs import RepairLog
 from fitline.request.validation import checked, require_known
 
 __all__ = ["ERRORS", "NEWEY_WEST", "READING", "RUNNING", "Change", "Options", "Request"]
@@ -27,6 +28,7 @@ class Request:
         None  # of the data, as typed but for any secret, if it is a file or an address
     )
     from_command_line: bool = False
+    repairs: RepairLog | None = field(default=None, compare=False)  # if `repair` chose it
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "reading", FrozenDict(self.reading))
@@ -59,7 +61,8 @@ class Request:
         require_known(new, ERRORS, "with_se")
         kept = ("cluster", "time", "unit")
         blank = {name: DEFAULTS[name] for name in ERRORS if name not in kept}
-        return replace(self, options=replace(self.options, **blank)).changed(**new)
+        changed = replace(self, options=replace(self.options, **blank)).changed(**new)
+        return replace(changed, repairs=self.repairs)
 
     def given(self) -> dict[str, Any]:
         """The options that differ from their defaults."""
@@ -74,7 +77,7 @@ class Request:
         """The Python call that makes this request, on `data` unless the data is a file."""
         return printing.as_call(self)
 
-    def remedy(self, formula: str | None = None, method: str | None = None, **new: Any) -> str:
+    def remedy(self, formula: str | None = None, method: str | None = None, **new: Any) -> Change:
         """What to run next to get this request with some parts replaced, in the user's language."""
         if self.from_command_line:
             text = self.changed(formula, method, **new).command()

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import asdict, dataclass, field, replace
 from functools import partial
 from os import PathLike
 from typing import TYPE_CHECKING, Any, ClassVar, Self, Unpack, overload
@@ -10,10 +10,12 @@ from typing import TYPE_CHECKING, Any, ClassVar, Self, Unpack, overload
 import numpy as np
 import polars as pl
 
+from fitline.checkup.findings import Checkup
 from fitline.design.arrays import named_columns
 from fitline.design.design import Design
 from fitline.design.screen import UsableRows
 from fitline.design.source import Source
+from fitline.design.stream import Stream
 from fitline.engine import Engine
 from fitline.estimators.contract import IDENTITY
 from fitline.estimators.estimate import Sample
@@ -31,6 +33,7 @@ from fitline.prediction import new_rows as prediction
 from fitline.prediction.new_rows import Predict
 from fitline.prediction.scores import Score
 from fitline.request import Request
+from fitline.request.repairs import RepairLog
 from fitline.request.validation import require_known
 from fitline.results.fitting import fit_model
 from fitline.results.refusals import Refusals
@@ -46,6 +49,7 @@ if TYPE_CHECKING:
 
 # What counts as missing is a fact about the columns, so it carries over to new files.
 CARRIED_OVER = ("missing", "not_missing", "value_labels")
+Trainer = Callable[[Stream], Callable[[UsableRows], np.ndarray]]
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -232,6 +236,41 @@ class Result(Refusals, ABC):
         """Fit the data again as it now stands, with another formula, method or options."""
         return fit_model(self.request, from_rows(self.source), formula, method, options)
 
+    def repair(self) -> "Result":
+        """Apply the check-up's remedies in turn, and return the last fit with its `repair_log`.
+
+        No row is deleted and no column added. P-values after such a search are optimistic.
+        """
+        from fitline.results.remedies.repair import repair
+
+        return repair(self)
+
+    @property
+    def repair_log(self) -> RepairLog | None:
+        """The steps by which `repair` reached this fit; None for any other fit."""
+        return self.request.repairs
+
+    def _untried_check(self) -> Checkup:
+        """The check-up before its remedies are tried."""
+        return Checkup()
+
+    def _tried_check(self) -> Checkup:
+        checkup = self._untried_check()
+        if self.source is None or not any(finding.remedy for finding in checkup.findings):
+            return checkup
+        from fitline.results.remedies.trials import with_tried_remedies
+
+        return with_tried_remedies(self, checkup)
+
+    @property
+    def _table_rows(self) -> int:
+        """How many rows a refit would read."""
+        return self.sample.rows + self.sample.n_dropped
+
+    def _trainer(self) -> Trainer | None:
+        """What fits this model to other rows and gives its `_mean`, for cross-validation."""
+        return None
+
     def to_dict(self, check: bool = True) -> dict[str, Any]:
         """The results as plain data, with None for what is undefined."""
         found = {"method": self.request.method, "formula": self.formula, **self._described()}
@@ -243,6 +282,8 @@ class Result(Refusals, ABC):
             "stats": self.stats.to_dict(),
             "notes": self.notes,
         }
+        if self.repair_log:
+            found["repair_log"] = asdict(self.repair_log)
         if check and self.offers("check"):
             found |= self.check().to_dict()
         return strict(found)

@@ -12,8 +12,10 @@ from fitline.checkup.findings import Checkup
 from fitline.design.design import Design
 from fitline.design.screen import UsableRows
 from fitline.design.source import Source
+from fitline.design.stream import Stream
 from fitline.estimators.estimate import Estimate, Sample
 from fitline.estimators.least_squares import degenerate_notes
+from fitline.estimators.methods import estimate_model
 from fitline.exceptions import FitlineError
 from fitline.frames import stacked
 from fitline.frozen import freeze_arrays
@@ -21,15 +23,6 @@ from fitline.inference.coefficients import coefficient_columns, coefficient_fram
 from fitline.inference.covariances.choice import StandardErrors, standard_errors
 from fitline.inference.covariances.covariance import Covariance
 from fitline.inference.statistics import Stats, row_statistics, standardising_factors, statistics
-from fitline.inference.tests.anova import anova
-from fitline.inference.tests.bootstrap import wild_bootstrap
-from fitline.inference.tests.instruments import (
-    InstrumentTest,
-    anderson_rubin,
-    first_stages,
-    instrument_tests,
-)
-from fitline.inference.tests.nested import nested_test
 from fitline.inference.tests.wald import FTest, wald_test
 from fitline.lazy import lazy
 from fitline.numerics.matrix import OptionalArray
@@ -40,11 +33,12 @@ from fitline.prediction.intervals import Predictor, TrainingRange, expected, lea
 from fitline.prediction.new_rows import Predict
 from fitline.prediction.variance_function import VarianceFunction, learn_variance_function
 from fitline.request import Request
-from fitline.results.base import Result
+from fitline.results.base import Result, Trainer
 from fitline.results.estimable import Estimable
 from fitline.signatures import shows_options
 
 if TYPE_CHECKING:
+    from fitline.inference.tests.instruments import InstrumentTest
     from fitline.prediction.forecasting.recent import Recent
     from fitline.results.charts import FitCharts
     from fitline.results.explanation import Explanation
@@ -59,7 +53,7 @@ class _Cache:
     training_range: TrainingRange | None = None
     spread: VarianceFunction | None = None
     checkup: Checkup | None = None
-    instrument_tests: list[InstrumentTest] | None = None
+    instrument_tests: "list[InstrumentTest] | None" = None
     recent: "Recent | str | None" = None  # or why a saved model cannot forecast
 
 
@@ -179,10 +173,14 @@ class Fit(Result):
 
             small, large = sorted([self, other], key=lambda fit: fit.estimate.n_parameters)
             return likelihood_ratio_test(small.estimate, large.estimate, large.errors.chosen)
+        from fitline.inference.tests.nested import nested_test
+
         return nested_test(self.estimate, other.estimate)
 
     def anova(self, type: int = 2) -> pl.DataFrame:
         """term, df, sum_sq, mean_sq, f, p; with robust errors, also robust_f and robust_p."""
+        from fitline.inference.tests.anova import anova
+
         return anova(self.estimate, self.errors.chosen, type)
 
     def bootstrap(
@@ -191,6 +189,8 @@ class Fit(Result):
         """Wild cluster bootstrap p-values and intervals, for each coefficient or hypothesis."""
         cluster = self.errors.chosen.cluster or self.request.options.cluster
         self._estimable.require(self.estimate, hypotheses)
+        from fitline.inference.tests.bootstrap import wild_bootstrap
+
         table = wild_bootstrap(self.estimate, cluster, hypotheses, reps, seed, level)
         return self._estimable.table(table)
 
@@ -216,6 +216,8 @@ class Fit(Result):
 
     def first_stages(self) -> pl.DataFrame:
         """The regression of each endogenous column on the exogenous terms and instruments."""
+        from fitline.inference.tests.instruments import first_stages
+
         return first_stages(self.estimate, self.request.options)
 
     def instrument_tests(self) -> pl.DataFrame:
@@ -223,12 +225,16 @@ class Fit(Result):
         return pl.DataFrame(self._instrument_tests)
 
     @property
-    def _instrument_tests(self) -> list[InstrumentTest]:
+    def _instrument_tests(self) -> "list[InstrumentTest]":
+        from fitline.inference.tests.instruments import instrument_tests
+
         compute = partial(instrument_tests, options=self.request.options)
         return self._once("instrument_tests", compute)
 
     def anderson_rubin(self, level: float = 0.95) -> list[tuple[float, float]]:
         """The endogenous coefficient's confidence set, as intervals: valid for weak instruments."""
+        from fitline.inference.tests.instruments import anderson_rubin
+
         return anderson_rubin(self.estimate, self.request.options, level)
 
     def influence(self) -> pl.DataFrame:
@@ -300,11 +306,23 @@ class Fit(Result):
 
     def check(self) -> Checkup:
         """What is wrong with the fit, how much it matters, and what to run next."""
+        return self._once("checkup", lambda _: self._tried_check())
+
+    def _untried_check(self) -> Checkup:
         from fitline.checkup.runner import check_up
 
-        return self._once(
-            "checkup", lambda estimate: check_up(estimate, self.errors.chosen, self.request)
-        )
+        return check_up(self.estimate, self.errors.chosen, self.request)
+
+    @property
+    def _table_rows(self) -> int:
+        return self.estimate.stream.reader.table.n_rows
+
+    def _trainer(self) -> Trainer | None:
+        def train(stream: Stream) -> Callable[[UsableRows], np.ndarray]:
+            estimate = estimate_model(self.request.method, stream, self.request.options)
+            return replace(self, estimate=estimate)._mean()
+
+        return None if self.request.options.errors == "matrix" else train
 
     def _unchecked(self) -> Self:
         """This fit with an empty check-up, so that detaching it does not run one."""

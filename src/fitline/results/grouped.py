@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 import polars as pl
 
+from fitline.checkup.findings import Checkup
 from fitline.design.design import Design
 from fitline.design.levels import Levels
 from fitline.design.screen import UsableRows
@@ -30,7 +31,13 @@ from fitline.prediction.intervals import known_groups, with_limits
 from fitline.prediction.new_rows import Predict
 from fitline.results.base import Result
 from fitline.results.fit import Fit
-from fitline.results.members import Members, learn_members, members_mean, members_predictor
+from fitline.results.members import (
+    Members,
+    check_members,
+    learn_members,
+    members_mean,
+    members_predictor,
+)
 from fitline.results.one_group import fit_of_group
 from fitline.wording import counted
 
@@ -47,6 +54,7 @@ class _Cache:
     overall: Overall | None = None
     references: GroupReferences | None = None
     members: Members | None = None
+    checkup: Checkup | None = None
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -176,6 +184,19 @@ class GroupedFit(Result):
         )
         return pl.DataFrame([*(key.gather(groups) for key in keys), *columns])
 
+    def check(self) -> Checkup:
+        """The findings in the largest groups, each checked on its own."""
+        if self._cache.checkup is None:
+            self._cache.checkup = self._tried_check()
+        return self._cache.checkup
+
+    def _untried_check(self) -> Checkup:
+        return check_members(self._results, self.request, self._stream)
+
+    @property
+    def _table_rows(self) -> int:
+        return self._stream.reader.table.n_rows
+
     def _described(self) -> dict[str, Any]:
         rows = self.table()[:, len(self._results.grouping.names) :].to_dicts()
         per_group = len(rows) // len(self)
@@ -271,6 +292,7 @@ class GroupedFit(Result):
 
     def _record(self) -> "SavedGroupedFit":
         from fitline.saving import grouped as saved
+        from fitline.saving.checkup import SavedCheckup
         from fitline.saving.common import saved_notes
 
         references, members = self._references, None
@@ -288,6 +310,7 @@ class GroupedFit(Result):
             notes=saved_notes(self._notes),
             references=saved.SavedGroupReferences.of(references) if references else None,
             members=members,
+            checkup=SavedCheckup.of(self.check()),
         )
 
     @classmethod
@@ -302,13 +325,14 @@ class GroupedFit(Result):
         members = None
         if record.members is not None:
             members = {own.group: Fit._from_record(own.fit) for own in record.members}
+        checkup = record.checkup.restored() if record.checkup else Checkup()
         return cls(
             record.request.restored(),
             design,
             results,
             record.sample.restored(),
             restored_notes(record.notes),
-            _cache=_Cache(overall, references, members),
+            _cache=_Cache(overall, references, members, checkup),
         )
 
 

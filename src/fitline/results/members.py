@@ -1,17 +1,20 @@
 """Predictions by group for methods other than least squares: each group's own fit makes them."""
 
 from collections.abc import Callable, Iterator, Mapping
+from contextlib import suppress
 from dataclasses import replace
 from functools import reduce
 
 import numpy as np
 
+from fitline.checkup.findings import Checkup
 from fitline.design.levels import Grouping
 from fitline.design.screen import UsableRows
 from fitline.design.stream import Stream
 from fitline.engine import Reducer, add
 from fitline.estimators.estimate import Estimate
 from fitline.estimators.residuals import Residuals
+from fitline.exceptions import FitlineError
 from fitline.grouped.fitting import group_readers
 from fitline.grouped.results import GroupResults
 from fitline.inference.statistics import ErrorSums
@@ -22,6 +25,7 @@ from fitline.request import Request
 from fitline.results.fit import Fit
 from fitline.results.one_group import fitted_again
 
+MOST_CHECKED = 12  # groups
 Members = Mapping[int, Fit]  # by position, for the groups that could be fitted
 
 
@@ -37,6 +41,20 @@ def learn_members(
         sums.append(_error_sums(fit.estimate))
         members[group] = fit._unchecked().detached()
     return members, reduce(add, sums).means() if sums else {}
+
+
+def check_members(results: GroupResults, request: Request, stream: Stream) -> Checkup:
+    """The largest groups are checked, since a fault shows best in them and matters most."""
+    from fitline.checkup.other_fits.groups import combined
+
+    fitted = np.flatnonzero(~np.isnan(results.residual_lengths))
+    largest = np.sort(fitted[np.argsort(-results.n[fitted], kind="stable")[:MOST_CHECKED]])
+    checkups, alone = {}, request.changed(by=None)
+    for group, reader in group_readers(stream.reader, results.grouping, largest, results.rows):
+        fit = fitted_again(results, group, alone, replace(stream, reader=reader), None)
+        with suppress(FitlineError):
+            checkups[results.labels[group]] = fit.check()
+    return combined(checkups, len(results.grouping), request)
 
 
 def _error_sums(estimate: Estimate) -> ErrorSums:

@@ -33,6 +33,7 @@ from fitline.prediction.intervals import outside
 from fitline.prediction.new_rows import Predict
 from fitline.prediction.penalised import Measures, measure, penalised_statistics
 from fitline.request import Request
+from fitline.results.base import Trainer
 from fitline.results.estimates_only import NO_INFERENCE, EstimatesOnly
 
 if TYPE_CHECKING:
@@ -196,10 +197,18 @@ class PenalisedFit(EstimatesOnly):
 
     def check(self) -> Checkup:
         if self._cache.checkup is None:
-            from fitline.checkup.penalised import check_penalised
-
-            self._cache.checkup = check_penalised(self.estimate, self.request)
+            self._cache.checkup = self._tried_check()
         return self._cache.checkup
+
+    def _untried_check(self) -> Checkup:
+        from fitline.checkup.other_fits.penalised import check_penalised
+
+        return check_penalised(self.estimate, self.request)
+
+    def _trainer(self) -> Trainer:
+        options = replace(self.request.options, alpha=self.alpha, cluster=(), time=None)
+        fitted = partial(penalised, penalty=self.estimate.penalty, options=options)
+        return lambda stream: replace(self, estimate=fitted(stream))._mean()
 
     def _described(self) -> dict[str, Any]:
         return self._described_as(TITLES[self.request.method])

@@ -1,6 +1,9 @@
 """The saved check-up. Its kinds are plain text, so that a new check changes nothing here."""
 
+from msgspec.structs import asdict
+
 from fitline.checkup.findings import Check, Checkup, Finding, Shift
+from fitline.request.repairs import RepairLog, RepairStep
 from fitline.saving.record import Count, Number, Record
 
 
@@ -101,3 +104,30 @@ class SavedCheckup(Record):
             checks=[check.restored() for check in self.checks],
             verdict=self.verdict,
         )
+
+
+class SavedRepairStep(Record):
+    kind: str
+    message: str
+    remedy: str
+    coef_before: dict[str, float]
+    coef_after: dict[str, float]
+    held_out_before: float | None
+    held_out_after: float | None
+    rescaled: bool
+
+
+class SavedRepairLog(Record):
+    steps: tuple[SavedRepairStep, ...]
+    left: tuple[str, ...]
+    units: str
+    folds: str
+
+    @classmethod
+    def of(cls, log: RepairLog) -> "SavedRepairLog":
+        steps = tuple(SavedRepairStep(**vars(step)) for step in log.steps)
+        return cls(steps, log.left, log.units, log.folds)
+
+    def restored(self) -> RepairLog:
+        steps = tuple(RepairStep(**asdict(step)) for step in self.steps)
+        return RepairLog(steps, self.left, self.units, self.folds)

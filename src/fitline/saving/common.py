@@ -23,6 +23,7 @@ from fitline.notes import Note, Topic
 from fitline.options import MODELLING, READING, Options
 from fitline.request import Request
 from fitline.request.validation import checked, require_known
+from fitline.saving.checkup import SavedRepairLog
 from fitline.saving.record import ANY_LENGTH, Count, Number, Record, require, shaped
 from fitline.sources import Block, Field, ReadOptions
 from fitline.sources.table import Spellings
@@ -42,6 +43,7 @@ class SavedRequest(Record):
     reading: dict[str, Setting | list[Setting]] = {}
     path: str | None = None
     from_command_line: bool = False
+    repairs: SavedRepairLog | None = None
 
     @classmethod
     def of(cls, request: Request) -> "SavedRequest":
@@ -60,6 +62,7 @@ class SavedRequest(Record):
             reading=reading,
             path=request.path,
             from_command_line=request.from_command_line,
+            repairs=SavedRepairLog.of(request.repairs) if request.repairs else None,
         )
 
     def restored(self) -> Request:
@@ -72,6 +75,7 @@ class SavedRequest(Record):
             reading=self.reading,
             path=self.path,
             from_command_line=self.from_command_line,
+            repairs=self.repairs.restored() if self.repairs else None,
         )
 
 

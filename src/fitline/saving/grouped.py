@@ -6,6 +6,7 @@ from fitline.design.design import Design
 from fitline.grouped.intervals import GroupReferences, LoneGroup
 from fitline.grouped.jackknife import GroupMoments
 from fitline.grouped.results import GroupResults
+from fitline.saving.checkup import SavedCheckup
 from fitline.saving.common import (
     SavedDesign,
     SavedGrouping,
@@ -163,3 +164,4 @@ class SavedGroupedFit(Record):
     notes: tuple[SavedNote, ...] = ()
     references: SavedGroupReferences | None = None
     members: tuple[SavedMember, ...] | None = None
+    checkup: SavedCheckup | None = None

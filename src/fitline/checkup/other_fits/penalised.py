@@ -8,14 +8,14 @@ from dataclasses import replace
 from typing import Any
 
 from fitline.checkup.checklist import CHECKS
-from fitline.checkup.findings import Check, Checkup
-from fitline.checkup.runner import check_up
+from fitline.checkup.findings import Check, Checkup, Finding
+from fitline.checkup.runner import NO_PATTERNS, check_up
 from fitline.checkup.status import NOT_APPLICABLE, TOO_FEW_ROWS
+from fitline.checkup.verdict import led_by
 from fitline.estimators.least_squares import least_squares
 from fitline.estimators.penalised.estimate import PenalisedEstimate
 from fitline.inference.covariances.choice import standard_errors
-from fitline.request import Request
-from fitline.wording import counted
+from fitline.request import READING, Change, Request
 
 WIDEST_CHECKED = 500  # columns
 
@@ -23,8 +23,10 @@ WIDEST_CHECKED = 500  # columns
 class _OwnRemedies(Request):
     """Leaves out the remedies that change the errors or the method, which are not reported."""
 
-    def remedy(self, formula: str | None = None, method: str | None = None, **new: Any) -> str:
-        return "" if method or new.keys() - {"where"} else super().remedy(formula, **new)
+    def remedy(self, formula: str | None = None, method: str | None = None, **new: Any) -> Change:
+        if method or new.keys() - {"where", *READING}:
+            return Change("")
+        return super().remedy(formula, **new)
 
 
 def check_penalised(estimate: PenalisedEstimate, request: Request) -> Checkup:
@@ -40,13 +42,21 @@ def check_penalised(estimate: PenalisedEstimate, request: Request) -> Checkup:
     needed = [check for check in CHECKS if check.survives_penalty or check.uses_residuals]
     whole = check_up(plain, covariance, _OwnRemedies(**vars(request)), needed)
     reported = {check.kind for check in CHECKS if check.survives_penalty}
-    findings = [finding for finding in whole.findings if finding.kind in reported]
+    findings = [_relabelled(finding) for finding in whole.findings if finding.kind in reported]
     checks = [check for check in whole.checks if check.kind in reported]
-    verdict = f"{counted(len(findings), 'finding')} to look into." if findings else "Nothing found."
-    verdict += " Stray rows and curves were sought in the same model without its penalty."
-    if any(check.status == TOO_FEW_ROWS for check in checks):
-        verdict += " There are too few rows to tell whether the residuals hold a pattern."
-    return Checkup(findings, checks, verdict)
+    scope = "Stray rows and curves were sought in the same model without its penalty."
+    few = any(check.status == TOO_FEW_ROWS for check in checks)
+    return Checkup(findings, checks, led_by(findings, scope, NO_PATTERNS if few else ""))
+
+
+def _relabelled(finding: Finding) -> Finding:
+    """Its figures are those of least squares, and must not pass for the penalised fit's."""
+    if not finding.remedy and finding.advice.endswith(":"):
+        finding = replace(finding, remedy=None, advice="")
+    if not any(check.uses_residuals for check in CHECKS if check.kind == finding.kind):
+        return finding
+    message = f"Without the penalty, {finding.message[0].lower()}{finding.message[1:]}"
+    return replace(finding, message=message, shifts=[])
 
 
 def _unchecked(status: str, reason: str) -> Checkup:

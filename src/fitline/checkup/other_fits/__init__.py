@@ -1,0 +1,1 @@
+"""The check-ups of fits that are not one least-squares problem."""

@@ -1,0 +1,1 @@
+"""Tries remedies before they are offered, and follows them on request."""

@@ -1,0 +1,109 @@
+"""Tries each remedy before it is offered: it must run, change the fit, cure, and do no harm."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import TYPE_CHECKING
+
+from fitline.checkup.findings import Checkup, Finding
+from fitline.exceptions import FitlineError
+from fitline.request import ERRORS, Change
+from fitline.results.remedies.held_out import HeldOut, HeldOutChange
+
+if TYPE_CHECKING:
+    from fitline.results.base import Result
+
+# Past these sizes a refit would be felt, and the check's own trial on its sample has to serve.
+MOST_ROWS = 10_000
+MOST_COLUMNS = 100
+TOLERATED = 0.05  # rise in the held-out RMSE, which is within its noise
+# A few stray rows can set the RMSE, so it may rise further if most rows are clearly better served.
+CLEARLY_BETTER = 0.8  # ratio of the median errors
+TOLERATED_FOR_MOST = 0.5
+
+UNCHANGED = "changes nothing"
+ROBUST_ADVICE = "Check the rows for mistakes, and compare a fit that resists stray rows:"
+
+
+def with_tried_remedies(model: "Result", checkup: Checkup) -> Checkup:
+    """The trials read each refit's untried check-up, so they do not recurse."""
+    held_out = HeldOut(model)
+    return replace(checkup, findings=[_tried(model, each, held_out) for each in checkup.findings])
+
+
+def applied(model: "Result", change: Change) -> "Result":
+    return model.refit(change.formula, method=change.method, **change.options)
+
+
+def robust_instead(model: "Result") -> Change | None:
+    """What stands in for leaving rows out, for a least-squares fit."""
+    return model.request.remedy(method="robust") if model.request.method == "ols" else None
+
+
+def moves_estimates(change: Change) -> bool:
+    return bool(change.formula or change.method or change.options.keys() - set(ERRORS))
+
+
+def is_harmful(moved: HeldOutChange | None) -> bool:
+    if moved is None:
+        return False
+    return moved.rises_by(TOLERATED_FOR_MOST if moved.typical < CLEARLY_BETTER else TOLERATED)
+
+
+def is_cured(finding: Finding, after: "Result") -> bool:
+    """Whether it is gone, or newly allowed for. The same kind in other terms is another finding."""
+    for left in after._untried_check().findings:
+        elsewhere = finding.terms and left.terms and set(finding.terms).isdisjoint(left.terms)
+        newly_allowed = left.allowed_for and not finding.allowed_for
+        if left.kind == finding.kind and not newly_allowed and (left.rows or not elsewhere):
+            return False
+    return True
+
+
+def _tried(model: "Result", finding: Finding, held_out: HeldOut) -> Finding:
+    if not isinstance(finding.remedy, Change):
+        return finding
+    faults = []
+    for change, advice in _candidates(model, finding, finding.remedy):
+        if not (fault := _fault(model, finding, change, held_out)):
+            return replace(finding, remedy=change, advice=advice)
+        faults.append(fault)
+    if finding.allowed_for or faults[0] == UNCHANGED:
+        return replace(finding, remedy=None, advice="")
+    advice = f"{_named(finding.remedy)} was tried, but it {faults[0]}."
+    return replace(finding, remedy=None, advice=advice)
+
+
+def _candidates(model: "Result", finding: Finding, own: Change) -> Iterator[tuple[Change, str]]:
+    yield own, finding.advice
+    if "where" in own.options and (robust := robust_instead(model)):
+        yield robust, ROBUST_ADVICE
+
+
+def _fault(model: "Result", finding: Finding, change: Change, held_out: HeldOut) -> str:
+    """Why the change should not be offered; empty if it should."""
+    request, sample = model.request, model.sample
+    try:
+        if request.changed(change.formula, change.method, **change.options) == request:
+            return UNCHANGED
+        if model._table_rows > MOST_ROWS or model.design.model_width > MOST_COLUMNS:
+            return ""
+        after = applied(model, change)
+        if after.sample == sample and after.table().equals(model.table()):
+            return UNCHANGED
+        if not is_cured(finding, after):
+            return "does not cure this"
+    except FitlineError:
+        return "cannot be fitted"
+    if moves_estimates(change) and is_harmful(held_out.change(model, after)):
+        return "predicts held-out rows worse"
+    return ""
+
+
+def _named(change: Change) -> str:
+    if "where" in change.options:
+        return "Leaving the rows out"
+    if change.method:
+        return f"A {change.method} fit"
+    if change.formula:
+        return f"`{change.formula}`" if len(change.formula) <= 60 else "The usual change of formula"
+    return "The usual remedy" if moves_estimates(change) else "Another kind of standard error"
