@@ -30,7 +30,6 @@ from fitline.output.comparison import Comparison
 from fitline.prediction.scores import Score
 from fitline.results.base import Result
 from fitline.results.fit import Fit
-from fitline.results.grouped import GroupedFit
 
 __version__ = "0.1.0"
 __all__ = [
@@ -73,6 +72,7 @@ __all__ = [
 _LAZY_MODULES = ("examples", "plots", "simulate", "sklearn")
 _LAZY_TYPES = {
     "Explanation": "fitline.results.explanation",
+    "GroupedFit": "fitline.results.grouped",
     "PenalisedFit": "fitline.results.penalised",
     "SparseFit": "fitline.results.sparse",
 }
@@ -83,6 +83,7 @@ if TYPE_CHECKING:
     from fitline import simulate as simulate
     from fitline import sklearn as sklearn
     from fitline.results.explanation import Explanation
+    from fitline.results.grouped import GroupedFit
     from fitline.results.penalised import PenalisedFit
     from fitline.results.sparse import SparseFit
 else:  # hidden from type checkers, which would otherwise accept any misspelt name

@@ -33,12 +33,12 @@ from fitline.request.validation import checked, require_known
 from fitline.results.base import Result
 from fitline.results.fit import Fit
 from fitline.results.fitting import fit_model
-from fitline.results.grouped import GroupedFit
 from fitline.results.loading import load_model
 from fitline.signatures import shows_options
 from fitline.sources.locations.addresses import is_url, require_local
 
 if TYPE_CHECKING:
+    from fitline.results.grouped import GroupedFit
     from fitline.results.penalised import PenalisedFit
     from fitline.windows.fitting import RollingFits
 
@@ -142,11 +142,11 @@ def ols_arrays(
 
 
 @shows_options
-def ols_by(formula: str, data: object, *, by: Names, **options: Unpack[OlsOptions]) -> GroupedFit:
+def ols_by(formula: str, data: object, *, by: Names, **options: Unpack[OlsOptions]) -> "GroupedFit":
     """One `ols` fit for each group of the `by` columns. A degenerate group spoils no other."""
     if by is None or (isinstance(by, list | tuple) and not by):
         raise FitlineError("by must name at least one column.")
-    return cast(GroupedFit, fit_data("ols", formula, data, {"by": by, **options}))
+    return cast("GroupedFit", fit_data("ols", formula, data, {"by": by, **options}))
 
 
 @overload
@@ -158,7 +158,7 @@ def gls(
 @overload
 def gls(
     formula: str, data: object, *, errors: object, by: Names, **options: Unpack[GlsOptions]
-) -> GroupedFit: ...
+) -> "GroupedFit": ...
 
 
 @shows_options
@@ -188,7 +188,7 @@ def robust(
 @overload
 def robust(
     formula: str, data: object, *, by: Names, **options: Unpack[RobustOptions]
-) -> GroupedFit: ...
+) -> "GroupedFit": ...
 
 
 @shows_options
@@ -212,7 +212,7 @@ def logistic(
 @overload
 def logistic(
     formula: str, data: object, *, by: Names, **options: Unpack[OlsOptions]
-) -> GroupedFit: ...
+) -> "GroupedFit": ...
 
 
 @shows_options
@@ -236,7 +236,7 @@ def poisson(
 @overload
 def poisson(
     formula: str, data: object, *, by: Names, **options: Unpack[OlsOptions]
-) -> GroupedFit: ...
+) -> "GroupedFit": ...
 
 
 @shows_options
@@ -260,7 +260,7 @@ def quantile(
 @overload
 def quantile(
     formula: str, data: object, *, by: Names, **options: Unpack[QuantileOptions]
-) -> GroupedFit: ...
+) -> "GroupedFit": ...
 
 
 @shows_options

@@ -12,7 +12,6 @@ from hypothesis import strategies as st
 
 import fitline as fl
 from fitline.cli import commands
-from fitline.design.series.history import rows_in_time
 
 PANEL = {"unit": "firm", "time": "year"}
 FORMULA = "diff(y) ~ lag(x, [1, 3]) + lead(x) + lag(diff(log(z))) + lag(g) + trend()"
@@ -206,11 +205,11 @@ def test_parts_of_a_date_follow_its_own_clock(part, zone):
     assert fl.ols(f"y ~ 0 + {part}(d)", table).score(table).mae < 1e-9
 
 
-def test_history_and_future_are_evaluated_together():
-    design = fl.ols("y ~ lag(y) + trend()", panel(), **PANEL).estimate.design
-    columns = {"firm": np.zeros(2), "year": np.array([2029, 2030]), "y": np.array([5, np.nan])}
-    rows = rows_in_time(design, columns, np.array([29, 30]))
-    assert [column[1] for column in design.predictors(rows).columns()] == [1, 5, 30]
+def test_a_group_of_two_columns_is_never_refitted_with_lags_from_another():
+    rows = np.arange(80)
+    data = {"a": rows % 2, "b": rows // 2 % 2, "y": np.random.default_rng(0).normal(size=80)}
+    with pytest.raises(fl.FitlineError, match="series of its own"):
+        fl.ols_by("y ~ lag(y)", data, by=["a", "b"])[0, 1].refit()
 
 
 @pytest.mark.parametrize(

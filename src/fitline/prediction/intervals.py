@@ -22,7 +22,6 @@ from fitline.inference.statistics import typical_weight
 from fitline.numerics.matrix import Matrix, OptionalArray
 from fitline.numerics.tails import t_critical
 from fitline.numerics.triangular import lengths
-from fitline.prediction.counts import count_limits
 from fitline.prediction.variance_function import VarianceFunction
 
 
@@ -151,6 +150,8 @@ class Predictor:
         widening = t_critical(self.level, estimate.df_resid or np.inf) / normal
         of_row = widening**2 * variances / (weight * np.maximum(means, 1e-300))
         relative = estimate.sigma**2 * (of_row + of_mean / normal**2)
+        from fitline.prediction.counts import count_limits
+
         low, high = count_limits(means, relative, (1 - self.level) / 2, estimate.estimator.counts)
         return {"pi_low": low, "pi_high": high}
 

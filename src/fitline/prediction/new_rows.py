@@ -20,7 +20,6 @@ from fitline.design.series.shifting import Needs
 from fitline.design.source import Source
 from fitline.design.terms.contract import function_of
 from fitline.engine import Reducer
-from fitline.estimators.quantile.simplex import check_loss
 from fitline.exceptions import DataError
 from fitline.formula.expressions import Expression
 from fitline.formula.logarithms import holds_logarithm
@@ -111,6 +110,8 @@ def score(
 
     of_chances = METHODS[request.method].takes_classes
     q = request.options.q if "q" in METHODS[request.method].keywords else None
+
+    from fitline.estimators.quantile.simplex import check_loss
 
     def step(kept: UsableRows) -> tuple[PredictionSums, float]:
         if of_chances:

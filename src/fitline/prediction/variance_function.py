@@ -14,7 +14,6 @@ import numpy as np
 from fitline.engine import Reducer
 from fitline.estimators.contract import LOG, MEAN, Feature
 from fitline.estimators.estimate import Estimate
-from fitline.estimators.glm.spread import learn_count_spread
 from fitline.estimators.log_variance import LogVariance
 from fitline.estimators.residuals import Residuals
 from fitline.formula.logarithms import logarithm_in
@@ -77,6 +76,8 @@ def learn_variance_function(estimate: Estimate, varying: bool) -> VarianceFuncti
         Index(np.zeros(len(estimate.solution.coef))), np.zeros(1), np.ones(1), 0.0
     )
     if estimate.estimator.link is LOG and estimate.has_residuals:
+        from fitline.estimators.glm.spread import learn_count_spread
+
         return VarianceFunction(
             Index(flat.index.direction, 1.0), *learn_count_spread(estimate), 0.0
         )

@@ -15,16 +15,15 @@ from fitline.estimators.baselines import (
 from fitline.estimators.estimate import Estimate
 from fitline.estimators.methods import estimate_model
 from fitline.exceptions import FitlineError
-from fitline.grouped.fitting import fit_groups
 from fitline.methods import METHODS
 from fitline.notes import Note
 from fitline.options import Options
 from fitline.request import Request
-from fitline.results.fit import Fit, fit_of
-from fitline.results.grouped import GroupedFit
+from fitline.results.base import Result
+from fitline.results.fit import fit_of
 
 
-def fit_estimated(request: Request, source: Source) -> Fit | GroupedFit:
+def fit_estimated(request: Request, source: Source) -> Result:
     if request.options.by:
         return _by_group(request, source)
     stream, notes = prepare(request, source)
@@ -49,7 +48,7 @@ def _cautions(estimate: Estimate, options: Options) -> list[Note]:
     return [*lost_controls(estimate), *baselines, *staggered]
 
 
-def _by_group(request: Request, source: Source) -> GroupedFit:
+def _by_group(request: Request, source: Source) -> Result:
     if request.options.errors not in (None, "ar1", "heteroscedastic"):
         raise FitlineError("A covariance matrix of the errors cannot be split among groups.")
     stream, notes = prepare(request, source)
@@ -59,6 +58,10 @@ def _by_group(request: Request, source: Source) -> GroupedFit:
             rebased = keeping_baselines(stream, fit).design.rebased
             stream = replace(stream, design=replace(stream.design, rebased=rebased))
     stream = METHODS[request.method].coded(stream)
+    from fitline.grouped.fitting import fit_groups
+
     results, sample, dropped = fit_groups(stream, request)
     all_notes = (*notes, *dropped, *unused_baseline_notes(stream.design))
+    from fitline.results.grouped import GroupedFit
+
     return GroupedFit(request, stream.design, results, sample, all_notes, stream, source=source)

@@ -14,6 +14,7 @@ from fitline.design.stream import Stream
 from fitline.estimators.estimate import Estimate
 from fitline.estimators.methods import estimate_model
 from fitline.estimators.unchanged import Fingerprint, require_unchanged
+from fitline.exceptions import FitlineError
 from fitline.formula.tokens import quote
 from fitline.grouped.fitting import only_groups
 from fitline.grouped.overall import ROUNDING
@@ -42,6 +43,8 @@ def fit_of_group(
     request = request.changed(by=None, where=where)
     if stream.design.scope.calendar and len(options.by) == 1 and not options.unit:
         request = request.changed(unit=options.by[0])  # so that a refit's lags stay in the group
+    elif stream.design.scope.calendar and not options.unit:
+        source = replace(source, mixes_series=True)
     reader = only_groups(stream.reader, results.grouping, [group])
     return fitted_again(results, group, request, replace(stream, reader=reader), source)
 
@@ -77,8 +80,14 @@ class GroupSource(Source):
     """Keeps the groups' labels as spelt. A filter on its own would read "007" as the number 7."""
 
     labels: tuple[str, ...] = ()
+    mixes_series: bool = False  # whether a filter would let lags reach into other groups
 
     def open(self, wanted: Sequence[str], reading: dict[str, Any], **roles: Any) -> Table:
+        if self.mixes_series:
+            raise FitlineError(
+                "This group is a series of its own, which a refit could not tell from the others. "
+                "Refit all the groups, or name each series with unit=."
+            )
         roles["labels"] = (*roles.get("labels", ()), *self.labels)
         return super().open(wanted, reading, **roles)
 

@@ -13,7 +13,6 @@ from fitline.checkup.plots import ChartKey, View
 from fitline.checkup.status import COEFFICIENTS, UNCERTAINTY
 from fitline.checkup.wording import MOST_TERMS
 from fitline.formula.rewriting import reduced_form
-from fitline.inference.tests.instruments import instrument_strengths
 from fitline.wording import figure, listed, quoted
 
 WEAK_F = 10  # Staiger and Stock's rule of thumb
@@ -31,6 +30,8 @@ class WeakInstrumentsCheck(AssumptionCheck):
     def test(self, state: CheckState) -> Outcome:
         """Judged under the fit's own errors. An F that they cannot give is no sign of strength."""
         context = state.context
+        from fitline.inference.tests.instruments import instrument_strengths
+
         tests = instrument_strengths(context.estimate, context.request.options)
         measure = "first-stage F" if len(tests) == 1 else "conditional F"
         weak = {name: test.statistic for name, test in tests.items() if test.statistic < WEAK_F}

@@ -8,9 +8,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fitline.design.design import Design
 from fitline.design.reader import Reader
-from fitline.design.screen import ROW_NUMBERS, UsableRows
+from fitline.design.screen import ROW_NUMBERS
 from fitline.design.series.calendar import Calendar
 from fitline.design.series.shifting import (
     PERIOD,
@@ -23,31 +22,6 @@ from fitline.design.series.shifting import (
 )
 from fitline.engine import Engine
 from fitline.sources.table import Block, Column, Part, Table, joined
-
-
-def rows_in_time(design: Design, columns: Columns, periods: np.ndarray) -> UsableRows:
-    """A few rows in memory, of history and future alike, ready for any expression of the design.
-
-    `periods` are those of `design.scope.calendar`, and the rows may come in any order. `columns`
-    holds the calendar's own `columns` and whatever the formula names, with NaN or the code -1 for
-    what is unknown. A lagged column that is left out cannot be evaluated, but harms no other.
-
-    `design.scope.missing(variable, rows)` says where a variable has no value. Drop those rows with
-    `rows.without(...)`, and then call `design.predictors` or `design.scope.values`. Lags are
-    copies, so call this again after filling in a forecast. `Needs.of(variables).columns` says which
-    columns are read how many periods back, and `Needs.before` is the most history that is needed.
-    """
-    periods = np.asarray(periods, float)
-    found = {**columns, PERIOD: periods}
-    needs, calendar = Needs.of(design.formula.variables), design.scope.calendar
-    if needs and calendar:
-        given = {
-            back: tuple(name for name in names if name in columns)
-            for back, names in needs.columns.items()
-        }
-        numbers = 1 + np.arange(len(periods))
-        found |= shifted_columns(Needs(given, True), calendar, columns, periods, numbers)
-    return UsableRows.all_of(Block(found, 0, len(periods)))
 
 
 @dataclass(frozen=True)

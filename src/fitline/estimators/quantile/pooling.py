@@ -14,6 +14,7 @@ import numpy as np
 
 from fitline.design.stream import Rows, Stream
 from fitline.engine import Reducer
+from fitline.engine.threads import single_blas
 from fitline.estimators.quantile.simplex import Points, Simplex, Vertex, typical_size, unconverged
 from fitline.numerics.extended import Extended, extended, rounded
 from fitline.numerics.matrix import Matrix
@@ -149,7 +150,8 @@ def _ends(points: Points, q: float, start: np.ndarray) -> list[Vertex]:
     """The only minimiser, or the two extreme ones along a direction that no edge is square to."""
     simplex = Simplex(points, q, start)
     preference = np.exp(-np.sqrt(np.arange(len(start)) / 2))
-    low, high = simplex.minimise(-preference), simplex.minimise(preference)
+    with single_blas.held():  # on a busy machine its threads wait for each other at every step
+        low, high = simplex.minimise(-preference), simplex.minimise(preference)
     apart = np.abs(high.coef - low.coef).max() > 10 * VERIFIED * np.abs(high.coef).max()
     return [low, high] if apart else [low]
 

@@ -1,15 +1,14 @@
-"""Chooses the kind of standard error. The residuals never take part in the choice."""
+"""Chooses the kind of standard error. The residuals never take part in the choice.
+
+The rarer kinds are imported when they are used, so that the command starts sooner.
+"""
 
 from dataclasses import dataclass, replace
 
 from fitline.estimators.contract import LOG
 from fitline.estimators.estimate import Estimate
 from fitline.exceptions import FitlineError
-from fitline.inference.covariances.automatic import automatic, with_declared_unit
-from fitline.inference.covariances.clusters import clustered
 from fitline.inference.covariances.covariance import Covariance, classical
-from fitline.inference.covariances.newey_west import newey_west
-from fitline.inference.covariances.overdispersion import with_overdispersion_floor
 from fitline.inference.covariances.robust import robust
 from fitline.inference.covariances.row_jackknife import row_jackknife
 from fitline.options import NEWEY_WEST, Options
@@ -41,21 +40,31 @@ def standard_errors(estimate: Estimate, options: Options) -> StandardErrors:
         )
         return StandardErrors(classical(estimate).noting(note), None)
     if clusters:
+        from fitline.inference.covariances.clusters import clustered
+
         chosen, conventional = clustered(estimate, clusters, kind, options.smallest_g)
         return StandardErrors(chosen if kind else _widened(chosen, estimate), conventional)
     if _clusters_by_unit(estimate, options, kind):
         return _by_unit(estimate, options, kind)
     if kind is None and estimate.absorbed:
+        from fitline.inference.covariances.automatic import automatic
+
         return StandardErrors(*automatic(estimate, options))
     if kind is None:
         chosen = _widened(row_jackknife(estimate), estimate)
         if estimate.estimator.link is LOG:
+            from fitline.inference.covariances.overdispersion import with_overdispersion_floor
+
             chosen = with_overdispersion_floor(chosen, estimate)
         if estimate.estimator.classical_is_floor:
             floored = f"{chosen.description}, and no less than the classical error"
             chosen = replace(chosen, candidates=(chosen, classical(estimate)), description=floored)
+    elif kind == "HAC":
+        from fitline.inference.covariances.newey_west import newey_west
+
+        chosen = newey_west(estimate, options)
     else:
-        chosen = newey_west(estimate, options) if kind == "HAC" else robust(estimate, kind)
+        chosen = robust(estimate, kind)
     sampled = estimate.sample.weight_type == "sampling"
     return StandardErrors(chosen, None if sampled else classical(estimate))
 
@@ -70,6 +79,8 @@ def _clusters_by_unit(estimate: Estimate, options: Options, kind: str | None) ->
 
 def _by_unit(estimate: Estimate, options: Options, kind: str | None) -> StandardErrors:
     """Lags that are cut short miss a unit's lasting level, so the default keeps them all."""
+    from fitline.inference.covariances.clusters import clustered
+
     chosen, conventional = clustered(estimate, [str(options.unit)], None, options.smallest_g)
     note = (
         f"The errors are clustered by the unit, `{options.unit}`, since the rows of one series are "
@@ -129,4 +140,6 @@ def _clusters(estimate: Estimate, options: Options, kind: str | None) -> tuple[s
             return (options.unit,)
         raise FitlineError(f"{kind} errors need a column to cluster by: give cluster= (--cluster).")
     largest = max(effects, key=lambda effect: (len(effect), effect.name))
+    from fitline.inference.covariances.automatic import with_declared_unit
+
     return tuple(way.name for way in with_declared_unit(estimate, options)[1][:2] or [largest])
