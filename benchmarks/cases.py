@@ -9,7 +9,7 @@ import shutil
 import subprocess
 import tempfile
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import numpy as np
@@ -162,6 +162,18 @@ def plain(n, k, target, kind="classical", **shape):
     about = ", correlated with offsets" if shape else ""
     agreement = 1e-3 if shape else 1e-7  # polars-ds does not shift, and keeps few digits there
     return Case(f"{n:,} × {k}, {kind}{about}", target, ours(data, se=kind), peers, data, agreement)
+
+
+def printed(**shape):
+    """The whole printed fit, check-up included, against the peer's table alone."""
+    case = plain(10**6, 10, 2, "HC3", **shape)
+
+    def call():
+        fit = fl.ols(formula_of(case.data), case.data)
+        str(fit)
+        return answer(fit, "x10")
+
+    return replace(case, name=case.name.replace("HC3", "printed with its check-up"), ours=call)
 
 
 def tiny(**shape):
@@ -426,12 +438,14 @@ CASES = {
     "12": instrumented,
     "13": by_group,
     "14": lasso_path,
+    "17": printed,
+    "17b": lambda: printed(**HARD),
     "20": logistic,
     "21": poisson,
     "22": poisson_absorbed,
     "23": median,
     "24": lambda: robust("mm", "MM", 30, "robustbase", "lmrob"),
     "24b": lambda: robust("huber", "Huber", 10, "MASS", "rlm"),
-    "26": absorbed_slopes,
     "25": rolling,
+    "26": absorbed_slopes,
 }
