@@ -101,7 +101,7 @@ def test_row_order_is_time_only_if_something_says_so():
 def test_a_panel_is_compared_within_its_units_and_clustered_by_them():
     x, e = noise(rows=900)
     firm, year = np.divmod(np.arange(900), 30)
-    table = {"x": x, "y": x + running_on(e), "firm": firm, "year": year}
+    table = {"x": running_on(x), "y": running_on(x + e), "firm": firm, "year": year}
     fit = fl.ols("y ~ x | year + firm", table, unit="firm", time="year", cluster="year")
     assert kinds(fit) == ["autocorrelation"]
     assert "cluster=['firm', 'year']" in fit.check().findings[0].remedy
@@ -116,3 +116,20 @@ def test_each_kind_has_its_plot(kind):
     (finding,) = fit.check().findings
     assert finding.kind == kind
     assert fit._charts.evidence(finding).chart.figure().axes[0].lines
+
+
+def test_a_break_is_dated_on_the_clock_of_its_zone():
+    x, e = noise()
+    hours = pl.datetime_range(pl.datetime(2024, 3, 1), pl.datetime(2024, 3, 9, 7), "1h", eager=True)
+    table = pl.DataFrame({"x": x, "y": x + e + 8 * (T >= 109), "after": 1.0 * (T >= 109)})
+    table = table.with_columns(t=hours.dt.replace_time_zone("Asia/Tokyo"))
+    fit = fl.ols("y ~ x", table.drop("after"), time="t")
+    assert "2024-03-05T13:00" in fit.check().findings[0].message
+    assert followed(fit).coef["x"] == pytest.approx(fl.ols("y ~ x + after", table).coef["x"])
+
+
+def test_groups_or_sorting_explain_neighbours_that_are_alike():
+    x, e = noise()
+    grouped = {"x": x, "y": x + e + 2 * (T >= 100), "site": np.where(T < 100, "a", "b")}
+    assert "row_order" not in kinds(fl.ols("y ~ x", grouped))
+    assert kinds(fl.ols("y ~ x", pl.DataFrame({"x": x, "y": x + e}).sort("y"))) == []

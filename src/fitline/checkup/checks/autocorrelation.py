@@ -40,6 +40,11 @@ class AutocorrelationCheck(PatternCheck):
             return skipped
         if not (state.context.in_time or date_in_order(state)):
             return Skipped("the rows are not known to be in time order")
+        if "shared_trend" in state.findings:
+            return Skipped("the shared trend makes the errors run on")
+        missed = state.findings.keys() & {"seasonality", "structural_break"}
+        if missed and state.context.estimate.estimator.serial_correlation:
+            return Skipped("the fit's own correlation reflects what its terms miss")
         if state.context.clusters:
             clustered = large_design_effects(state)
             if clustered and any(name in clustered for name in state.cured.panels):

@@ -1,12 +1,14 @@
 """Looks for a pattern in the residuals that comes back every year, week or day."""
 
 from collections.abc import Iterator
+from functools import reduce
 from typing import NamedTuple
 
 import numpy as np
 
 from fitline.checkup.auxiliary_fit import AuxiliaryFit
 from fitline.checkup.checks.time.series import (
+    Serial,
     Series,
     TimeCheck,
     bends,
@@ -66,7 +68,7 @@ class SeasonalityCheck(TimeCheck):
         clear = [season for season in tried if season.is_clear(len(cycles))]
         if not clear:
             return Outcome()
-        best = min(clear, key=lambda season: season.cost)
+        best = reduce(_better, clear)
         # A curve in a seasonal predictor, such as the temperature, repeats with the calendar too.
         if any(_season(bent, best.cycle).p > 10 * LEVEL for bent in bends(fit)):
             return Outcome()
@@ -116,6 +118,13 @@ def _cycles(fit: AuxiliaryFit) -> Iterator[Cycle]:
             yield Cycle(f"season({length})", length, periods.astype(int) % length)
 
 
+def _better(first: Season, second: Season) -> Season:
+    """A cycle that is a multiple of another holds it, and must clearly add to it."""
+    if second.cycle.length % first.cycle.length == 0:
+        return second if _season(first.fit, second.cycle).p < 10 * LEVEL else first
+    return min(first, second, key=lambda season: season.cost)
+
+
 def _is_hinted(fit: AuxiliaryFit, series: Series, cycle: Cycle) -> bool:
     """Whether the means of the filtered residuals differ, which is quicker to ask than a fit."""
     first = np.unique(fit.rows.times[: fit.size], return_index=True)[1]
@@ -125,13 +134,21 @@ def _is_hinted(fit: AuxiliaryFit, series: Series, cycle: Cycle) -> bool:
 
 
 def _season(fit: AuxiliaryFit, cycle: Cycle) -> Season:
-    """The F test of the cycle's dummies, with both fits filtered alike."""
+    """The F test of the cycle's dummies, with both fits filtered alike.
+
+    A ρ that suits the dummies flatters them in a short series, so the test must also pass at the ρ
+    that suits the fit without them.
+    """
     richer = cycle.added_to(fit)
-    full = Series.of(richer).serial()
-    bare = Series.of(fit).serial(full.rho)
-    added = full.rank - bare.rank
-    if added < 1 or full.df < 4:
+    with_season, without = Series.of(richer), Series.of(fit)
+    full, null = with_season.serial(), without.serial()
+    bare = without.serial(full.rho)
+    if full.rank <= bare.rank or full.df < 4:
         return Season(cycle, richer, 1.0, 0.0, np.inf)
-    f = max(bare.rss - full.rss, 0) / added / (full.rss / full.df)
-    share = 1 - (full.rss / full.df) / (bare.rss / bare.df)
-    return Season(cycle, richer, float(f_p(f, added, full.df)), share, full.cost)
+    p = max(_p(bare, full), _p(null, with_season.serial(null.rho)))
+    return Season(cycle, richer, p, 1 - (full.rss / full.df) / (bare.rss / bare.df), full.cost)
+
+
+def _p(bare: Serial, full: Serial) -> float:
+    added = max(full.rank - bare.rank, 1)
+    return float(f_p(max(bare.rss - full.rss, 0) / added / (full.rss / full.df), added, full.df))

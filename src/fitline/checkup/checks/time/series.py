@@ -40,6 +40,8 @@ class TimeCheck(PatternCheck):
         fit = state.cured
         if reason := why_no_order(fit):
             return Skipped(reason)
+        if not state.context.has_constant:
+            return Skipped("without an intercept, any added term would stand in for one")
         if fit.exact:
             return Skipped("the findings above leave no residuals")
         if len(np.unique(fit.rows.times[: fit.size])) < FEWEST_PERIODS:

@@ -91,8 +91,8 @@ class SharedTrendCheck(TimeCheck):
             return Skipped("the response's own lag carries its trend")
         if not _candidates(context):
             return Skipped("no predictor but time has a slope of its own")
-        if not context.estimate.supports(Feature.PLAIN) or not context.has_constant:
-            return Skipped("it needs least squares with an intercept")
+        if not context.estimate.supports(Feature.PLAIN):
+            return Skipped("it needs a plain least-squares fit")
         return super().why_not(state)
 
     def test(self, state: CheckState) -> Outcome:
@@ -100,7 +100,7 @@ class SharedTrendCheck(TimeCheck):
         if not (drifters := list(_drifters(fit))):
             return Outcome()
         trended = _with_trend(fit)
-        if _wanders(trended) and _wanders(fit):
+        if wanders := _wanders(trended) and _wanders(fit):
             gone = [each for each in drifters if each.fails_in_changes]
             if any(each.changes.t >= CLEAR_T for each in drifters if each not in gone):
                 gone = [each for each in gone if each.level.t >= CLEAR_T]
@@ -114,7 +114,7 @@ class SharedTrendCheck(TimeCheck):
             for each in drifters
             if each.trends and each.level.t >= CLEAR_T and each.detrended.halves(each.level)
         ]
-        return self._found(fit, gone, differenced=False) if gone else Outcome()
+        return self._found(fit, gone, differenced=wanders) if gone else Outcome()
 
     def _found(self, fit: AuxiliaryFit, gone: list[Drifter], differenced: bool) -> Outcome:
         context, worst = fit.context, max(gone, key=lambda each: each.level.t)

@@ -17,6 +17,7 @@ from fitline.checkup.findings import Finding
 from fitline.checkup.plots import CustomPlot
 from fitline.checkup.status import COEFFICIENTS, PREDICTIONS
 from fitline.design.levels import label_of
+from fitline.design.series.dates import on_the_clock
 from fitline.formula.rewriting import with_terms
 from fitline.formula.tokens import quote
 from fitline.wording import figure, percent
@@ -46,7 +47,8 @@ class StructuralBreakCheck(TimeCheck):
         needed = CLEAR_GAIN * (1 + max(stepped.rho, 0) / 2) * stepped.size / max(stepped.df, 1)
         if share < LARGE_SHARE or gain < needed:
             return Outcome()
-        if any(Series.of(rival).serial().cost < stepped.cost for rival in _smooth_rivals(fit)):
+        cost = stepped.cost + np.log(stepped.size)  # the date is a parameter too
+        if any(Series.of(rival).serial().cost < cost for rival in _smooth_rivals(fit)):
             return Outcome()
 
         own = fit.unexplained(fit.weighted(step))[0, : fit.size]
@@ -103,16 +105,16 @@ def _dated(fit: AuxiliaryFit, before: int, first: int) -> tuple[str, str]:
     """The first time of the new level, and the term that steps there."""
     context, rows = fit.context, fit.rows
     time = context.request.options.time or ""
-    kind = context.estimate.stream.reader.table.fields[time].kind
-    if kind == "text":
+    field = context.estimate.stream.reader.table.fields[time]
+    if field.kind == "text":
         assert context.periods
         label, calendar = context.periods.labels()[first], calendar_of(fit)
         if calendar.labels:
             return label, f"I(trend() >= {calendar.labels.index(label)})"
         return label, f"I(trend() >= {(int(label) - calendar.origin) // calendar.step})"
     low, high = (float(rows.moments[np.argmax(rows.times == at)]) for at in (before, first))
-    if kind == "date":
-        date = label_of(high, "date")
+    if field.kind == "date":
+        date = label_of(float(on_the_clock(np.array([high]), field)[0]), "date")
         return date, f'I({quote(time)} >= "{date}")'
     # The shortest number that tells the two times apart, since 1983.0833… has no end.
     shortened = (float(np.floor(high * 10**digits) / 10**digits) for digits in range(16))
