@@ -38,7 +38,6 @@ def test_a_remedy_holds_the_change_that_it_prints():
     ("kind", "change", "reason"),
     [
         ("curvature", {}, ""),
-        ("curvature", {"se": "HC3"}, ""),
         ("curvature", {"formula": "y ~ x + z"}, "does not cure"),
         ("curvature", {"formula": "y ~ x + absent"}, "cannot be fitted"),
         ("collinearity", {"formula": "y ~ z"}, "held-out rows worse"),

@@ -20,9 +20,11 @@ def power(variable: Expression, exponent: int) -> str:
     return f"I(({spelled(inner)})^{exponent})" if compound else f"I({spelled(inner)}^{exponent})"
 
 
-def with_response(formula: Formula, function: str) -> str:
-    tilde = _places_of(formula.text, "~")[0]
-    return f"{function}({formula.text[:tilde].strip()}) {formula.text[tilde:]}"
+def with_response(formula: Formula, function: str, edited: str | None = None) -> str:
+    """The formula, or an `edited` text of it, with a function applied to its response."""
+    text = edited or formula.text
+    tilde = _places_of(text, "~")[0]
+    return f"{function}({text[:tilde].strip()}) {text[tilde:]}"
 
 
 def with_terms(formula: Formula, added: Sequence[str], removed: Sequence[str] = ()) -> str:
@@ -33,6 +35,8 @@ def with_terms(formula: Formula, added: Sequence[str], removed: Sequence[str] = 
     main = formula.text[: formula.main_end]
     cuts = [*_places_of(main, "~+"), len(main)]
     parts = [main[start + 1 : end].strip() for start, end in pairwise(cuts)]
+    # A name that is being replaced may have been typed in backticks that it does not need.
+    parts = [part[1:-1] if part[1:-1] in removed and part[:1] == "`" else part for part in parts]
     added = [term for term in added if term not in parts]
     place = next((at for at, part in enumerate(parts) if part in removed), len(parts))
     kept = [*parts[:place], *added, *(part for part in parts[place:] if part not in removed)]
