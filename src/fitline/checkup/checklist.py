@@ -4,9 +4,16 @@ from fitline.checkup.checks.autocorrelation import AutocorrelationCheck
 from fitline.checkup.checks.clustering import ClusteringCheck
 from fitline.checkup.checks.collinearity import CollinearityCheck
 from fitline.checkup.checks.curvature import CurvatureCheck
+from fitline.checkup.checks.data.dropped_rows import DroppedRowsCheck
+from fitline.checkup.checks.data.missing_code import MissingCodeCheck
+from fitline.checkup.checks.data.omitted_variable import OmittedVariableCheck
+from fitline.checkup.checks.data.overfitting import OverfittingCheck
+from fitline.checkup.checks.data.response_type import ResponseTypeCheck
 from fitline.checkup.checks.exogeneity import ExogeneityCheck
 from fitline.checkup.checks.few_clusters import FewClustersCheck
 from fitline.checkup.checks.influence import InfluenceCheck
+from fitline.checkup.checks.interaction import InteractionCheck
+from fitline.checkup.checks.invalid_instruments import InvalidInstrumentsCheck
 from fitline.checkup.checks.normality import NormalityCheck
 from fitline.checkup.checks.overdispersion import OverdispersionCheck
 from fitline.checkup.checks.time.row_order import RowOrderCheck
@@ -18,20 +25,27 @@ from fitline.checkup.checks.weak_instruments import WeakInstrumentsCheck
 from fitline.checkup.contract import AssumptionCheck
 
 CHECKS: list[AssumptionCheck] = [
+    MissingCodeCheck(),
+    DroppedRowsCheck(),
+    OverfittingCheck(),
+    ResponseTypeCheck(),
+    OmittedVariableCheck(),
+    ClusteringCheck(),
     SharedTrendCheck(),
     SeasonalityCheck(),
     StructuralBreakCheck(),
     InfluenceCheck(),
     CurvatureCheck(),
+    InteractionCheck(),
     VarianceCheck(),
     AutocorrelationCheck(),
-    ClusteringCheck(),
     RowOrderCheck(),
     OverdispersionCheck(),
     NormalityCheck(),
     CollinearityCheck(),
     FewClustersCheck(),
     WeakInstrumentsCheck(),
+    InvalidInstrumentsCheck(),
     ExogeneityCheck(),
 ]
 

@@ -1,9 +1,13 @@
-"""Looks for residuals that are alike within the groups that the user declared."""
-
-from typing import NamedTuple
+"""Looks for residuals that are alike within the groups, whether declared or in an unused column."""
 
 import numpy as np
 
+from fitline.checkup.checks.data.repeated_units import (
+    DesignEffect,
+    design_effect,
+    repeated_units,
+    with_unit_means,
+)
 from fitline.checkup.context import ALPHA, CheckContext
 from fitline.checkup.contract import (
     CheckState,
@@ -16,20 +20,11 @@ from fitline.checkup.plots import GroupPlot
 from fitline.checkup.sampling import sample_rows
 from fitline.checkup.status import UNCERTAINTY
 from fitline.checkup.wording import Remedy, keep_errors
-from fitline.engine.states import GroupSums
-from fitline.numerics.tails import f_p
 from fitline.wording import chance, figure, quoted
 
 LARGE_DESIGN_EFFECT = 1.44  # errors 20% too small
 MOST_PLOTTED = 300  # groups
-
-
-class DesignEffect(NamedTuple):
-    """Kish's 1 + (m - 1) ρ, where m is the size of a typical row's group."""
-
-    size: float
-    correlation: float  # ρ, the intraclass correlation
-    p: float
+UNIT_SYMPTOMS = ("row_order", "autocorrelation", "non_normal")
 
 
 class ClusteringCheck(PatternCheck):
@@ -42,34 +37,65 @@ class ClusteringCheck(PatternCheck):
     def why_not(self, state: CheckState) -> Skipped | None:
         if skipped := super().why_not(state):
             return skipped
-        clusters = {grouping.name for grouping in state.context.clusters}
-        if not clusters:
-            return Skipped("no groups were declared")
-        if clusters <= {grouping.name for grouping in state.context.effects}:
+        context = state.context
+        declared = {grouping.name for grouping in context.clusters}
+        if declared - {grouping.name for grouping in context.effects} or _seeks_units(state):
+            return None
+        if declared or (context.effects and context.request.options.unit):
             return Skipped("the groups' own effects are absorbed")
-        return None
+        if context.covariance.cluster:
+            return Skipped(f"the errors are clustered by {quoted(context.covariance.cluster)}")
+        return Skipped("no groups were declared")
 
     def test(self, state: CheckState) -> Outcome:
-        found = large_design_effects(state)
+        context, found = state.context, large_design_effects(state)
+        allowed = set(found) <= set(context.covariance.cluster)
+        if allowed and _seeks_units(state) and (outcome := self._undeclared(state)):
+            return outcome
         if not found:
             return Outcome()
-        context, worst = state.context, max(found.values())
-        errors = context.covariance.kind
+        if allowed:
+            return Outcome(self._finding(context, found, keep_errors(context)))
+        options = {} if context.request.options.cluster else {"cluster": next(iter(found))}
+        remedy = Remedy("Use clustered errors:", context.with_errors(**options))
+        return Outcome(self._finding(context, found, remedy))
+
+    def _undeclared(self, state: CheckState) -> Outcome | None:
+        """The unused column whose groups matter most, if the errors do not yet allow for them."""
+        context, fit = state.context, state.cured
+        ways = zip(context.groupings, fit.rows.groups, strict=True)
+        present = {way.name: codes for way, codes in ways if way.name in context.covariance.cluster}
+        unused = {column.name: column for column in state.sample.unused.at(fit.rows.numbers)}
+        found = repeated_units(fit, list(unused.values()))
+        for name in sorted(found, key=lambda name: (-found[name].correlation, name)):
+            codes = unused[name].level_codes()
+            if any(_is_nested(codes, within) for within in present.values()):
+                continue
+            ways_left = [way for way, own in present.items() if not _is_nested(own, codes)]
+            if len(ways_left) > 1:
+                continue
+            call = context.with_errors(cluster=[*ways_left, name] if ways_left else name)
+            remedy = Remedy(f"Cluster by `{name}`{' as well' if ways_left else ''}:", call)
+            finding = self._finding(context, {name: found[name]}, remedy)
+            return Outcome(finding, cured=with_unit_means(fit, codes), silences=UNIT_SYMPTOMS)
+        return None
+
+    def _finding(
+        self, context: CheckContext, found: dict[str, DesignEffect], remedy: Remedy
+    ) -> Finding:
+        worst, errors = max(found.values()), context.covariance.kind
         message = (
             f"Rows with the same {quoted(found, 'or')} have similar residuals (correlation "
             f"{figure(worst.correlation)}). "
         )
-        allowed = set(found) <= set(context.covariance.cluster)
-        if allowed:
+        if remedy.keeps_fit:
             message += f"The {errors} errors already allow for this."
-            remedy = keep_errors(context)
         else:
             message += (
-                f"The {errors} errors treat them as independent, and may be up to "
+                f"The {errors} errors do not allow for this, and may be up to "
                 f"{figure(worst.size**0.5)} times too small."
             )
-            remedy = Remedy("Use clustered errors:", context.with_errors())
-        finding = Finding(
+        return Finding(
             kind=self.kind,
             terms=list(found),
             message=message,
@@ -80,40 +106,43 @@ class ClusteringCheck(PatternCheck):
             size=worst.size,
             measure="design effect",
             harms=[UNCERTAINTY],
-            allowed_for=allowed,
+            allowed_for=remedy.keeps_fit,
         )
-        return Outcome(finding)
 
-    def plot(self, finding: Finding, context: CheckContext) -> GroupPlot:
-        return GroupPlot(finding.terms[0], group_scores(context, finding.terms[0]))
+    def plot(self, finding: Finding, context: CheckContext) -> GroupPlot | None:
+        scores = group_scores(context, finding.terms[0])
+        return GroupPlot(finding.terms[0], scores) if len(scores) else None
+
+
+def _seeks_units(state: CheckState) -> bool:
+    """In a single series, rows of the same year or month are alike for reasons of time.
+
+    Copies of a row under frequency weights are alike too.
+    """
+    context = state.context
+    if context.in_time and not context.tied and not context.request.options.unit:
+        return False
+    if context.estimate.sample.weight_type == "frequency" or context.request.options.errors:
+        return False
+    return not state.sample.unused.why_none
+
+
+def _is_nested(inner: np.ndarray, outer: np.ndarray) -> bool:
+    """Whether each inner group lies within one outer group."""
+    return np.unique(np.array([inner, outer]), axis=1).shape[1] == len(np.unique(inner))
 
 
 def large_design_effects(state: CheckState) -> dict[str, DesignEffect]:
     """Those that are clear after Bonferroni's correction, by the name of the grouping."""
     clusters, found = state.context.clusters, {}
+    df = state.context.estimate.df_resid
     for grouping, sums in zip(clusters, state.sample.cluster_sums, strict=True):
-        effect = _design_effect(state.context, sums)
+        sizes, totals = sums.dense().T
+        effect = design_effect(sizes, totals, df, df)  # Σe² is df
         p = effect.p * len(clusters)
         if p < ALPHA and effect.size >= LARGE_DESIGN_EFFECT:
             found[grouping.name] = effect._replace(p=p)
     return found
-
-
-def _design_effect(context: CheckContext, sums: GroupSums) -> DesignEffect:
-    """From a one-way analysis of variance of the residuals."""
-    sizes, totals = sums.dense().T
-    n, groups, df = sizes.sum(), len(sizes), context.estimate.df_resid
-    if df <= groups - 1:
-        return DesignEffect(1.0, 0.0, 1.0)
-    mean_part = totals.sum() ** 2 / n
-    between = (totals**2 / sizes).sum() - mean_part
-    # Σe² is df. Dividing by df - groups, not n - groups, allows for what the fit took out.
-    within_df = df - groups + 1
-    f = max(between, 0) / (groups - 1) / max((df - mean_part - between) / within_df, 1e-12)
-    typical = sizes @ sizes / n
-    correlation = (f - 1) / (f - 1 + (n - typical) / (groups - 1))
-    p = f_p(f, groups - 1, within_df)
-    return DesignEffect(float(1 + (typical - 1) * correlation), float(correlation), float(p))
 
 
 def group_scores(context: CheckContext, cluster: str) -> np.ndarray:
@@ -121,8 +150,15 @@ def group_scores(context: CheckContext, cluster: str) -> np.ndarray:
 
     Of many groups, it gives evenly spaced ranks.
     """
-    place = [grouping.name for grouping in context.clusters].index(cluster)
-    sizes, sums = sample_rows(context).cluster_sums[place].dense().T
+    sample, declared = sample_rows(context), [grouping.name for grouping in context.clusters]
+    if cluster in declared:
+        sizes, sums = sample.cluster_sums[declared.index(cluster)].dense().T
+    else:
+        unused = {column.name: column for column in sample.unused.at(sample.rows.numbers)}
+        if cluster not in unused:  # the data have changed since the check-up
+            return np.empty(0)
+        codes = unused[cluster].level_codes()
+        sizes, sums = np.bincount(codes), np.bincount(codes, sample.rows.e)
     scores = np.sort(sums[sizes > 0] / np.sqrt(sizes[sizes > 0]))
     ranks = np.linspace(0, len(scores) - 1, min(len(scores), MOST_PLOTTED))
     return scores[ranks.round().astype(int)]

@@ -30,7 +30,7 @@ class InstrumentTest:
     p: float
 
 
-class _Stages:
+class Stages:
     """The independent columns of a fit with instruments, by role."""
 
     def __init__(self, estimate: Estimate) -> None:
@@ -96,7 +96,9 @@ def _test(
     return InstrumentTest(name, f, directions.shape[1], df, p)
 
 
-def _strength(stages: _Stages, column: int, others: list[int], options: Options) -> InstrumentTest:
+def conditional_f(
+    stages: Stages, column: int, others: list[int], options: Options
+) -> InstrumentTest:
     """Whether the instruments move an endogenous column apart from these others.
 
     This is Sanderson and Windmeijer's (2016) conditional F. The column's two-stage residual on the
@@ -119,9 +121,9 @@ def _strength(stages: _Stages, column: int, others: list[int], options: Options)
 
 def instrument_strengths(estimate: Estimate, options: Options) -> dict[str, InstrumentTest]:
     """Each endogenous column's F, conditional on the others if there are any."""
-    stages = _Stages(estimate)
+    stages = Stages(estimate)
     return {
-        estimate.design.names[j]: _strength(
+        estimate.design.names[j]: conditional_f(
             stages, j, [other for other in stages.endogenous if other != j], options
         )
         for j in stages.endogenous
@@ -130,8 +132,8 @@ def instrument_strengths(estimate: Estimate, options: Options) -> dict[str, Inst
 
 def instrument_tests(estimate: Estimate, options: Options) -> list[InstrumentTest]:
     """Each first stage's F and Wu-Hausman, then Sargan and the conditional Fs where they apply."""
-    stages = _Stages(estimate)
-    tests = [_strength(stages, j, [], options) for j in stages.endogenous]
+    stages = Stages(estimate)
+    tests = [conditional_f(stages, j, [], options) for j in stages.endogenous]
 
     # Wu-Hausman: do the first stages' residuals add to the equation?
     free = [j for j in stages.endogenous if stages.factor[j, j] > 0]
@@ -158,7 +160,7 @@ def instrument_tests(estimate: Estimate, options: Options) -> list[InstrumentTes
 
 
 def first_stages(estimate: Estimate, options: Options) -> pl.DataFrame:
-    stages, frames = _Stages(estimate), []
+    stages, frames = Stages(estimate), []
     for j in stages.endogenous:
         first = stages.on_instruments(stages.unit[j])
         uncertainty = _covariance(first, options).uncertainty(first)
@@ -174,7 +176,7 @@ def anderson_rubin(estimate: Estimate, options: Options, level: float) -> list[t
     The test's effects are linear in β and their covariance is quadratic, so three regressions give
     it for every β. Writing β = b + s tan θ brings the whole line, and infinity, onto one grid.
     """
-    stages, solution = _Stages(estimate), estimate.solution
+    stages, solution = Stages(estimate), estimate.solution
     if len(stages.endogenous) != 1 or not estimate.sigma > 0:
         raise FitlineError(
             "An Anderson-Rubin interval needs exactly one endogenous column, and residuals."

@@ -1,0 +1,1 @@
+"""Checks of the data themselves, which come before any check of the model's shape."""
