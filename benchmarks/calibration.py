@@ -18,6 +18,7 @@ SHAPES = [(20, 1), (20, 3), (20, 10), (30, 20), (50, 5), (200, 3), (200, 20), (2
 # Each planted fault, and the kind of finding that names it.
 FAULTS = {
     "curve": "curvature",
+    "product": "interaction",
     "spread": "unequal_variance",
     "AR(1)": "autocorrelation",
     "AR(1), with no time": "row_order",
@@ -65,6 +66,8 @@ def planted(rng, fault, predictors, rows=200):
     slopes = rng.choice([0.2, 1, 3]) * rng.normal(size=predictors)
     if fault == "curve":
         errors += 0.7 * (x[at] ** 2 - 1)
+    elif fault == "product":
+        errors += 0.6 * x[at] * x[at - 1]
     elif fault == "spread":
         errors *= np.exp(0.55 * x[at])
     elif fault == "AR(1), with no time":
@@ -142,7 +145,7 @@ def detections(runs, seed):
     for fault, kind in FAULTS.items():
         rows.append([fault, f"`{kind}`"])
         for predictors in (1, 3, 5):
-            if kind == "collinearity" and predictors == 1:
+            if kind in ("collinearity", "interaction") and predictors == 1:
                 rows[-1].append("")
                 continue
             found = outcomes(runs, seed, planted, fault, predictors)

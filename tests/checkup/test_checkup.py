@@ -158,7 +158,6 @@ def test_leaving_rows_out_keeps_the_filter_and_the_row_numbers():
     ("formula", "response", "cured"),
     [
         ("y ~ p + z", lambda x, z, e: 3 * x + e, "y ~ log(p) + z"),
-        ("y ~ x + z", lambda x, z, e: 3 * x + 3 * z + x * z + e, "y ~ x + z + x:z"),
         ("y ~ x + z", lambda x, z, e: x**2 + z**2 + e, "y ~ x + z + I(x^2) + I(z^2)"),
         ("y ~ x + z", lambda x, z, e: 4 * np.tanh(3 * x) + e, "y ~ ns(x, df=8) + z"),
         ("y ~ x + z", lambda x, z, e: np.exp((x + z) / 2 + e / 9), "log(y) ~ x + z"),

@@ -54,6 +54,7 @@ class AuxiliaryFit:
     target: np.ndarray  # the weighted response, less any combination of the columns
     root: np.ndarray
     base: "AuxiliaryFit | None" = None  # has the same leading columns, so its work is reused
+    logged: bool = False  # whether a finding was cured by logging the response
 
     @staticmethod
     def of(
@@ -95,15 +96,43 @@ class AuxiliaryFit:
         """With another response, given unweighted."""
         return replace(self, target=response * self.root, base=self)
 
-    def dropping(self, position: int) -> "AuxiliaryFit":
-        """Without the column of one of the fit's coefficients."""
+    def dropping(self, *positions: int) -> "AuxiliaryFit":
+        """Without the columns of some of the fit's coefficients."""
         estimate = self.context.estimate
-        own = estimate.solution.bread_factor[position]
-        own = own / np.hypot.reduce(own)
-        unique, columns = own @ self.columns[: len(own)], self.columns.copy()
-        columns[: len(own)] -= np.outer(own, unique)
-        effect = own @ estimate.solution.effects / estimate.sigma
-        return replace(self, columns=columns, target=self.target + effect * unique, base=None)
+        own = estimate.solution.bread_factor[list(positions)]
+        own = np.linalg.qr((own / np.hypot.reduce(own, axis=1, keepdims=True)).T)[0]
+        unique, columns = own.T @ self.columns[: len(own)], self.columns.copy()
+        columns[: len(own)] -= own @ unique
+        effects = estimate.solution.effects @ own / estimate.sigma
+        return replace(self, columns=columns, target=self.target + effects @ unique, base=None)
+
+    def setting_aside(self, numbers: np.ndarray | list[int]) -> "AuxiliaryFit":
+        """With the rows of these numbers only predicted."""
+        aside = np.isin(self.rows.numbers, numbers)
+        aside[self.size :] = True
+        order = np.argsort(aside, kind="stable")
+        return replace(
+            self,
+            rows=self.rows[order],
+            size=int(np.count_nonzero(~aside)),
+            columns=self.columns[:, order],
+            target=self.target[order],
+            root=self.root[order],
+            base=None,
+        )
+
+    def coefficients(self) -> np.ndarray:
+        """The model's coefficients on the fitted rows, if it has only its own columns."""
+        estimate, columns = self.context.estimate, self._within(self.columns)[:, : self.size]
+        move = np.linalg.lstsq(columns.T, self.target[: self.size])[0]
+        factor = estimate.solution.bread_factor
+        return estimate.solution.coef + estimate.sigma * (factor @ move[: len(factor)])
+
+    def is_positive(self, place: int) -> bool:
+        """Whether this numeric predictor is above zero in every row, sampled or not."""
+        if self.rows.values[place].min() <= 0:
+            return False
+        return self.whole or self.context.least(self.context.numeric[place]) > 0
 
     def divided_by(self, spread: np.ndarray) -> "AuxiliaryFit":
         """Weighted for errors of this relative size."""
@@ -208,10 +237,14 @@ class AuxiliaryFit:
         one_minus_h = 1 - self.leverage[self.informative]
         return self.e[self.informative] / np.sqrt(one_minus_h * self.rss / self.df)
 
+    @property
+    def prediction_errors(self) -> np.ndarray:
+        return self._errors[self.size :]
+
     def prediction_t(self) -> np.ndarray:
         """The t statistic of the prediction of each row that was set aside."""
         variance = max(self.rss, 1e-18 * self.size) / self.df * (1 + self._leverages[self.size :])
-        return np.abs(self._errors[self.size :]) / np.sqrt(variance)
+        return np.abs(self.prediction_errors) / np.sqrt(variance)
 
     def scaled(self, values: np.ndarray) -> np.ndarray:
         """Each array row brought within ±1 in the fitted rows; centred if the model allows."""
@@ -255,5 +288,7 @@ class AuxiliaryFit:
         rho = min(float(scores[earlier] @ scores[later]) / total, 0.9)
         # Correlation that chance could give is ignored, or every test would lose some power.
         serial = (1 + rho) / (1 - rho) if rho > 2 / np.sqrt(self.size) else 1.0
+        if not self.context.in_time:
+            serial = 1.0  # or sorting the rows by a predictor would hide its curve
         declared = self.rows.groups[len(self.rows.shares) :, : self.size]
         return max([serial, *((np.bincount(g, scores) ** 2).sum() / total for g in declared)])

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import special
 
+from fitline.checkup.auxiliary_fit import AuxiliaryFit
 from fitline.checkup.context import ALPHA, CheckContext
 from fitline.checkup.contract import (
     FEWEST_DF,
@@ -13,6 +14,7 @@ from fitline.checkup.contract import (
 from fitline.checkup.findings import Shift
 from fitline.checkup.sampling import SampledRows
 from fitline.design.terms.contract import built_on
+from fitline.estimators.estimate import Estimate
 from fitline.estimators.residuals import FULL_LEVERAGE
 from fitline.inference.statistics import typical_weight
 from fitline.lazy import lazy
@@ -24,6 +26,34 @@ LARGE_SHARE = 0.2  # of the residual sum of squares, in one row
 DECIDING_ONE_MINUS_H = 0.01  # 1 - h, below which a row decides a slope alone
 MOST_OUTLIERS = 10
 MOST_SHIFTS = 3
+
+
+def standard_errors(estimate: Estimate) -> np.ndarray:
+    """The classical ones, since a robust error grows with the very rows that are being judged."""
+    return estimate.sigma * lengths(estimate.solution.bread_factor, axis=1)
+
+
+def tidied(estimate: Estimate, coef: np.ndarray) -> np.ndarray:
+    """With 0 for each coefficient that is zero but for rounding error."""
+    rounding = 1e-12 * (standard_errors(estimate) + np.abs(estimate.solution.coef))
+    return np.where(np.abs(coef) < rounding, 0.0, coef)
+
+
+def slope_shifts(fit: AuxiliaryFit, without: AuxiliaryFit, least: float = 1) -> list[Shift]:
+    """The slopes that move by `least` standard errors or more between two fits to the sample.
+
+    The errors are those of a fit to as many rows. The slope that moves most comes first.
+    """
+    estimate = fit.context.estimate
+    coef, move = estimate.solution.coef, without.coefficients() - fit.coefficients()
+    sizes = np.abs(move) / standard_errors(estimate) * (fit.size / estimate.sample.n) ** 0.5
+    order = np.argsort(-sizes.astype(np.float32), kind="stable").tolist()
+    within, others = tidied(estimate, coef), tidied(estimate, without.coefficients())
+    return [
+        Shift(estimate.names[j], float(within[j]), float(others[j]))
+        for j in order
+        if sizes[j] >= least and estimate.solution.columns[j] != 0
+    ][:MOST_SHIFTS]
 
 
 class Deletion(NamedTuple):
@@ -203,10 +233,17 @@ class CaseDeletion:
         estimate, move = self.context.estimate, self.rows.z[:, members] @ deletion.prediction_errors
         coef = estimate.solution.coef
         without = coef - estimate.sigma * (estimate.solution.bread_factor @ move)
+        coef, without = (tidied(estimate, values) for values in (coef, without))
         return [
             Shift(estimate.names[j], float(coef[j]), float(without[j]))
             for j in self.most_moved(move)[:MOST_SHIFTS]
         ]
+
+    def steers(self, members: list[int], deletion: Deletion) -> bool:
+        """Whether deleting them moves a coefficient by a classical standard error or more."""
+        factor = self.context.estimate.solution.bread_factor
+        move = self.rows.z[:, members] @ deletion.prediction_errors
+        return bool((np.abs(factor @ move) >= lengths(factor, axis=1)).any())
 
     def most_moved(self, move: np.ndarray) -> list[int]:
         """The slopes, by how many standard errors they move. The intercept, if there is none."""

@@ -7,12 +7,13 @@ from typing import NamedTuple
 import numpy as np
 
 from fitline.checkup.auxiliary_fit import AuxiliaryFit
+from fitline.checkup.context import MOST_LEVELS
 from fitline.formula.expressions import Expression
 from fitline.formula.rewriting import power, spelled
-from fitline.wording import quoted
 
 LARGE_SHARE = 0.02  # the partial R² of a curve that matters
 CUBE_FROM = 30  # residual degrees of freedom
+PATTERN_DF = 8  # that a factor must leave
 FITTED = -1  # stands for the fitted values among the places of the predictors
 
 
@@ -25,7 +26,7 @@ class Respecification(NamedTuple):
 
     @property
     def is_curve(self) -> bool:
-        return len(self.terms) == 1 and self.added != ["1"]
+        return self.added != ["1"]
 
     @property
     def missed(self) -> str:
@@ -37,12 +38,35 @@ def highest_power(fit: AuxiliaryFit) -> int:
 
 
 def respecifications(fit: AuxiliaryFit, place: int) -> Iterator[Respecification]:
-    """The changes worth trying for the numeric predictor at this place, or for FITTED."""
-    if place == FITTED:
-        return _interaction(fit)
+    """The changes worth trying for the numeric predictor at this place, the plainest first."""
     variable, values = fit.context.numeric[place], fit.rows.values[place]
-    makers = [_powers, _logarithm, _splines] if fit.context.has_constant else [_powers, _intercept]
-    return chain(*(make(fit, variable, values) for make in makers))
+    if not fit.context.has_constant:
+        return chain(_powers(fit, variable, values), _intercept(fit, variable, values))
+    levels, powers, splines = (make(fit, variable, values) for make in (_levels, _powers, _splines))
+    return chain(levels, powers, _logarithm(fit, place), splines)
+
+
+def free_shapes(fit: AuxiliaryFit, place: int) -> list[Respecification]:
+    """The changes that can follow any shape."""
+    variable, values = fit.context.numeric[place], fit.rows.values[place]
+    return [*_levels(fit, variable, values)] or [*_splines(fit, variable, values)]
+
+
+def can_be_logged(fit: AuxiliaryFit, place: int) -> bool:
+    """Whether the predictor is a column that stands alone, and is positive in the sample."""
+    context, values = fit.context, fit.rows.values[place]
+    variable = context.numeric[place]
+    if not (context.plain and context.formula.intercept and variable.operator == "column"):
+        return False
+    alone = _replaceable(fit, variable) == [spelled(variable)]
+    return alone and variable.text in context.estimate.names and bool(values.min() > 0)
+
+
+def in_logs(fit: AuxiliaryFit, places: list[int]) -> AuxiliaryFit:
+    """With the logs of these predictors in place of their columns."""
+    context = fit.context
+    positions = [context.estimate.names.index(context.numeric[place].text) for place in places]
+    return fit.dropping(*positions).adding(fit.scaled(np.log(fit.rows.values[places])))
 
 
 def _intercept(
@@ -67,20 +91,25 @@ def _powers(
                 yield Respecification(fit, [name], words, added, [])
 
 
-def _logarithm(
+def _logarithm(fit: AuxiliaryFit, place: int) -> Iterator[Respecification]:
+    variable = fit.context.numeric[place]
+    if can_be_logged(fit, place) and fit.is_positive(place):
+        name, own = variable.text, spelled(variable)
+        swapped = in_logs(fit, [place])
+        yield Respecification(swapped, [name], f"the log of `{name}`", [f"log({own})"], [own])
+
+
+def _levels(
     fit: AuxiliaryFit, variable: Expression, values: np.ndarray
 ) -> Iterator[Respecification]:
-    """The log in place of a column that stands alone in the formula."""
-    context, name, own = fit.context, variable.text, spelled(variable)
-    alone = _replaceable(fit, variable) == [own] and name in context.estimate.names
-    if not (
-        alone and context.plain and variable.operator == "column" and context.formula.intercept
-    ):
-        return
-    if values.min() > 0 and (fit.whole or context.least(variable) > 0):
-        logs = fit.scaled(np.log(values))[None]
-        swapped = fit.dropping(context.estimate.names.index(name)).adding(logs)
-        yield Respecification(swapped, [name], f"the log of `{name}`", [f"log({own})"], [own])
+    """A factor in place of a few whole-number codes, each of which is seen several times."""
+    codes, counts = np.unique(values[: fit.size], return_counts=True)
+    name, own = variable.text, spelled(variable)
+    few = 2 < len(codes) <= MOST_LEVELS and counts.min() >= 3 and (codes == codes.round()).all()
+    if few and variable.operator == "column" and _replaceable(fit, variable) == [own]:
+        factor = fit.adding((values == codes[1:, None]).astype(float))
+        if PATTERN_DF <= factor.df < fit.df - 0.5:
+            yield Respecification(factor, [name], f"`{name}` as a factor", [f"C({own})"], [own])
 
 
 def _splines(
@@ -89,7 +118,7 @@ def _splines(
     """The span of ns(x, df), as truncated cubes: ns itself takes too long to import."""
     x, name = fit.scaled(values), variable.text
     distinct, removed = len(np.unique(x[: fit.size])), _replaceable(fit, variable)
-    for df in (4, 8):
+    for df in (4, 8, 16):
         knots = np.quantile(x[: fit.size], np.linspace(0, 1, df + 1))[:, None]
         if fit.df >= 8 * df and distinct > 2 * df and (knots[1:] > knots[:-1]).all():
             cubes = np.maximum(x - knots, 0) ** 3
@@ -104,26 +133,3 @@ def _replaceable(fit: AuxiliaryFit, variable: Expression) -> list[str]:
     columns = variable.ingredients()
     family = [t for t in fit.context.formula.terms if any(v.ingredients() == columns for v in t)]
     return [spelled(term[0]) for term in family] if all(len(t) == 1 for t in family) else []
-
-
-def _interaction(fit: AuxiliaryFit) -> Iterator[Respecification]:
-    """The product of two predictors that best matches the residuals."""
-    context, rows = fit.context, fit.rows
-    variables = [*context.numeric, *context.factors]
-    parts = [*rows.values[:, None], *(codes == np.unique(codes)[:, None] for codes in rows.levels)]
-    if len(parts) < 2:
-        return
-    owners = np.repeat(np.arange(len(parts)), [len(part) for part in parts])
-    features = fit.scaled(np.vstack(parts).astype(float))
-    own, root = features[:, : fit.size], fit.root[: fit.size]
-    sizes = (own * root) ** 2 @ (own**2).T
-    match = (own * (root * fit.e) @ own.T) ** 2 / np.maximum(sizes, 1e-300)
-    match[owners[:, None] >= owners] = -1
-    first, second = owners[list(np.unravel_index(match.argmax(), match.shape))]
-    products = features[owners == first, None] * features[owners == second]
-    richer = fit.adding(products.reshape(-1, len(rows)))
-    if richer.rss < (1 - LARGE_SHARE / 2) * fit.rss:
-        pair = variables[first], variables[second]
-        names = [variable.text for variable in pair]
-        term = ":".join(power(variable, 1) for variable in pair)
-        yield Respecification(richer, names, f"an interaction of {quoted(names)}", [term], [])

@@ -8,6 +8,7 @@ from fitline.checkup.auxiliary_fit import AuxiliaryFit
 from fitline.estimators.contract import Feature
 
 LOGS = ("log", "log1p")
+MOST_ZEROS = 0.02  # with a larger share, what log1p estimates depends on the units
 CAUTION = "which then asks about ratios, not differences"
 
 
@@ -27,8 +28,10 @@ def transformed(
     if y.min() < 0 or not ((y > y.min()) & (y < y.max())).any():
         return
     least = y.min() if fit.whole else context.least(formula.response)
-    allowed = {"log": least > 0, "log1p": least == 0, "sqrt": least >= 0}
+    seldom_zero = least == 0 and np.mean(y == 0) <= MOST_ZEROS
+    allowed = {"log": least > 0, "log1p": seldom_zero, "sqrt": least >= 0}
+    own = y[: fit.size]
     for function in filter(allowed.get, functions):
-        slopes = {"log": 1 / y, "log1p": 1 / (1 + y), "sqrt": 0.5 / np.sqrt(y[y > 0])}[function]
-        unit = np.exp(np.log(slopes).mean()) * context.estimate.sigma
+        slopes = {"log": 1 / own, "log1p": 1 / (1 + own), "sqrt": 0.5 / np.sqrt(own[own > 0])}
+        unit = np.exp(np.log(slopes[function]).mean()) * context.estimate.sigma
         yield function, fit.explaining(getattr(np, function)(y) / unit)

@@ -1,5 +1,6 @@
 """Looks for coefficients that overlapping predictors can barely pin down."""
 
+from collections.abc import Mapping
 from dataclasses import replace
 
 import numpy as np
@@ -18,12 +19,15 @@ from fitline.checkup.status import COEFFICIENTS
 from fitline.checkup.wording import MOST_TERMS, Remedy
 from fitline.diagnostics.collinearity import Collinearity
 from fitline.engine import Reducer
+from fitline.estimators.contract import Feature
 from fitline.estimators.linear import linear_model
-from fitline.formula.rewriting import spelled_term, with_terms
 from fitline.formula.terms import Term, term_name
-from fitline.wording import figure, listed, quoted
+from fitline.inference.tests.wald import joint_test
+from fitline.numerics.triangular import lengths
+from fitline.wording import chance, figure, listed, quoted
 
 LARGE_VIF = 10
+POWER_ROWS = 500  # on which a column is recognised as a power of another
 
 
 class CollinearityCheck(AssumptionCheck):
@@ -37,13 +41,16 @@ class CollinearityCheck(AssumptionCheck):
         if len(vifs) < 2:
             return Skipped("there are no two predictors to compare")
         large = _beyond_chance(state.context, vifs)
+        if large and (powers := _held_powers(state)):
+            vifs = inflations(state.context, powers)
+            large = _beyond_chance(state.context, vifs)
         if large and state.context.is_working_model:
             large = _without_working_weights(state.context, large)
         if not large:
             return Outcome()
         # Of those that tie but for rounding error, the last in the formula is named.
         worst = max(reversed(large), key=lambda term: np.float32(vifs[term]))
-        names, remedy = [term_name(term) for term in large], _remedy(state.context, worst)
+        names, remedy = [term_name(term) for term in large], _remedy(state.context, large)
         sizes = listed(f"{figure(vifs[term])} for `{term_name(term)}`" for term in large)
         finding = Finding(
             kind=self.kind,
@@ -69,14 +76,18 @@ class CollinearityCheck(AssumptionCheck):
         )
 
 
-def inflations(context: CheckContext) -> dict[Term, float]:
+def inflations(context: CheckContext, powers: Mapping[str, str] | None = None) -> dict[Term, float]:
     """Each predictor's VIF per column, on the terms that do not share its variables.
 
     So a variable's own powers and interactions never count against it, nor are they judged.
+    `powers` names the columns that hold a power of another. Endogenous terms never count either,
+    since their first stage is built from the other terms.
     """
-    overlap = Collinearity(context.estimate)
+    overlap, base = Collinearity(context.estimate), powers or {}
+    endogenous = context.formula.endogenous
+    instrumented = {j for coded, own in overlap.places if coded.term in endogenous for j in own}
     places = [
-        (coded.term, own, {name for variable in coded.term for name in variable.ingredients()})
+        (coded.term, own, {base.get(name, name) for v in coded.term for name in v.ingredients()})
         for coded, own in overlap.places
     ]
     holding: dict[str, list[int]] = {}
@@ -86,11 +97,34 @@ def inflations(context: CheckContext) -> dict[Term, float]:
     found, seen = {}, set[str]()
     for term, own, names in sorted(places, key=lambda p: (len(p[0]), p[0][0].operator != "column")):
         if not (names <= seen or (len(term) > 1 and names & seen)):
-            relatives = sorted({j for name in names for j in holding[name]})
+            relatives = sorted({j for name in names for j in holding[name]} | instrumented)
             log_vif, df = overlap.inflation(own, relatives)
             found[term] = float(np.exp(log_vif / df))
         seen |= names
-    return {term: vif for term, vif in found.items() if term not in context.formula.endogenous}
+    return {term: vif for term, vif in found.items() if term not in endogenous}
+
+
+def _held_powers(state: CheckState) -> dict[str, str]:
+    """Each column that is an exact square or cubic of another predictor, with that one's name."""
+    context = state.context
+    if not (context.estimate.supports(Feature.RESIDUAL_CHECKS) or context.is_working_model):
+        return {}
+    places = [j for j, variable in enumerate(context.numeric) if variable.operator == "column"]
+    names = [min(context.numeric[j].ingredients()) for j in places]
+    values = state.sample.rows.values[places]
+    values = values[:, :: -(-values.shape[1] // POWER_ROWS)]
+    values = values - values.mean(axis=1, keepdims=True)
+    values /= np.maximum(np.abs(values).max(axis=1, keepdims=True), 1e-300)
+    found: dict[str, str] = {}
+    for name, x in zip(names, values, strict=True):
+        if name in found or len(np.unique(x)) <= 5:  # a cubic passes through any few values
+            continue
+        basis = np.linalg.qr(np.vander(x, 4, increasing=True))[0]
+        parts = values @ basis
+        bent, left = (parts[:, 2:] ** 2).sum(axis=1), ((values - parts @ basis.T) ** 2).sum(axis=1)
+        for j in np.flatnonzero((left < 1e-5 * bent) & (bent > 1e-18)):
+            found[names[j]] = name
+    return found
 
 
 def _beyond_chance(context: CheckContext, vifs: dict[Term, float]) -> list[Term]:
@@ -132,17 +166,28 @@ def _message(names: list[str], vif: float) -> str:
     )
 
 
-def _remedy(context: CheckContext, worst: Term) -> Remedy:
-    options = context.request.options
+def _remedy(context: CheckContext, terms: list[Term]) -> Remedy:
+    """A joint test comes first. Leaving a term out is never advised: it may be a needed control."""
+    advice, options = "Judge them together", context.request.options
+    if len(terms) == 1:
+        advice = "Judge it together with the terms that it overlaps"
+    elif np.isfinite(p := _joint_p(context, terms)):
+        advice += f": the test that all are zero gives {chance(p)}"
     # The folds that choose a ridge penalty can follow only one grouping, or time.
     if context.plain and len(options.cluster) + bool(options.time) < 2:
-        advice = (
-            "Test them jointly or combine them. Ridge steadies them, but cannot say which matters:"
-        )
+        advice += ". If you need steady weights and no p-values, ridge gives them:"
         return Remedy(advice, context.request.remedy(method="ridge"))
-    advice = f"Test them jointly, combine them, or leave out `{term_name(worst)}`:"
-    formula = with_terms(context.formula, [], [spelled_term(worst)])
-    return Remedy(advice, context.request.remedy(formula))
+    return Remedy(f"{advice}.")
+
+
+def _joint_p(context: CheckContext, terms: list[Term]) -> float:
+    """Wald's test under the fit's own errors."""
+    estimate, solution = context.estimate, context.estimate.solution
+    own = [j for coded, at in Collinearity(estimate).places if coded.term in terms for j in at]
+    sizes = lengths(solution.bread_factor[own], axis=1)
+    directions, r = np.linalg.qr(solution.bread_factor[own].T / sizes)
+    distances = np.linalg.solve(r.T, solution.coef[own] / sizes) / estimate.sigma
+    return joint_test(context.covariance, directions, distances).p
 
 
 def _evenness(context: CheckContext) -> float:

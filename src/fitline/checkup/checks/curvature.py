@@ -4,7 +4,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fitline.checkup.auxiliary_fit import LEAST_ONE_MINUS_H, AuxiliaryFit
+from fitline.checkup.auxiliary_fit import AuxiliaryFit
+from fitline.checkup.case_deletion import LARGE_COOK
+from fitline.checkup.checks.interaction import strongest_interaction
+from fitline.checkup.checks.shape.added_columns import added_p, cost, richer_p
+from fitline.checkup.checks.shape.logs import LoggedModel, logged_model
 from fitline.checkup.context import ALPHA
 from fitline.checkup.contract import CheckState, Outcome, PatternCheck, Skipped
 from fitline.checkup.findings import Finding
@@ -13,17 +17,18 @@ from fitline.checkup.respecification import (
     FITTED,
     LARGE_SHARE,
     Respecification,
+    free_shapes,
     highest_power,
     respecifications,
 )
-from fitline.checkup.responses import CAUTION, LOGS, transformed
 from fitline.checkup.status import COEFFICIENTS, PREDICTIONS
 from fitline.checkup.wording import Remedy
-from fitline.formula.rewriting import with_response, with_terms
+from fitline.formula.rewriting import with_terms
 from fitline.numerics.tails import f_p
-from fitline.wording import chance, listed, percent
+from fitline.wording import chance, figure, listed, percent
 
 MOST_CHANGES = 4
+BINS = 12  # of equal width, in which a shape of any kind is first looked for
 BATCH = 16  # predictors whose powers are held at once
 
 
@@ -49,13 +54,27 @@ class CurvatureCheck(PatternCheck):
 
     def test(self, state: CheckState) -> Outcome:
         fit = state.cured
-        found = nonlinearities(fit)
+        found = nonlinearities(fit) or _other_shapes(fit)
+        if not found and not _rests_on_a_row(fit):
+            return Outcome()
         changes = _forward_selection(fit, found)
+        cured = changes[-1].fit if changes else fit
+        crossed = strongest_interaction(fit)
+        rival = crossed[1].fit if crossed else fit
+        logs = logged_model(fit)
+        if (
+            logs
+            and cost(logs.fit) < min(cost(cured), cost(rival))
+            and (logs.is_clear or (changes and not nonlinearities(logs.fit)))
+        ):
+            return Outcome(self._in_logs(logs), cured=logs.fit)
         if not changes:
             return Outcome()
-        cured = changes[-1].fit
+        # A product of related predictors mimics their squares.
+        if cost(rival) < cost(cured) and all(one.place == FITTED for one in nonlinearities(rival)):
+            return Outcome()
         changes.sort(key=lambda change: (len(change.terms), change.terms))
-        share, remedy = 1 - cured.rss / fit.rss, _remedy(fit, cured, changes)
+        share, remedy = 1 - cured.rss / fit.rss, _remedy(fit, changes)
         error = "squared Pearson residuals" if state.context.is_working_model else "squared error"
         finding = Finding(
             kind=self.kind,
@@ -65,12 +84,31 @@ class CurvatureCheck(PatternCheck):
             "too low in others.",
             advice=remedy.advice,
             remedy=remedy.call,
-            evidence=f"added powers, by classical and robust tests: {chance(found[0].p)}",
+            evidence=f"added terms, by classical and robust tests: {chance(found[0].p)}",
             size=share,
             measure="partial R²",
             harms=[PREDICTIONS, COEFFICIENTS],
         )
         return Outcome(finding, cured=cured)
+
+    def _in_logs(self, logs: LoggedModel) -> Finding:
+        response, share = (
+            logs.fit.context.formula.response.text,
+            -np.expm1(-logs.gain / logs.fit.size),
+        )
+        return Finding(
+            kind=self.kind,
+            terms=logs.terms,
+            message=f"`{response}` changes by ratios, not by equal steps, so a straight fit leans "
+            f"on its largest values. On a like scale, logs leave {percent(share)} less squared "
+            "error.",
+            advice=logs.remedy.advice,
+            remedy=logs.remedy.call,
+            evidence=f"Box-Cox: twice the log-likelihood rises by {figure(logs.gain)}",
+            size=float(share),
+            measure="partial R²",
+            harms=[PREDICTIONS, COEFFICIENTS],
+        )
 
     def charts(self, finding: Finding) -> list[ChartKey]:
         against = [ChartKey(View.RESIDUAL_AGAINST, term) for term in finding.terms]
@@ -81,11 +119,11 @@ def _forward_selection(fit: AuxiliaryFit, found: list[Nonlinearity]) -> list[Res
     """Makes the change of least BIC again and again, until no nonlinearity is left."""
     changes, treated = list[Respecification](), set[int]()
     while found and len(changes) < MOST_CHANGES:
-        places = [nonlinearity.place for nonlinearity in found[:3]]
+        places = [nonlinearity.place for nonlinearity in found if nonlinearity.place != FITTED][:3]
         options = [(place, change) for place in places for change in respecifications(fit, place)]
         if not options:
             break
-        place, change = min(options, key=lambda option: _cost(option[1].fit))
+        place, change = min(options, key=lambda option: np.float32(cost(option[1].fit)))
         changes.append(change)
         if change.is_curve:
             treated.add(place)
@@ -94,13 +132,37 @@ def _forward_selection(fit: AuxiliaryFit, found: list[Nonlinearity]) -> list[Res
     return changes
 
 
-def _remedy(fit: AuxiliaryFit, cured: AuxiliaryFit, changes: list[Respecification]) -> Remedy:
-    """The changes to the terms, unless a logged response does better alone."""
+def _rests_on_a_row(fit: AuxiliaryFit) -> bool:
+    """Whether some Cook's distance is large. A curve through such rows fails the robust test."""
+    if fit.exact:
+        return False
+    h = fit.leverage[fit.informative]
+    return bool((fit.standardised**2 * h / (1 - h) >= LARGE_COOK * max(len(fit.z), 1)).any())
+
+
+def _other_shapes(fit: AuxiliaryFit) -> list[Nonlinearity]:
+    """Shapes that no cubic follows, such as waves, or codes that act as levels.
+
+    A spline or a factor is fitted only where the residuals' means differ between bins.
+    """
+    if fit.exact or not fit.context.has_constant or fit.df < 2 * BINS:
+        return []
+    found, tests, root = [], len(fit.rows.values), fit.root[: fit.size]
+    for place, x in enumerate(fit.scaled(fit.rows.values)[:, : fit.size]):
+        bins = ((x - x.min()) / (np.ptp(x) or 1) * (BINS - 1) + 0.501).astype(int)
+        weights = np.bincount(bins, root**2)
+        between = (np.bincount(bins, root * fit.e)[weights > 0] ** 2 / weights[weights > 0]).sum()
+        if between < max(2 * LARGE_SHARE, BINS / fit.df) * fit.rss:
+            continue
+        for change in free_shapes(fit, place):
+            p = 2 * tests * richer_p(fit, change.fit)
+            if p < ALPHA / 5 and cost(change.fit) < cost(fit):
+                found.append(Nonlinearity(p, place))
+    return sorted(found)
+
+
+def _remedy(fit: AuxiliaryFit, changes: list[Respecification]) -> Remedy:
     formula, request = fit.context.formula, fit.context.request
-    for function, logged in transformed(fit, LOGS):
-        if _cost(logged) < _cost(cured) and not nonlinearities(logged):
-            advice = f"Try the log of `{formula.response.text}`, {CAUTION}:"
-            return Remedy(advice, request.remedy(with_response(formula, function)))
     added = [term for change in changes for term in change.added]
     removed = [term for change in changes for term in change.removed]
     advice = f"Try {listed(change.words for change in changes)}:"
@@ -127,9 +189,9 @@ def nonlinearities(fit: AuxiliaryFit) -> list[Nonlinearity]:
         for j in np.flatnonzero(gains >= LARGE_SHARE * fit.rss):
             df = fit.df - counts[j]
             f = gains[j] / counts[j] / (max(fit.rss - gains[j], 1e-15 * fit.rss) / df)
-            if (p := f_p(f, counts[j], df)) < ALPHA:
+            if f_p(f, counts[j], df) < ALPHA:
                 own = powers[:, j][powers[:, j].any(axis=1)]
-                found.append(Nonlinearity(max(p, _robust_p(fit, own)), places[start + j]))
+                found.append(Nonlinearity(added_p(fit, own), places[start + j]))
     return sorted(Nonlinearity(p * tests, place) for p, place in found if p * tests < ALPHA)
 
 
@@ -151,22 +213,3 @@ def _new_powers(fit: AuxiliaryFit, values: np.ndarray) -> np.ndarray:
 
 def _dots(a: np.ndarray, b: np.ndarray) -> np.ndarray:
     return np.einsum("ij,ij->i", a, b)[:, None]
-
-
-def _robust_p(fit: AuxiliaryFit, added: np.ndarray) -> float:
-    """The Wald test of orthonormal added columns under HC2, widened for dependent rows.
-
-    `wald_test` would need a whole fit and a pass over the rows for each candidate.
-    """
-    gains = added @ fit.e
-    one_minus_h = np.maximum(1 - fit.leverage - (added**2).sum(axis=0), LEAST_ONE_MINUS_H)
-    scores = added * (fit.e - gains @ added) / np.sqrt(one_minus_h)
-    meat = scores @ scores.T + 1e-15 * fit.rss / fit.size * np.eye(len(added))
-    wald = gains @ np.linalg.solve(meat, gains) / fit.dependence(gains @ scores)
-    return float(f_p(wald / len(added), len(added), fit.df - len(added)))
-
-
-def _cost(fit: AuxiliaryFit) -> float:
-    """BIC, except that with many rows each column must still explain 1% of what is left."""
-    penalty = max(np.log(fit.size), fit.size / 100)
-    return fit.size * np.log(max(fit.rss, 1e-18)) - penalty * fit.df

@@ -3,11 +3,19 @@
 import numpy as np
 
 from fitline.checkup.auxiliary_fit import AuxiliaryFit
-from fitline.checkup.case_deletion import LARGE_COOK, MOST_SHIFTS, CaseDeletion
+from fitline.checkup.case_deletion import (
+    LARGE_SHARE,
+    MOST_OUTLIERS,
+    MOST_SHIFTS,
+    CaseDeletion,
+    slope_shifts,
+)
 from fitline.checkup.checks.curvature import CurvatureCheck
-from fitline.checkup.checks.normality import NormalityCheck
+from fitline.checkup.checks.normality import NormalityCheck, has_left_rows_out
+from fitline.checkup.checks.shape.bad_group import bad_group
+from fitline.checkup.checks.shape.logs import logged_model
 from fitline.checkup.context import ALPHA, CheckContext
-from fitline.checkup.contract import CheckState, Outcome, ResidualCheck, Skipped
+from fitline.checkup.contract import PATTERNS_FROM, CheckState, Outcome, ResidualCheck, Skipped
 from fitline.checkup.findings import Finding, Shift
 from fitline.checkup.plots import ChartKey, View
 from fitline.checkup.responses import LOGS, transformed
@@ -16,7 +24,9 @@ from fitline.checkup.wording import check_rows, named_rows
 from fitline.checkup.working_deletion import one_by_one, steering_rows
 from fitline.estimators.contract import Feature
 from fitline.numerics.tails import t_p
-from fitline.wording import chance, figure, figures_apart, percent
+from fitline.wording import chance, figure, figures_apart, listed, percent
+
+UNLIKE_PRECISION = ("frequency", "sampling")  # weights under which a row stands for several
 
 
 class InfluenceCheck(ResidualCheck):
@@ -37,12 +47,67 @@ class InfluenceCheck(ResidualCheck):
             return Skipped("this method cannot leave out one row at a time")
         return None
 
-    def test(self, state: CheckState) -> Outcome:
+    def test(self, state: CheckState) -> Outcome | Skipped:
         extremes = CaseDeletion(state.context, state.sample.extremes)
         if state.context.is_working_model:
             return self._steering(state, extremes)
+        if "response_type" in state.findings:  # its rare values are no mistakes
+            return self._setting_aside(state, extremes, extremes.high_leverage())
         members = sorted({*extremes.high_leverage(), *extremes.outliers()})
-        return self._setting_aside(state, extremes, members)
+        outcome = self._group(state, extremes.rows.numbers[members]) or self._setting_aside(
+            state, extremes, members
+        )
+        if not (without := outcome.untreated) or _logs_explain_more(state.untreated, without):
+            return Outcome()
+        # Each deletion makes the next rows look worse, so only a gross error is named after one.
+        if has_left_rows_out(state.context) and without.rss > state.untreated.rss / 2:
+            return Skipped("rows have been left out already, and more would only follow")
+        return outcome
+
+    def _group(self, state: CheckState, named: np.ndarray) -> Outcome | None:
+        """A group of bad rows, unless the search among the extreme rows has `named` them all."""
+        if not state.context.plain or state.context.estimate.sample.weight_type in UNLIKE_PRECISION:
+            return None
+        fit, sample = state.untreated, state.sample
+        numbers = np.sort(state.cured.rows.numbers[bad_group(state.cured)])
+        if np.isin(numbers, named).all():
+            return None
+        without = fit.setting_aside(numbers)
+        if without.rss > (1 - LARGE_SHARE) * fit.rss:
+            return None
+        if sample.whole and len(numbers) <= MOST_OUTLIERS:
+            places = np.flatnonzero(np.isin(sample.rows.numbers, numbers))
+            group = CaseDeletion(state.context, sample.rows[places])
+            return self._setting_aside(state, group, list(range(len(numbers))))
+        finding = self._many_rows(fit, without, numbers.tolist())
+        return Outcome(finding, _cured_without(state, numbers), without)
+
+    def _many_rows(self, fit: AuxiliaryFit, without: AuxiliaryFit, numbers: list[int]) -> Finding:
+        context, shifts = fit.context, slope_shifts(fit, without, least=0)
+        share, count = 1 - without.rss / fit.rss, f"{len(numbers):,} rows"
+        if not fit.whole:
+            count = f"About {figure(100 * len(numbers) / fit.size)}% of the rows"
+        message = f"{count}, such as {listed(numbers[:3])}, lie far from the fit of the others"
+        if slope_shifts(fit, without):
+            message += " and steer this one"
+        else:
+            message += f", with {percent(share)} of the squared error"
+        message += _comparison(context, shifts[0], "them", fit.whole) if shifts else "."
+        return Finding(
+            kind=self.kind,
+            rows=numbers,
+            terms=[shift.term for shift in shifts],
+            message=message,
+            advice="Look for what they share, such as another unit. A robust fit follows the "
+            "other rows:",
+            remedy=context.request.remedy(method="robust"),
+            evidence=f"forward search from an S estimate: each is "
+            f"{figure(without.prediction_t().min())} or more standard errors from the others",
+            size=share,
+            measure="share of the squared error",
+            harms=[PREDICTIONS, COEFFICIENTS, UNCERTAINTY],
+            shifts=shifts,
+        )
 
     def reconsider(self, before: CheckState, final: CheckState) -> Outcome | None:
         """Clears the outliers if a pattern in the other rows explains them."""
@@ -104,7 +169,8 @@ class InfluenceCheck(ResidualCheck):
         if not members:
             return Outcome()
         without = AuxiliaryFit.of(state.context, state.sample, extremes.rows[np.array(members)])
-        return Outcome(self._finding(extremes, members), untreated=without)
+        cured = _cured_without(state, extremes.rows.numbers[members])
+        return Outcome(self._finding(extremes, members), cured, without)
 
     def _finding(self, extremes: CaseDeletion, members: list[int]) -> Finding:
         context, estimate = extremes.context, extremes.context.estimate
@@ -131,7 +197,7 @@ class InfluenceCheck(ResidualCheck):
             share = percent(1 - deletion.rss / estimate.df_resid)
             if p >= ALPHA:
                 message = f"{subject} {lie} so far out that {they_set} a slope"
-            elif size >= LARGE_COOK:
+            elif extremes.steers(members, deletion):
                 message = f"{subject} {steer} the fit"
             else:
                 message = f"{subject} {lie} far from the fit, with {share} of its squared error"
@@ -155,16 +221,46 @@ class InfluenceCheck(ResidualCheck):
         )
 
 
-def _comparison(context: CheckContext, shift: Shift, them: str) -> str:
+def _cured_without(state: CheckState, numbers: np.ndarray) -> AuxiliaryFit | None:
+    """Keeps the cures of the earlier findings, if there are any."""
+    return None if state.cured is state.untreated else state.cured.setting_aside(numbers)
+
+
+def _logs_explain_more(fit: AuxiliaryFit, without: AuxiliaryFit) -> bool:
+    """Whether logs fit all the rows better than calling some bad does, and suit the others too.
+
+    Bad rows get a variance of their own, and pay for being picked out of the rest.
+    """
+    logs = logged_model(fit) if fit.df >= PATTERNS_FROM else None
+    if logs is None or not logs.is_clear:
+        return False
+    others = logged_model(without)
+    if others is None or others.gain < -others.margin:
+        return False
+    n, good = len(without.rows), without.size
+    bad, variance = n - good, max(without.rss / good, 1e-18)
+    bad_variance = max(np.mean(without.prediction_errors**2), variance)
+    mixture = good * np.log(variance * (n / good) ** 2) + bad * np.log(
+        bad_variance * (n / bad) ** 2
+    )
+    return bool(
+        n * np.log(logs.fit.rss / fit.size) < mixture
+        or (others.gain > 0 and not _still_outlying(others.fit))
+    )
+
+
+def _comparison(context: CheckContext, shift: Shift, them: str, exact: bool = True) -> str:
     without, within = figures_apart(shift.without_rows, shift.with_rows)
-    if len(context.effects) > 1:  # deletion is then exact only in a balanced panel
+    if (
+        not exact or len(context.effects) > 1
+    ):  # with several, deletion is exact only in a balanced panel
         without = f"about {without}"
     return f": without {them} the `{shift.term}` coefficient is {without} instead of {within}."
 
 
 def _still_outlying(fit: AuxiliaryFit, heavy_tails: bool = False) -> bool:
     """Bonferroni's test of the rows set aside. Heavy tails are taken to fall off exponentially."""
-    worst = fit.prediction_t().max()
+    worst = fit.prediction_t().max() if len(fit.rows) > fit.size else np.inf
     p = np.exp(-worst) if heavy_tails else t_p(worst, fit.df)
     return bool(fit.context.estimate.sample.n * p < ALPHA / 5)
 

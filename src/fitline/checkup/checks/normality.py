@@ -6,7 +6,9 @@ from typing import NamedTuple
 import numpy as np
 
 from fitline.checkup.auxiliary_fit import AuxiliaryFit
+from fitline.checkup.case_deletion import slope_shifts
 from fitline.checkup.checks.curvature import nonlinearities
+from fitline.checkup.checks.shape.logs import awaiting_logs
 from fitline.checkup.checks.variance import VarianceCheck, under_sampling_weights
 from fitline.checkup.context import ALPHA, CheckContext
 from fitline.checkup.contract import (
@@ -15,10 +17,10 @@ from fitline.checkup.contract import (
     PatternCheck,
     Skipped,
 )
-from fitline.checkup.findings import Finding
+from fitline.checkup.findings import Finding, Shift
 from fitline.checkup.plots import ChartKey, View
 from fitline.checkup.responses import CAUTION, LOGS, transformed
-from fitline.checkup.status import UNCERTAINTY
+from fitline.checkup.status import COEFFICIENTS, UNCERTAINTY
 from fitline.checkup.wording import check_rows, named_rows
 from fitline.diagnostics.shapiro import FEWEST_VALUES, MOST_VALUES, shapiro_wilk
 from fitline.formula.rewriting import with_response
@@ -48,6 +50,8 @@ class NormalityCheck(PatternCheck):
     def why_not(self, state: CheckState) -> Skipped | None:
         if skipped := super().why_not(state) or under_sampling_weights(state.context):
             return skipped
+        if skipped := awaiting_logs(state):
+            return skipped
         if VarianceCheck.kind in state.findings:
             return Skipped("unequal spread hides the shape of the errors")
         return None
@@ -62,15 +66,24 @@ class NormalityCheck(PatternCheck):
         else:
             size, measure, tails = shape.kurtosis, "excess kurtosis", "heavy tails"
         message = f"The residuals have {tails} ({measure} {figure(size)}). "
-        allowed = state.context.estimate.df_resid >= MANY_DF
-        if allowed:
+        shifts = _moved_by_tails(state)
+        allowed = state.context.estimate.df_resid >= MANY_DF and not shifts
+        if shifts:
+            message += (
+                f"The farthest rows move the `{shifts[0].term}` coefficient by a standard error "
+                "or more."
+            )
+        elif allowed:
             message += "With this many rows that touches only the prediction intervals."
         else:
             message += (
                 "With so few rows, p-values and intervals are only rough, prediction intervals "
                 "most."
             )
-        advice, remedy, rows = _remedy(state.cured, state.untreated)
+        advice, remedy, rows = _remedy(state)
+        if shifts and remedy is None:
+            advice = "Compare a robust fit, which asks about typical rows, not the mean:"
+            remedy = state.context.request.remedy(method="robust")
         finding = Finding(
             kind=self.kind,
             rows=rows,
@@ -80,7 +93,7 @@ class NormalityCheck(PatternCheck):
             evidence=shape.evidence,
             size=size,
             measure=measure,
-            harms=[UNCERTAINTY],
+            harms=[COEFFICIENTS, UNCERTAINTY] if shifts else [UNCERTAINTY],
             allowed_for=allowed,
         )
         return Outcome(finding)
@@ -110,8 +123,28 @@ def non_normal_shape(fit: AuxiliaryFit, ignored: Sequence[int] = ()) -> Shape | 
     return Shape(skew, kurtosis, f"{evidence}; Shapiro-Wilk {chance(p)}") if p < ALPHA else None
 
 
-def _remedy(fit: AuxiliaryFit, untreated: AuxiliaryFit) -> tuple[str, str | None, list[int]]:
+def has_left_rows_out(context: CheckContext) -> bool:
+    """Whether the fit's filter leaves rows out by number, as a remedy does."""
+    return "row() not in" in (context.request.options.where or "")
+
+
+def _outliers(fit: AuxiliaryFit) -> list[int]:
+    """The places among the standardised residuals that fail Bonferroni's test."""
+    sizes = np.abs(fit.standardised)
+    far = np.flatnonzero(sizes > 2)
+    return far[len(sizes) * t_p(sizes[far], fit.df) < ALPHA].tolist()
+
+
+def _moved_by_tails(state: CheckState) -> list[Shift]:
+    fit = state.untreated
+    if not state.context.plain or state.cured is not fit or not (far := _outliers(fit)):
+        return []
+    return slope_shifts(fit, fit.setting_aside(fit.rows.numbers[fit.informative[far]]))
+
+
+def _remedy(state: CheckState) -> tuple[str, str | None, list[int]]:
     """The advice, what to run, and the rows that are to blame if they are few."""
+    fit, untreated = state.cured, state.untreated
     context, response = fit.context, fit.context.formula.response.text
     for function, other in transformed(untreated, (*LOGS, "sqrt")):
         if other.rss < untreated.rss and not non_normal_shape(other) and not nonlinearities(other):
@@ -119,9 +152,9 @@ def _remedy(fit: AuxiliaryFit, untreated: AuxiliaryFit) -> tuple[str, str | None
             if function == "sqrt":
                 advice = f"Try the square root of `{response}`, which changes what a slope means:"
             return advice, context.request.remedy(with_response(context.formula, function)), []
-    sizes = np.abs(fit.standardised)
-    outliers = np.flatnonzero(len(sizes) * t_p(sizes, fit.df) < ALPHA).tolist()
-    if fit.whole and 0 < len(outliers) <= MOST_OUTLIERS and not non_normal_shape(fit, outliers):
+    outliers = _outliers(fit)
+    may_name = fit.whole and "influence" not in state.findings and not has_left_rows_out(context)
+    if may_name and 0 < len(outliers) <= MOST_OUTLIERS and not non_normal_shape(fit, outliers):
         rows = sorted(set(fit.rows.numbers[fit.informative[outliers]].tolist()))
         advice = f"It comes from {named_rows(rows)}. {check_rows(rows)}"
         return advice, context.without_rows(rows), rows

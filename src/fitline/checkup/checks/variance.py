@@ -7,6 +7,7 @@ import numpy as np
 
 from fitline.checkup.auxiliary_fit import AuxiliaryFit
 from fitline.checkup.checks.curvature import CurvatureCheck, nonlinearities
+from fitline.checkup.checks.shape.logs import awaiting_logs
 from fitline.checkup.context import ALPHA, CheckContext
 from fitline.checkup.contract import (
     CheckState,
@@ -21,7 +22,7 @@ from fitline.checkup.status import UNCERTAINTY
 from fitline.checkup.wording import Remedy, keep_errors
 from fitline.diagnostics.shapiro import normal_scores
 from fitline.formula.rewriting import with_response
-from fitline.numerics.tails import t_p
+from fitline.numerics.tails import f_p, t_p
 from fitline.wording import chance, figure
 
 LARGE_RATIO = 1.5  # of the spread in the top and bottom quarters
@@ -54,7 +55,9 @@ class VarianceCheck(PatternCheck):
         return not context.is_working_model
 
     def why_not(self, state: CheckState) -> Skipped | None:
-        return super().why_not(state) or under_sampling_weights(state.context)
+        return (
+            super().why_not(state) or under_sampling_weights(state.context) or awaiting_logs(state)
+        )
 
     def test(self, state: CheckState) -> Outcome:
         found = strongest_heteroscedasticity(state.cured)
@@ -79,6 +82,8 @@ class VarianceCheck(PatternCheck):
             ratio, wide, narrow = found.ratio, covariate.high, covariate.low
         else:
             ratio, wide, narrow = 1 / found.ratio, covariate.low, covariate.high
+        for term in covariate.terms:
+            narrow = narrow.replace(f"`{term}`", "it", 1)
         times = "many" if ratio > 100 else figure(ratio)
         message = f"The residuals spread {times} times as widely {wide} as {narrow}. "
         allowed = errors != "classical"
@@ -97,7 +102,7 @@ class VarianceCheck(PatternCheck):
             advice=remedy.advice,
             remedy=remedy.call,
             keep_fit=remedy.keeps_fit,
-            evidence=f"Glejser's test on ranks: {chance(found.p)}",
+            evidence=f"Glejser's test: {chance(found.p)}",
             size=ratio,
             measure="ratio of spreads",
             harms=[UNCERTAINTY],
@@ -163,7 +168,32 @@ def strongest_heteroscedasticity(fit: AuxiliaryFit) -> Heteroscedasticity | None
     for _, found in sorted(candidates, key=lambda pair: -np.float32(pair[0])):
         if found.p * tests < ALPHA and max(found.ratio, 1 / found.ratio) >= LARGE_RATIO:
             return found._replace(p=found.p * tests)
-    return None
+    return _across_levels(fit, sizes)
+
+
+def _across_levels(fit: AuxiliaryFit, sizes: np.ndarray) -> Heteroscedasticity | None:
+    """Levene's test for a lone factor: an analysis of variance of the residuals' sizes."""
+    context = fit.context
+    if context.numeric or len(context.factors) != 1:
+        return None
+    name, codes = context.factors[0].text, fit.rows.levels[0]
+    labels, own = context.estimate.design.levels[name].labels, codes[fit.informative]
+    counts = np.bincount(own, minlength=len(labels))
+    seen, rows = np.flatnonzero(counts), np.maximum(counts, 1)
+    if len(seen) < 3 or counts[seen].min() < FEWEST_IN_LEVEL / 2:
+        return None
+    between = (np.bincount(own, sizes, len(labels)) ** 2 / rows).sum()
+    df = len(own) - len(seen)
+    f = between / (len(seen) - 1) / (max(sizes @ sizes - between, 1e-300) / df)
+    p = float(f_p(f, len(seen) - 1, df))
+    spreads = np.maximum(np.bincount(own, np.abs(fit.standardised), len(labels)) / rows, 1e-6)
+    wide, narrow = seen[spreads[seen].argmax()], seen[spreads[seen].argmin()]
+    ratio = float(spreads[wide] / spreads[narrow])
+    if p >= ALPHA / 2 or ratio < LARGE_RATIO:
+        return None
+    high, low = (f"where `{name}` is `{labels[code]}`" for code in (wide, narrow))
+    spread = np.where(counts > 0, spreads, 1)[codes]
+    return Heteroscedasticity(p, ratio, VarianceCovariate(codes, [name], high, low), spread)
 
 
 def _measured(
@@ -186,15 +216,20 @@ def _covariates(fit: AuxiliaryFit) -> Iterator[VarianceCovariate]:
     context, rows = fit.context, fit.rows
     for variable, values in zip(context.numeric, rows.values, strict=True):
         yield VarianceCovariate(
-            values, [variable.text], f"where `{variable.text}` is high", "where it is low"
+            values,
+            [variable.text],
+            f"where `{variable.text}` is high",
+            f"where `{variable.text}` is low",
         )
     for factor, codes in zip(context.factors, rows.levels, strict=True):
         labels = context.estimate.design.levels[factor.text].labels
         first = 1 if len(labels) == 2 else 0  # of two levels, each mirrors the other
         for code in range(first, len(labels)):
             if FEWEST_IN_LEVEL <= np.count_nonzero(codes == code) <= len(codes) - FEWEST_IN_LEVEL:
-                where = f"where `{factor.text}` is `{labels[code]}`"
-                yield VarianceCovariate(codes == code, [factor.text], where, "in the other rows")
+                where, label = f"where `{factor.text}` is", f"`{labels[code]}`"
+                yield VarianceCovariate(
+                    codes == code, [factor.text], f"{where} {label}", f"{where} not {label}"
+                )
     # Rounded, so that values which are equal but for rounding error tie.
     if context.plain and len(context.formula.predictors) > 1:
         fitted = fit.scaled(rows.fitted).round(7)
