@@ -16,6 +16,16 @@ DESIGNS = ("normal", "skewed", "factor", "interactions", "weights", "all of thes
 SHAPES = [(20, 1), (20, 3), (20, 10), (30, 20), (50, 5), (200, 3), (200, 20), (2000, 5)]
 
 # Each planted fault, and the kind of finding that names it.
+DATA_FAULTS = {
+    "-999 for missing": "missing_code",
+    "gaps in a third": "dropped_rows",
+    "ids as a factor": "overfitting",
+    "yes or no": "response_type",
+    "counts": "response_type",
+    "Simpson's paradox": "omitted_variable",
+    "undeclared units": "clustering",
+    "an invalid instrument": "invalid_instruments",
+}
 FAULTS = {
     "curve": "curvature",
     "product": "interaction",
@@ -59,11 +69,41 @@ def autoregressive(errors, rho):
     return np.convolve(errors, rho ** np.arange(80))[: len(errors)]
 
 
+def with_bad_data(rng, fault, x, slopes, errors, at):
+    """A model whose fault lies in its columns, or in those that it leaves out."""
+    rows, y = len(errors), 1 + slopes @ x + errors
+    data = {f"x{j + 1}": column for j, column in enumerate(x)}
+    formula, group = f"y ~ {' + '.join(data)}", rng.integers(20, size=rows)
+    if fault == "-999 for missing":
+        x[at, rng.choice(rows, 8, replace=False)] = -999
+    elif fault == "gaps in a third":
+        x[at, rng.choice(rows, rows // 3, replace=False)] = np.nan
+    elif fault == "ids as a factor":
+        data["id"], formula = rng.integers(2 * rows, size=rows), f"{formula} + C(id)"
+    elif fault == "yes or no":
+        y = (x[at] + rng.logistic(size=rows) > 0).astype(float)
+    elif fault == "counts":
+        y = rng.poisson(np.exp(0.5 + 0.6 * x[at]))
+    elif fault == "Simpson's paradox":
+        y += 6 * (group % 3) - (1 + slopes[at]) * x[at]
+        x[at] += 2 * (group % 3)
+        data["kind"] = np.array(["a", "b", "c"])[group % 3]
+    elif fault == "undeclared units":
+        data["firm"], y = group, y + 1.2 * rng.normal(size=20)[group]
+    else:
+        data["z1"], data["z2"], noise = rng.normal(size=(3, rows))
+        data["price"] = data["z1"] + data["z2"] + noise + 0.5 * errors
+        y, formula = y + data["price"] + 0.8 * data["z2"], f"{formula} | price ~ z1 + z2"
+    return formula, data | {"y": y}, {}
+
+
 def planted(rng, fault, predictors, rows=200):
     """A model with one fault, on a predictor chosen at random, and with slopes of any strength."""
     x, errors = rng.normal(size=(predictors, rows)), rng.normal(size=rows)
     at, extra, options = rng.integers(predictors), {}, {}
     slopes = rng.choice([0.2, 1, 3]) * rng.normal(size=predictors)
+    if fault in DATA_FAULTS:
+        return with_bad_data(rng, fault, x, slopes, errors, at)
     if fault == "curve":
         errors += 0.7 * (x[at] ** 2 - 1)
     elif fault == "product":
@@ -142,7 +182,7 @@ def false_alarms(runs, seed):
 
 def detections(runs, seed):
     rows = []
-    for fault, kind in FAULTS.items():
+    for fault, kind in (DATA_FAULTS | FAULTS).items():
         rows.append([fault, f"`{kind}`"])
         for predictors in (1, 3, 5):
             if kind in ("collinearity", "interaction") and predictors == 1:
