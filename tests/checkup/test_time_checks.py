@@ -133,3 +133,16 @@ def test_groups_or_sorting_explain_neighbours_that_are_alike():
     grouped = {"x": x, "y": x + e + 2 * (T >= 100), "site": np.where(T < 100, "a", "b")}
     assert "row_order" not in kinds(fl.ols("y ~ x", grouped))
     assert kinds(fl.ols("y ~ x", pl.DataFrame({"x": x, "y": x + e}).sort("y"))) == []
+
+
+def test_the_swings_of_a_walk_are_seldom_taken_for_a_curve_or_a_break():
+    found = [kinds(timed(x, e.cumsum(), "y ~ t")) for x, e in map(noise, range(20))]
+    assert all("autocorrelation" in each for each in found)
+    assert sum("curvature" in each or "structural_break" in each for each in found) <= 2
+
+
+def test_a_season_that_grows_with_the_level_is_logged():
+    x, e = noise()
+    fit = timed(x, np.exp(T / 80 + 0.3 * np.sin(T * np.pi / 6) + 0.05 * e), "y ~ trend()", MONTHS)
+    assert kinds(fit) == ["seasonality"]
+    assert followed(fit).formula == "log(y) ~ trend() + season()"

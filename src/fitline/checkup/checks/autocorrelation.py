@@ -26,6 +26,7 @@ from fitline.formula.terms import spelled
 from fitline.wording import chance, quoted
 
 LARGE_CORRELATION = 0.2
+CHOSEN_CURVE = 1e-4  # the level for a curve that was picked to suit these very residuals
 MOST_OWN_LAGS = 3  # past these, one more is a search and no remedy
 
 
@@ -108,9 +109,11 @@ def _curve_is_a_swing(state: CheckState) -> bool:
     bent, straight = state.cured, state.untreated
     if bent.size != straight.size or not np.array_equal(bent.root, straight.root):
         return False
-    with_curve, without = Series.of(bent).serial(), Series.of(straight).serial()
-    needed = special.chdtri(max(with_curve.rank - without.rank, 1), ALPHA / 5)
-    return with_curve.rho >= LARGE_CORRELATION and with_curve.gain_over(without) < needed
+    curved, without = Series.of(bent), Series.of(straight).serial()
+    with_curve = curved.serial(without.rho)  # its own ρ would credit it with the swings
+    needed = special.chdtri(max(with_curve.rank - without.rank, 1), CHOSEN_CURVE)
+    still_runs_on = curved.rho_of(curved.e) >= LARGE_CORRELATION
+    return still_runs_on and with_curve.gain_over(without) < needed
 
 
 def lag_correlation(fit: AuxiliaryFit) -> tuple[float, float]:
@@ -158,8 +161,8 @@ def _remedy(fit: AuxiliaryFit, allowed: bool, time: str | None) -> Remedy:
     if unit := units.name if units and len(units) > 1 else next(iter(fit.panels), None):
         # The user's own clusters stay, since they allow for something else.
         ways = list(dict.fromkeys([unit, *options.cluster]))[:2]
-        call = context.with_errors(cluster=ways if len(ways) > 1 else unit)
-        return Remedy(f"Cluster the errors by {quoted(ways)}:", call)
+        clustered = context.with_errors(cluster=ways if len(ways) > 1 else unit)
+        return Remedy(f"Cluster the errors by {quoted(ways)}:", clustered)
     changes: dict[str, Any] = {} if time == options.time else {"time": time}
     if options.cluster:
         changes["cluster"] = None

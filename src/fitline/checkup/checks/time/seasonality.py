@@ -21,9 +21,10 @@ from fitline.checkup.context import CheckContext
 from fitline.checkup.contract import CheckState, Outcome
 from fitline.checkup.findings import Finding
 from fitline.checkup.plots import CustomPlot
+from fitline.checkup.responses import CAUTION, transformed
 from fitline.checkup.status import PREDICTIONS, UNCERTAINTY
 from fitline.design.series import dates
-from fitline.formula.rewriting import with_terms
+from fitline.formula.rewriting import with_response, with_terms
 from fitline.formula.tokens import quote
 from fitline.numerics.tails import f_p
 from fitline.wording import chance, percent
@@ -32,6 +33,7 @@ USUAL_CYCLES = (4, 7, 12, 24, 52)  # tried where the times imply none
 FEWEST_CYCLES = 2.5
 LARGE_SHARE = 0.1
 LEVEL = 0.001
+LOG_GAIN = 0.3  # for each period, in twice the log-likelihood
 YEARS = (1000, 2200)  # whole times within these are years, which have no season
 
 
@@ -44,7 +46,7 @@ class Cycle(NamedTuple):
         return fit.adding((self.places == np.unique(self.places)[:, None]).astype(float))
 
 
-class Season(NamedTuple):
+class CycleFit(NamedTuple):
     cycle: Cycle
     fit: AuxiliaryFit
     p: float
@@ -74,20 +76,24 @@ class SeasonalityCheck(TimeCheck):
             return Outcome()
         cycle, share = best.cycle, 1 - best.fit.rss / fit.rss
         what = "each year" if cycle.term.startswith("C(") else f"every {cycle.length} periods"
+        formula, advice = with_terms(context.formula, [cycle.term]), "Add the season:"
+        if logged := _logged(best.fit):
+            formula = with_response(context.formula, "log", formula)
+            advice = f"It grows with the level, so add it and take the log, {CAUTION}:"
         finding = Finding(
             kind=self.kind,
             terms=[cycle.term],
             message=f"The residuals repeat {what} of `{context.request.options.time}`. The "
             f"season is worth {percent(share)} of the squared error, so the fit is too high at "
             "some points of the cycle and too low at others.",
-            advice="Add the season:",
-            remedy=with_series(context, with_terms(context.formula, [cycle.term])),
+            advice=advice,
+            remedy=with_series(context, formula),
             evidence=f"seasonal dummies under AR(1) errors: {chance(best.p * len(cycles))}",
             size=share,
             measure="partial R²",
             harms=[PREDICTIONS, UNCERTAINTY],
         )
-        return Outcome(finding, cured=best.fit)
+        return Outcome(finding, cured=logged or best.fit)
 
     def plot(self, finding: Finding, context: CheckContext) -> CustomPlot:
         fit = CheckState.of(context).untreated
@@ -118,11 +124,20 @@ def _cycles(fit: AuxiliaryFit) -> Iterator[Cycle]:
             yield Cycle(f"season({length})", length, periods.astype(int) % length)
 
 
-def _better(first: Season, second: Season) -> Season:
+def _better(first: CycleFit, second: CycleFit) -> CycleFit:
     """A cycle that is a multiple of another holds it, and must clearly add to it."""
     if second.cycle.length % first.cycle.length == 0:
         return second if _season(first.fit, second.cycle).p < 10 * LEVEL else first
     return min(first, second, key=lambda season: season.cost)
+
+
+def _logged(seasonal: AuxiliaryFit) -> AuxiliaryFit | None:
+    """The same fit of the response's log, if Box and Cox's likelihood clearly prefers it."""
+    plain = Series.of(seasonal).serial()
+    for _, logged in transformed(seasonal, ("log",)):
+        if Series.of(logged).serial().gain_over(plain) >= max(20, LOG_GAIN * plain.size):
+            return logged
+    return None
 
 
 def _is_hinted(fit: AuxiliaryFit, series: Series, cycle: Cycle) -> bool:
@@ -133,7 +148,7 @@ def _is_hinted(fit: AuxiliaryFit, series: Series, cycle: Cycle) -> bool:
     return between >= max(LARGE_SHARE / 2, 1.2 * (cycle.length - 1) / len(e))
 
 
-def _season(fit: AuxiliaryFit, cycle: Cycle) -> Season:
+def _season(fit: AuxiliaryFit, cycle: Cycle) -> CycleFit:
     """The F test of the cycle's dummies, with both fits filtered alike.
 
     A ρ that suits the dummies flatters them in a short series, so the test must also pass at the ρ
@@ -144,9 +159,9 @@ def _season(fit: AuxiliaryFit, cycle: Cycle) -> Season:
     full, null = with_season.serial(), without.serial()
     bare = without.serial(full.rho)
     if full.rank <= bare.rank or full.df < 4:
-        return Season(cycle, richer, 1.0, 0.0, np.inf)
+        return CycleFit(cycle, richer, 1.0, 0.0, np.inf)
     p = max(_p(bare, full), _p(null, with_season.serial(null.rho)))
-    return Season(cycle, richer, p, 1 - (full.rss / full.df) / (bare.rss / bare.df), full.cost)
+    return CycleFit(cycle, richer, p, 1 - (full.rss / full.df) / (bare.rss / bare.df), full.cost)
 
 
 def _p(bare: Serial, full: Serial) -> float:

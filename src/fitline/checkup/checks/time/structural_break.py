@@ -59,7 +59,7 @@ class StructuralBreakCheck(TimeCheck):
             terms=[term],
             message=f"`{context.formula.response.text}` steps {'up' if height > 0 else 'down'} "
             f"by {figure(abs(height))} at {'' if fit.whole else 'about '}"
-            f"`{context.request.options.time}` {date}, and stays there. The step is worth "
+            f"`{context.request.options.time}` {date}, given the other terms. The step is worth "
             f"{percent(share)} of the squared error, and one line is drawn through both levels.",
             advice="Find out what changed then, and add a step at that date:",
             remedy=with_series(context, with_terms(context.formula, [term])),
@@ -116,7 +116,7 @@ def _dated(fit: AuxiliaryFit, before: int, first: int) -> tuple[str, str]:
     if field.kind == "date":
         date = label_of(float(on_the_clock(np.array([high]), field)[0]), "date")
         return date, f'I({quote(time)} >= "{date}")'
-    # The shortest number that tells the two times apart, since 1983.0833… has no end.
-    shortened = (float(np.floor(high * 10**digits) / 10**digits) for digits in range(16))
+    # A short number that tells the two times apart, since 1983.0833… has no end.
+    shortened = (float(np.floor(high * 10**digits) / 10**digits) for digits in range(2, 16))
     date = label_of(next((value for value in shortened if low < value <= high), high))
     return date, f"I({quote(time)} >= {date})"
