@@ -83,13 +83,19 @@ def test_collinearity(method):
     data["z"] = data["x"] + data["z"] / 20
     fit = fl.fit(FORMULA, data, method=method)
     assert only_finding(fit).kind == "collinearity"
-    assert (remedied(fit).request.method, len(remedied(fit).coef)) == (method, 2)
+    assert only_finding(fit).remedy is None  # either term may be a needed control
 
 
-@pytest.mark.parametrize("method", ["robust", "quantile"])
-def test_the_verdict_says_what_was_not_checked(method):
+def test_a_robust_fit_is_checked_for_a_missed_curve():
+    fit = fl.robust(FORMULA, rows("robust", lambda d: d["x"] ** 2))
+    assert only_finding(fit).message.startswith("Under least squares, the fit misses a curve")
+    assert remedied(fit).request.method == "robust"
+    assert not remedied(fit).check().findings
+
+
+def test_the_verdict_says_what_was_not_checked():
+    method = "quantile"
     data = rows(method, lambda d: d["x"] ** 2)
     checked, unchecked = fl.fit(FORMULA, data, method=method).check().verdict.split("Not checked")
     assert "overlapping predictors" in checked
     assert "curve" in unchecked
-    assert "Nothing found" not in fl.fit("y ~ x", data, method=method).check().verdict

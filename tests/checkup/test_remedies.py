@@ -39,7 +39,7 @@ def test_a_remedy_holds_the_change_that_it_prints():
     [
         ("curvature", {}, ""),
         ("curvature", {"formula": "y ~ x + z"}, "does not cure"),
-        ("curvature", {"formula": "y ~ x + absent"}, "cannot be fitted"),
+        ("curvature", {"formula": "y ~ x + absent"}, "does not run"),
         ("collinearity", {"formula": "y ~ z"}, "held-out rows worse"),
     ],
 )
@@ -73,6 +73,13 @@ def test_held_out_error_of_a_logged_response_is_in_the_columns_units():
     start = fl.ols("y ~ x", data)
     moved = HeldOut(start).change(start, start.refit("log(y) ~ x"))
     assert moved.after == pytest.approx(0.01 * np.exp(5), rel=0.05)
+
+
+def test_held_out_error_of_a_logistic_fit_is_in_the_columns_units():
+    data = curved().with_columns(y=10 + 5 * (pl.col("y") > 1).cast(int))
+    start = fl.ols("y ~ z", data)
+    moved = HeldOut(start).change(start, start.refit(method="logistic"))
+    assert moved.after == pytest.approx(moved.before, rel=0.01)  # z tells neither model anything
 
 
 def test_repair_prefers_the_robust_fit_to_deleting_a_row():

@@ -97,7 +97,7 @@ def test_it_has_a_report(kind, tmp_path):
     fitted(kind).detached().report(tmp_path / "report.html")
     page = (tmp_path / "report.html").read_text("utf-8")
     assert html.escape(fitted(kind).formula) in page
-    assert ("was not checked" in page) == kind.startswith(("grouped", "sparse"))
+    assert ("was not checked" in page) == kind.startswith("sparse")
 
 
 def test_what_does_not_apply_is_refused_in_one_way(model):

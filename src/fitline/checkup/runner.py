@@ -46,7 +46,7 @@ def _run(checks: Sequence[AssumptionCheck], before: CheckState) -> CheckState:
     if not checks:
         return before
     check, *later = checks
-    outcome = check.why_not(before) or check.test(before)
+    outcome = before.skipped.get(check.kind) or check.why_not(before) or check.test(before)
     final = _run(later, before.after(check.kind, outcome))
     if check.kind not in final.findings or not (revised := check.reconsider(before, final)):
         return final

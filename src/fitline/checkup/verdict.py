@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from dataclasses import replace
 from html import escape
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -18,6 +19,11 @@ UNTESTED = "Residuals cannot show whether something left out biases the coeffici
 def led_by(findings: Sequence["Finding"], *remarks: str) -> str:
     """The verdict: the first finding's message, and then any remarks on the check-up's reach."""
     return " ".join(filter(None, [findings[0].message if findings else NOTHING, *remarks]))
+
+
+def prefaced(words: str, finding: "Finding") -> "Finding":
+    """The finding, with words that say which fit its figures come from."""
+    return replace(finding, message=f"{words}, {finding.message[0].lower()}{finding.message[1:]}")
 
 
 def urgent_first(findings: Sequence["Finding"]) -> list["Finding"]:

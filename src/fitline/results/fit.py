@@ -311,6 +311,10 @@ class Fit(Result):
     def _untried_check(self) -> Checkup:
         from fitline.checkup.runner import check_up
 
+        if self.request.method == "robust":
+            from fitline.checkup.other_fits.robust import check_robust
+
+            return check_robust(self.estimate, self.errors.chosen, self.request)
         return check_up(self.estimate, self.errors.chosen, self.request)
 
     @property

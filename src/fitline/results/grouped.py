@@ -310,7 +310,7 @@ class GroupedFit(Result):
             notes=saved_notes(self._notes),
             references=saved.SavedGroupReferences.of(references) if references else None,
             members=members,
-            checkup=SavedCheckup.of(self.check()),
+            checkup=SavedCheckup.of(self.check()) if self.check().verdict else None,
         )
 
     @classmethod

@@ -7,7 +7,7 @@ from fitline.checkup.checklist import CHECKS
 from fitline.checkup.context import excluding
 from fitline.checkup.findings import Check, Checkup, Finding
 from fitline.checkup.status import FOUND, PASSED, TOO_FEW_ROWS
-from fitline.checkup.verdict import led_by, urgent_first
+from fitline.checkup.verdict import led_by, prefaced, urgent_first
 from fitline.exceptions import FitlineError
 from fitline.request import Change, Request
 from fitline.wording import counted, quoted
@@ -47,9 +47,8 @@ def _merged(found: Mapping[str, Finding], request: Request) -> Finding:
     label = min(found, key=lambda group: found[group].allowed_for)
     first, others = found[label], [group for group in found if group != label]
     likewise = f" (and likewise in {quoted(others, most=3)})" if others else ""
-    message = f"In group `{label}`{likewise}, {first.message[0].lower()}{first.message[1:]}"
     rows = sorted({row for finding in found.values() for row in finding.rows})
-    first = replace(first, message=message, rows=rows)
+    first = prefaced(f"In group `{label}`{likewise}", replace(first, rows=rows))
     if not isinstance(change := first.remedy, Change):
         return first
     options = dict(change.options)

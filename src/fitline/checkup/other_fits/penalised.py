@@ -11,7 +11,7 @@ from fitline.checkup.checklist import CHECKS
 from fitline.checkup.findings import Check, Checkup, Finding
 from fitline.checkup.runner import NO_PATTERNS, check_up
 from fitline.checkup.status import NOT_APPLICABLE, TOO_FEW_ROWS
-from fitline.checkup.verdict import led_by
+from fitline.checkup.verdict import led_by, prefaced
 from fitline.estimators.least_squares import least_squares
 from fitline.estimators.penalised.estimate import PenalisedEstimate
 from fitline.inference.covariances.choice import standard_errors
@@ -51,12 +51,11 @@ def check_penalised(estimate: PenalisedEstimate, request: Request) -> Checkup:
 
 def _relabelled(finding: Finding) -> Finding:
     """Its figures are those of least squares, and must not pass for the penalised fit's."""
-    if not finding.remedy and finding.advice.endswith(":"):
+    if finding.remedy == "":
         finding = replace(finding, remedy=None, advice="")
     if not any(check.uses_residuals for check in CHECKS if check.kind == finding.kind):
         return finding
-    message = f"Without the penalty, {finding.message[0].lower()}{finding.message[1:]}"
-    return replace(finding, message=message, shifts=[])
+    return prefaced("Without the penalty", replace(finding, shifts=[]))
 
 
 def _unchecked(status: str, reason: str) -> Checkup:

@@ -31,6 +31,7 @@ class Scored(NamedTuple):
     """Held-out rows, in the order of their numbers."""
 
     numbers: np.ndarray
+    observed: np.ndarray  # on the model's own scale
     errors: np.ndarray
     weights: np.ndarray
 
@@ -108,7 +109,12 @@ class HeldOut:
         numbers, observed, predicted, weights = table[:, table[0].argsort()]
         response, wanted = model.design.formula.response, self.start.design.formula.response
         errors = _errors_in(wanted, response, observed, predicted)
-        return None if errors is None else Scored(numbers, errors, weights)
+        if errors is None:
+            return None
+        is_coded = METHODS[model.request.method].takes_classes and model is not self.start
+        if is_coded and (own := self._scored(self.start)):
+            errors = errors * np.ptp(own.observed) / np.ptp(observed)  # its two values became 0, 1
+        return Scored(numbers, observed, errors, weights)
 
 
 def _stream_of(model: "Result") -> Stream:

@@ -65,7 +65,7 @@ def _step(
     overall = held_out.change(held_out.start, after) if moved else None
     # A robust fit gives up the stray rows, which would set the RMSE, to fit the others.
     resists = change.method == "robust"
-    if is_harmful(overall) if resists else overall and overall.rises_by(TOLERATED):
+    if is_harmful(overall, TOLERATED) if resists else overall and overall.rises_by(TOLERATED):
         raise _Declined("its remedy predicts held-out rows worse")
     step = RepairStep(
         kind=finding.kind,
@@ -96,6 +96,8 @@ def _refitted(model: "Result", finding: Finding) -> tuple[Change, "Result"]:
     lags = change.formula and after.design.scope.calendar
     if after.sample.rows < model.sample.rows and not lags:
         raise _Declined("its remedy leaves rows out, which is for you to decide")
+    if model.offers("se") and not after.offers("se"):
+        raise _Declined("its remedy gives up standard errors and p-values")
     if model.design.formula.instruments and not after.design.formula.instruments:
         raise _Declined("its remedy gives up the instrumented coefficient")
     return change, after

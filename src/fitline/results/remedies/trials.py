@@ -17,7 +17,7 @@ MOST_ROWS = 10_000
 MOST_COLUMNS = 100
 TOLERATED = 0.05  # rise in the held-out RMSE, which is within its noise
 # A few stray rows can set the RMSE, so it may rise further if most rows are clearly better served.
-CLEARLY_BETTER = 0.8  # ratio of the median errors
+CLEARLY_BETTER = 0.6  # ratio of the median errors
 TOLERATED_FOR_MOST = 0.5
 
 UNCHANGED = "changes nothing"
@@ -43,10 +43,10 @@ def moves_estimates(change: Change) -> bool:
     return bool(change.formula or change.method or change.options.keys() - set(ERRORS))
 
 
-def is_harmful(moved: HeldOutChange | None) -> bool:
+def is_harmful(moved: HeldOutChange | None, tolerated: float = TOLERATED) -> bool:
     if moved is None:
         return False
-    return moved.rises_by(TOLERATED_FOR_MOST if moved.typical < CLEARLY_BETTER else TOLERATED)
+    return moved.rises_by(TOLERATED_FOR_MOST if moved.typical < CLEARLY_BETTER else tolerated)
 
 
 def is_cured(finding: Finding, after: "Result") -> bool:
@@ -93,7 +93,7 @@ def _fault(model: "Result", finding: Finding, change: Change, held_out: HeldOut)
         if not is_cured(finding, after):
             return "does not cure this"
     except FitlineError:
-        return "cannot be fitted"
+        return "does not run on these data"
     if moves_estimates(change) and is_harmful(held_out.change(model, after)):
         return "predicts held-out rows worse"
     return ""
@@ -105,5 +105,6 @@ def _named(change: Change) -> str:
     if change.method:
         return f"A {change.method} fit"
     if change.formula:
-        return f"`{change.formula}`" if len(change.formula) <= 60 else "The usual change of formula"
+        is_plain = len(change.formula) <= 60 and "`" not in change.formula
+        return f"`{change.formula}`" if is_plain else "The usual change of formula"
     return "The usual remedy" if moves_estimates(change) else "Another kind of standard error"
