@@ -135,6 +135,9 @@ def test_the_remedy_on_the_command_line_works_with_odd_names(fault, tmp_path):
     if FAULTS[fault] == "row_order":
         assert "--time" in finding["advice"]
         return
+    if FAULTS[fault] == "non_normal":  # no transform suits a response that can be negative
+        assert (finding["remedy"], finding["allowed_for"]) == (None, True)
+        return
     program, *words = shlex.split(finding["remedy"])
     assert program == "fitline"
     assert all(later["allowed_for"] for later in findings(words))

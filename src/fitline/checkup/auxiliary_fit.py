@@ -55,6 +55,7 @@ class AuxiliaryFit:
     root: np.ndarray
     base: "AuxiliaryFit | None" = None  # has the same leading columns, so its work is reused
     logged: bool = False  # whether a finding was cured by logging the response
+    dropped: tuple[int, ...] = ()  # the positions of the coefficients that were taken out
 
     @staticmethod
     def of(
@@ -98,13 +99,14 @@ class AuxiliaryFit:
 
     def dropping(self, *positions: int) -> "AuxiliaryFit":
         """Without the columns of some of the fit's coefficients."""
-        estimate = self.context.estimate
-        own = estimate.solution.bread_factor[list(positions)]
+        estimate, dropped = self.context.estimate, tuple({*self.dropped, *positions})
+        own = estimate.solution.bread_factor[list(dropped)]
         own = np.linalg.qr((own / np.hypot.reduce(own, axis=1, keepdims=True)).T)[0]
         unique, columns = own.T @ self.columns[: len(own)], self.columns.copy()
         columns[: len(own)] -= own @ unique
         effects = estimate.solution.effects @ own / estimate.sigma
-        return replace(self, columns=columns, target=self.target + effects @ unique, base=None)
+        target = self.target + effects @ unique
+        return replace(self, columns=columns, target=target, base=None, dropped=dropped)
 
     def setting_aside(self, numbers: np.ndarray | list[int]) -> "AuxiliaryFit":
         """With the rows of these numbers only predicted."""

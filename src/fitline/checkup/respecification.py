@@ -58,7 +58,7 @@ def can_be_logged(fit: AuxiliaryFit, place: int) -> bool:
     variable = context.numeric[place]
     if not (context.plain and context.formula.intercept and variable.operator == "column"):
         return False
-    alone = _replaceable(fit, variable) == [spelled(variable)]
+    alone = not fit.logged and _replaceable(fit, variable) == [spelled(variable)]
     return alone and variable.text in context.estimate.names and bool(values.min() > 0)
 
 

@@ -1,5 +1,6 @@
 """Looks for a curve that the terms miss, and for the simplest change that takes it out."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -55,7 +56,8 @@ class CurvatureCheck(PatternCheck):
     def test(self, state: CheckState) -> Outcome:
         fit = state.cured
         found = nonlinearities(fit) or _other_shapes(fit)
-        if not found and not _rests_on_a_row(fit):
+        bent = bool(found) or _rests_on_a_row(fit)
+        if not bent and not _has_long_upper_tail(fit):
             return Outcome()
         changes = _forward_selection(fit, found)
         cured = changes[-1].fit if changes else fit
@@ -64,10 +66,11 @@ class CurvatureCheck(PatternCheck):
         logs = logged_model(fit)
         if (
             logs
+            and (bent or logs.places)
             and cost(logs.fit) < min(cost(cured), cost(rival))
             and (logs.is_clear or (changes and not nonlinearities(logs.fit)))
         ):
-            return Outcome(self._in_logs(logs), cured=logs.fit)
+            return Outcome(self._in_logs(fit, logs), cured=logs.fit)
         if not changes:
             return Outcome()
         # A product of related predictors mimics their squares.
@@ -91,7 +94,8 @@ class CurvatureCheck(PatternCheck):
         )
         return Outcome(finding, cured=cured)
 
-    def _in_logs(self, logs: LoggedModel) -> Finding:
+    def _in_logs(self, fit: AuxiliaryFit, logs: LoggedModel) -> Finding:
+        remedy = _logs_remedy(fit, logs)
         response, share = (
             logs.fit.context.formula.response.text,
             -np.expm1(-logs.gain / logs.fit.size),
@@ -102,8 +106,8 @@ class CurvatureCheck(PatternCheck):
             message=f"`{response}` changes by ratios, not by equal steps, so a straight fit leans "
             f"on its largest values. On a like scale, logs leave {percent(share)} less squared "
             "error.",
-            advice=logs.remedy.advice,
-            remedy=logs.remedy.call,
+            advice=remedy.advice,
+            remedy=remedy.call,
             evidence=f"Box-Cox: twice the log-likelihood rises by {figure(logs.gain)}",
             size=float(share),
             measure="partial R²",
@@ -115,21 +119,47 @@ class CurvatureCheck(PatternCheck):
         return [*against, ChartKey(View.RESIDUALS)]
 
 
-def _forward_selection(fit: AuxiliaryFit, found: list[Nonlinearity]) -> list[Respecification]:
-    """Makes the change of least BIC again and again, until no nonlinearity is left."""
-    changes, treated = list[Respecification](), set[int]()
-    while found and len(changes) < MOST_CHANGES:
-        places = [nonlinearity.place for nonlinearity in found if nonlinearity.place != FITTED][:3]
+def _forward_selection(
+    fit: AuxiliaryFit, found: list[Nonlinearity], logged: Sequence[int] = ()
+) -> list[Respecification]:
+    """Treats the predictor whose change has least BIC, until no nonlinearity is left."""
+    changes, treated = list[Respecification](), {FITTED, *logged}
+    while len(changes) < MOST_CHANGES:
+        places = [one.place for one in found if one.place not in treated][:3]
         options = [(place, change) for place in places for change in respecifications(fit, place)]
         if not options:
             break
-        place, change = min(options, key=lambda option: np.float32(cost(option[1].fit)))
+        options.sort(key=lambda option: np.float32(cost(option[1].fit)))
+        place = options[0][0]
+        change, found = _first_cure(place, [change for at, change in options if at == place])
         changes.append(change)
         if change.is_curve:
             treated.add(place)
         fit = change.fit
-        found = [left for left in nonlinearities(fit) if left.place not in treated]
     return changes
+
+
+def _first_cure(
+    place: int, changes: list[Respecification]
+) -> tuple[Respecification, list[Nonlinearity]]:
+    """The first change that leaves this predictor no curve, or else the first; and what is left."""
+    for change in changes[:MOST_CHANGES]:
+        left = nonlinearities(change.fit)
+        if all(one.place != place for one in left):
+            return change, left
+    return changes[0], nonlinearities(changes[0].fit)
+
+
+def _logs_remedy(fit: AuxiliaryFit, logs: LoggedModel) -> Remedy:
+    """The logs, and a cure for any curve that they leave. No predictor gets both."""
+    found = nonlinearities(logs.fit)
+    changes = _forward_selection(logs.fit, found, logs.places)
+    bent = [fit.context.numeric[one.place].text for one in found if one.place in logs.places]
+    if bent and (fewer := logged_model(fit, unlogged=bent)):
+        curves = _forward_selection(fewer.fit, nonlinearities(fewer.fit), fewer.places)
+        if curves and cost(curves[-1].fit) < cost(changes[-1].fit if changes else logs.fit):
+            return fewer.remedy(curves)
+    return logs.remedy(changes)
 
 
 def _rests_on_a_row(fit: AuxiliaryFit) -> bool:
@@ -138,6 +168,11 @@ def _rests_on_a_row(fit: AuxiliaryFit) -> bool:
         return False
     h = fit.leverage[fit.informative]
     return bool((fit.standardised**2 * h / (1 - h) >= LARGE_COOK * max(len(fit.z), 1)).any())
+
+
+def _has_long_upper_tail(fit: AuxiliaryFit) -> bool:
+    """Such a tail can drown a curve that is plain in logs."""
+    return not fit.exact and bool(np.mean(fit.standardised**2 * fit.standardised) >= 1)
 
 
 def _other_shapes(fit: AuxiliaryFit) -> list[Nonlinearity]:

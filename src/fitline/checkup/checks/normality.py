@@ -158,7 +158,7 @@ def _remedy(state: CheckState) -> tuple[str, str | None, list[int]]:
         rows = sorted(set(fit.rows.numbers[fit.informative[outliers]].tolist()))
         advice = f"It comes from {named_rows(rows)}. {check_rows(rows)}"
         return advice, context.without_rows(rows), rows
-    if context.covariance.kind != "classical":
+    if context.covariance.kind != "classical" or context.estimate.df_resid >= MANY_DF:
         return "No simple transform of the response cures it.", None, []
     advice = "No simple transform of the response cures it, so rely on robust errors:"
     return advice, context.with_errors(), []

@@ -13,7 +13,7 @@ from fitline.estimators.robust.start import s_estimate
 from fitline.estimators.robust.subsample import Subsample, steadied_solve
 
 SEARCH_ROWS = 1000  # on which the starts are found
-FEWEST_ROWS, ROWS_PER_COLUMN, WIDEST = 15, 5, 40
+FEWEST_ROWS, ROWS_PER_COLUMN, WIDEST = 15, 3, 40
 GAP = 1.4  # rows within this factor of the cutoff are neither clearly good nor clearly bad
 MOST_STEPS = 30
 

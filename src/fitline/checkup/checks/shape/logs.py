@@ -1,5 +1,6 @@
 """The model in logs: a logged response, and the predictors that then fit better logged too."""
 
+from collections.abc import Collection
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -7,11 +8,11 @@ import numpy as np
 
 from fitline.checkup.auxiliary_fit import AuxiliaryFit
 from fitline.checkup.contract import CheckState, Skipped
-from fitline.checkup.respecification import can_be_logged, in_logs
+from fitline.checkup.respecification import Respecification, can_be_logged, in_logs
 from fitline.checkup.responses import CAUTION, LOGS, transformed
 from fitline.checkup.wording import Remedy
 from fitline.formula.rewriting import spelled, with_response, with_terms
-from fitline.wording import quoted
+from fitline.wording import listed, quoted
 
 MOST_TRIED = 8  # predictors, the most skewed first
 PREDICTOR_GAIN = 4  # for a predictor to be logged too
@@ -36,23 +37,28 @@ class LoggedModel(NamedTuple):
     def terms(self) -> list[str]:
         return [self.fit.context.numeric[place].text for place in self.places]
 
-    @property
-    def remedy(self) -> Remedy:
+    def remedy(self, changes: list[Respecification]) -> Remedy:
+        """The logs, with the changes that take out any curve which they leave."""
         context = self.fit.context
         formula, columns = context.formula, [spelled(context.numeric[j]) for j in self.places]
-        text = with_terms(formula, [f"log({c})" for c in columns], columns) if columns else None
+        added = [*(f"log({c})" for c in columns), *(t for one in changes for t in one.added)]
+        removed = [*columns, *(t for one in changes for t in one.removed)]
+        text = with_terms(formula, added, removed) if added else None
         call = context.request.remedy(with_response(formula, self.function, text))
-        names = quoted([formula.response.text, *self.terms])
-        return Remedy(f"Try the log of {names}, {CAUTION}:", call)
+        advice = f"Try the log of {quoted([formula.response.text, *self.terms])}, {CAUTION}"
+        if changes:
+            advice += f", and add {listed(change.words for change in changes)}"
+        return Remedy(f"{advice}:", call)
 
 
-def logged_model(fit: AuxiliaryFit) -> LoggedModel | None:
+def logged_model(fit: AuxiliaryFit, unlogged: Collection[str] = ()) -> LoggedModel | None:
     """The likeliest model with a logged response, or None if the response has no log."""
     for function, best in transformed(fit, LOGS):
         response, places = best.target, list[int]()
         x = fit.scaled(fit.rows.values)[:, : fit.size]
         skews = (x * x * x).mean(axis=1) / x.std(axis=1) ** 3
         order = np.argsort(-skews.astype(np.float32), kind="stable").tolist()
+        order = [j for j in order if fit.context.numeric[j].text not in unlogged]
         for place in [j for j in order if can_be_logged(fit, j)][:MOST_TRIED]:
             other = in_logs(fit, [*places, place]).explaining(response / fit.root)
             if _gain(best, other) >= PREDICTOR_GAIN and fit.is_positive(place):
