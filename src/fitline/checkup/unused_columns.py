@@ -10,9 +10,8 @@ from typing import NamedTuple
 import numpy as np
 
 from fitline.design.reader import Reader
-from fitline.engine import Reducer
 from fitline.lazy import lazy
-from fitline.sources.table import Block, Coded, Column, Kind, joined
+from fitline.sources.table import Coded, Column, Kind
 
 MOST_COLUMNS = 200
 MOST_CELLS = 5_000_000  # in the whole table, since a text file is parsed again in full
@@ -80,21 +79,12 @@ class UnusedColumns:
         return [found[name] for name in self._names if name in found]
 
     def _read(self, names: list[str]) -> list[UnusedColumn]:
-        table = self.reader.read_others([*self.known, *names])
-        if table is None or table.n_rows != self.reader.table.n_rows:
-            return []
         wanted, places = np.unique(self.numbers - 1, return_inverse=True)
-
-        def step(block: Block) -> list[dict[str, Column]]:
-            first, last = wanted.searchsorted([block.start, block.start + block.size])
-            at = wanted[first:last] - block.start
-            return [{name: column[at] for name, column in block.columns.items()}]
-
-        blocks = self.reader.engine.fold(Reducer(step), table, len(table.fields))
-        values = {
-            name: _as_numbers(joined([block[name] for block in blocks]))[places]
-            for name in table.fields
-        }
+        table = self.reader.read_others([*self.known, *names], wanted)
+        if table is None:
+            return []
+        columns = table.parts[0].load().columns
+        values = {name: _as_numbers(column)[places] for name, column in columns.items()}
         for name, before in self.known.items():
             if not np.array_equal(values.pop(name), before, equal_nan=True):
                 return []

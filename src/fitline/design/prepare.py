@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,7 @@ from fitline.design.design import INTERCEPT, Design
 from fitline.design.levels import Levels, Seen
 from fitline.design.plan import make_plan, wanted_columns, weights_expression
 from fitline.design.reader import Reader, cluster_columns, require_columns
+from fitline.design.rereading import rows_at
 from fitline.design.screen import Screen, UsableRows
 from fitline.design.series.history import History
 from fitline.design.series.learning import learn_calendar
@@ -65,9 +67,6 @@ def prepare(
         labels, ids = [*wanted.labels, *added], [*wanted.ids, *added]
         return source.open(names, request.reading, labels=labels, ids=ids, numbers=wanted.numbers)
 
-    def read_others(names: Sequence[str]) -> Table | None:
-        return reopen(names) if source.is_rereadable else None
-
     kinds = tuple((name, field.kind) for name, field in table.fields.items())
     plan = make_plan(
         text,
@@ -76,7 +75,8 @@ def prepare(
         _meanings(table, wanted.compared),
         METHODS[request.method].takes_classes,
     )
-    reader = Reader(table, source.engine, plan.screen, reopen, read_others=read_others)
+    others = partial(rows_at, source, request.reading, table.n_rows)
+    reader = Reader(table, source.engine, plan.screen, reopen, read_others=others)
     design, notes = plan.design, [*table.notes, *plan.notes]
     if plan.needs:
         calendar = learn_calendar(table, source.engine, options)

@@ -26,8 +26,8 @@ class Reader:
     reopen: Callable[[Sequence[str]], Table]  # the same rows with more columns
     filters: tuple[Callable[[UsableRows], UsableRows], ...] = ()  # applied after the screen
     dropped_before: Dropped | None = None  # rows that the table itself no longer holds
-    # Opens just the columns named; None if the data can be read only once, or only at a price.
-    read_others: Callable[[Sequence[str]], Table | None] = lambda names: None
+    # Some columns in some rows, as `rereading.rows_at` gives them.
+    read_others: Callable[[Sequence[str], np.ndarray], Table | None] = lambda names, places: None
 
     @property
     def keep(self) -> Callable[[Block], UsableRows]:

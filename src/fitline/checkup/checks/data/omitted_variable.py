@@ -29,6 +29,7 @@ MOST_GAPS = 0.05  # the share of rows in which a column may be missing
 MOST_LEVELS = 30
 MOST_CODES = 12  # whole numbers that may stand for levels
 ROWS_PER_LEVEL = 4
+NEAR_COPY = 0.9  # the correlation with the response
 
 
 class Addition(NamedTuple):
@@ -74,7 +75,7 @@ class OmittedVariableCheck(PatternCheck):
         tried = (each for column in unused for each in _additions(column, context))
         found = filter(None, (slopes.reversed_by(each, len(unused)) for each in tried))
         ranked = sorted(found, key=lambda reversal: -reversal.gain)
-        best = next((each for each in ranked if _is_new(each.addition.column, fit)), None)
+        best = next((each for each in ranked if _is_new(each, fit)), None)
         if best is None:
             return Outcome()
         name, shift = best.addition.column.name, best.shift
@@ -93,8 +94,9 @@ class OmittedVariableCheck(PatternCheck):
             harms=[COEFFICIENTS],
             shifts=[shift],
         )
-        # Until it is settled, every pattern in the residuals may be this column's.
-        return Outcome(finding, silences=EVERY_PATTERN)
+        # Until it is settled, any pattern may be this column's, unless it only stands in for time.
+        symptoms = tuple(kind for kind in EVERY_PATTERN if kind != "shared_trend")
+        return Outcome(finding, silences=symptoms)
 
     def plot(self, finding: Finding, context: CheckContext) -> CustomPlot:
         (shift,), name = finding.shifts, finding.terms[1]
@@ -191,7 +193,13 @@ def _additions(column: UnusedColumn, context: CheckContext) -> Iterator[Addition
             yield Addition(column, name if column.kind == "text" else f"C({name})", dummies)
 
 
-def _is_new(column: UnusedColumn, fit: AuxiliaryFit) -> bool:
+def _is_new(reversal: Reversal, fit: AuxiliaryFit) -> bool:
+    """A near copy of the response leaves a slope close to nothing, whatever its sign."""
+    column, shift = reversal.addition.column, reversal.shift
     if column.kind == "text":
         return True
+    present = np.isfinite(column.values)
+    likeness = np.corrcoef(column.values[present], fit.rows.response[present])[0, 1]
+    if abs(likeness) > NEAR_COPY and 4 * abs(shift.without_rows) < abs(shift.with_rows):
+        return False
     return not (is_row_label(column) or is_derived(column.values, fit.rows))

@@ -25,6 +25,7 @@ ID_SHARE = 0.6  # levels for each row; matched pairs have 0.5
 FEWEST_IDS = 10
 FEWEST_COLUMNS = 8
 CROWDED = 0.2  # coefficients for each row
+SWAMPED = 0.4
 MANY_IDLE = 25  # columns, of terms that show no effect
 IDLE_P = 0.01
 LARGE_RATIO = 1.5  # of the held-out mean squared error to the fitted one
@@ -114,18 +115,16 @@ class OverfittingCheck(AssumptionCheck):
 
 
 def _is_illusory(estimate: Estimate, errors: SquaredErrors) -> bool:
-    """Whether R² looks good, though the plain mean would predict far better.
-
-    Many poor terms must be to blame, or else it is one far row.
-    """
-    if not estimate.supports(Feature.R_SQUARED) or len(estimate.names) < 0.4 * estimate.sample.n:
+    """Whether R² looks good, though the plain mean would predict better."""
+    n = estimate.sample.n
+    if not estimate.supports(Feature.R_SQUARED) or len(estimate.names) < SWAMPED * n:
         return False
-    total = (estimate.solution.total_length / estimate.sigma) ** 2 / estimate.sample.n
-    expected = errors.fitted * (estimate.sample.n / estimate.df_resid) ** 2
-    is_poor = (errors.held_out > 1.3 * total and expected > 1.3 * total) or (
-        errors.held_out > 10 * total and len(estimate.design.formula.predictors) == 1
-    )
-    return bool(errors.fitted < total / 2 and is_poor)
+    total = (estimate.solution.total_length / estimate.sigma) ** 2 / n
+    if errors.fitted > total / 2 or errors.held_out < 1.3 * total:
+        return False
+    # One far row can do that too. So σ² must be near the total, or one curve must swing wildly.
+    columns = {name for v in estimate.design.formula.predictors for name in v.columns()}
+    return bool(total < 2.5 or (len(columns) == 1 and errors.held_out > 10 * total))
 
 
 def _idle_terms(estimate: Estimate) -> list[CodedTerm]:

@@ -81,6 +81,8 @@ def _names_units(column: UnusedColumn, codes: np.ndarray, fit: AuxiliaryFit) -> 
     rows = fit.rows
     if 2 * np.bincount(codes).max() > len(codes) or is_banded(codes, rows.response):
         return False
+    if column.kind == "number" and _is_measurement(column, codes):
+        return False
     for values in rows.values:
         # A predictor that has one value for each unit is the classic case for clustering.
         per_unit = len(np.unique(values)) <= codes.max() + 1
@@ -88,6 +90,20 @@ def _names_units(column: UnusedColumn, codes: np.ndarray, fit: AuxiliaryFit) -> 
         if is_banded(codes, values) and (is_recoded or not per_unit):
             return False
     return True
+
+
+def _is_measurement(column: UnusedColumn, codes: np.ndarray) -> bool:
+    """A measurement's counts trace a smooth histogram, with rare values in its tails.
+
+    The size of a unit has nothing to do with its number.
+    """
+    sizes = np.bincount(codes)
+    if column.name.lower().endswith("id") or sizes.max() <= 2 * sizes.min():
+        return False
+    has_gaps = np.ptp(column.values) >= len(sizes)
+    logs = np.log(sizes) - np.log(sizes).mean()
+    is_smooth = logs[1:] @ logs[:-1] / (logs @ logs) > max(0.3, 2 / len(sizes) ** 0.5)
+    return bool(is_smooth or (has_gaps and np.mean(sizes == 1) > 0.2))
 
 
 def _without_trends(fit: AuxiliaryFit, column: UnusedColumn) -> AuxiliaryFit:
