@@ -205,7 +205,7 @@ def _row_taker(context: CheckContext) -> Callable[[Residuals, np.ndarray], Sampl
             fitted=response - block.raw[at],
             deviance=deviance,
             values=table([design.scope.values(variable, few) for variable in numeric]),
-            as_read=table([columns[name] for name in read]),
+            as_read=table([np.asarray(columns[name]) for name in read]),
             levels=table(levels, int),
             groups=table(groups, int),
             shares=table(shares),

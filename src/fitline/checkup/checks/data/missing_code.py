@@ -26,7 +26,7 @@ NEAREST = 10  # distinct values, whose span says how far apart real ones lie
 class CodedColumn(NamedTuple):
     name: str
     codes: list[float]
-    count: int  # of the sampled rows that hold one
+    rows: int  # of the sampled rows that hold one
     least: float  # these two are of the real values
     greatest: float
 
@@ -49,9 +49,9 @@ class MissingCodeCheck(AssumptionCheck):
         ]
         if not found:
             return Outcome()
-        first, *others = sorted(found, key=lambda coded: -coded.count)
-        share = first.count / table.shape[1]
-        rows = counted(first.count, "row") if sample.whole else _roughly(share)
+        first, *others = sorted(found, key=lambda coded: -coded.rows)
+        share = first.rows / table.shape[1]
+        rows = counted(first.rows, "row") if sample.whole else _roughly(share)
         message = (
             f"`{first.name}` is {listed(map(_spelled, first.codes), 'or')} in {rows}, far from "
             f"its other values ({figure(first.least, 3)} to {figure(first.greatest, 3)}). That "

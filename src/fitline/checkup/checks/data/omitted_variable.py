@@ -29,6 +29,7 @@ MOST_GAPS = 0.05  # the share of rows in which a column may be missing
 MOST_LEVELS = 30
 MOST_CODES = 12  # whole numbers that may stand for levels
 ROWS_PER_LEVEL = 4
+ONE_ROW_SHARE = 0.4  # of what a column explains; more makes it a matter of one stray row
 NEAR_COPY = 0.9  # the correlation with the response
 
 
@@ -141,6 +142,8 @@ class Slopes:
         overlap = self.weights @ (to_basis @ weighted[:, : fit.size]).T
         after = self.coef - overlap @ effects
         if not (flipped := after * self.coef < 0).any():
+            return None
+        if np.square(effects @ basis).max() > ONE_ROW_SHARE * explained:
             return None
         weights = self.weights - overlap @ basis
         dependence = np.array([_dependence(fit, each * left) for each in weights])

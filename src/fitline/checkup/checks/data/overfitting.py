@@ -63,7 +63,8 @@ class OverfittingCheck(AssumptionCheck):
             return Skipped("the fit leaves too few residuals")
         errors, idle = SquaredErrors.of(state.sample.rows), _idle_terms(estimate)
         ratio, wasted = errors.held_out / errors.fitted, sum(term.width for term in idle)
-        is_wasteful = wasted >= max(MANY_IDLE, CROWDED * n)
+        # With few residuals, real effects look idle too.
+        is_wasteful = wasted >= max(MANY_IDLE, CROWDED * n) and n >= 2 * MANY_IDLE
         if not (ratio >= LARGE_RATIO and (is_wasteful or _is_illusory(estimate, errors))):
             return Outcome()
         remedy = _remedy(context, idle)
@@ -124,7 +125,7 @@ def _is_illusory(estimate: Estimate, errors: SquaredErrors) -> bool:
         return False
     # One far row can do that too. So σ² must be near the total, or one curve must swing wildly.
     columns = {name for v in estimate.design.formula.predictors for name in v.columns()}
-    return bool(total < 2.5 or (len(columns) == 1 and errors.held_out > 10 * total))
+    return bool(total < 1.6 or (len(columns) == 1 and errors.held_out > 10 * total))
 
 
 def _idle_terms(estimate: Estimate) -> list[CodedTerm]:
