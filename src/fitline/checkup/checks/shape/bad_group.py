@@ -31,7 +31,7 @@ def bad_group(fit: AuxiliaryFit) -> np.ndarray:
     bad, clear = sizes > 1, np.count_nonzero(sizes > GAP)
     # A long tail thins out gradually, while bad rows leave a gap.
     doubtful = np.count_nonzero(sizes > 1 / GAP) - clear
-    if clear < max(2, 3 * doubtful) or _is_structure(fit, bad):
+    if clear < 2 or clear < 3 * doubtful or _is_structure(fit, bad):
         return none
     return np.flatnonzero(bad)
 
