@@ -103,11 +103,11 @@ def test_a_penalised_fit_reports_it_if_it_survives_a_penalty(added, survives):
 def test_it_can_explain_an_earlier_finding(added):
     class Explaining(FloorCheck):
         def test(self, state):
-            return super().test(state)._replace(explains=("curvature",))
+            return super().test(state)._replace(explains=("response_type",))
 
-    assert "curvature" in kinds(fl.ols("y ~ x", floored()))
+    assert "response_type" in kinds(fl.ols("y ~ x", floored()))
     added(Explaining())
-    assert "curvature" not in kinds(fl.ols("y ~ x", floored()))
+    assert "response_type" not in kinds(fl.ols("y ~ x", floored()))
 
 
 def test_a_loaded_model_heads_each_finding(added, tmp_path):
@@ -116,7 +116,7 @@ def test_a_loaded_model_heads_each_finding(added, tmp_path):
     assert "<h3>A floor under the response" in report_of(fl.load(path), tmp_path)
     CHECKS.pop()
     page = report_of(fl.load(path), tmp_path)
-    assert "<h3>A missed curve" in page
+    assert "<h3>The type of the response" in page
     assert "<h3>Floor" in page
 
 

@@ -68,11 +68,18 @@ def test_held_out_error_is_that_of_refitting_without_each_fold():
         assert found == pytest.approx(np.sqrt(np.mean(np.square(errors))))
 
 
-def test_held_out_error_of_a_logged_response_is_in_the_columns_units():
+@pytest.mark.parametrize("function", ["log", "log1p", "sqrt"])
+def test_held_out_error_of_a_transformed_response_is_in_the_columns_units(function):
     data = curved(2000).with_columns(y=(5 + 0.01 * (pl.col("x") + pl.col("z"))).exp())
     start = fl.ols("y ~ x", data)
-    moved = HeldOut(start).change(start, start.refit("log(y) ~ x"))
+    moved = HeldOut(start).change(start, start.refit(f"{function}(y) ~ x"))
     assert moved.after == pytest.approx(0.01 * np.exp(5), rel=0.05)
+
+
+def test_held_out_error_of_a_difference_is_one_step_ahead():
+    data = curved(2000).with_columns(y=pl.col("z").cum_sum(), t=pl.int_range(2000))
+    start = fl.ols("y ~ x", data, time="t")
+    assert HeldOut(start).change(start, start.refit("diff(y) ~ x")).after == pytest.approx(1, 0.05)
 
 
 def test_held_out_error_of_a_logistic_fit_is_in_the_columns_units():

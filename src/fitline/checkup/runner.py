@@ -16,6 +16,7 @@ from fitline.estimators.estimate import Estimate
 from fitline.inference.covariances.covariance import Covariance
 from fitline.request import Request
 
+MOST_LISTED = 4  # checks that did not run
 FEW_ROWS = "With so few rows, only a large problem would show."
 NO_PATTERNS = "There are too few rows to tell whether the residuals hold a pattern."
 
@@ -92,6 +93,8 @@ def _partial_verdict(
         for check in checks
         if check.uses_residuals and check.kind in state.skipped
     ]
+    if len(missed) > MOST_LISTED and not any(check.uses_residuals for check in ran):
+        missed = ["stray rows, curves, or any other pattern in the residuals"]
     unchecked = f"Not checked: {'; '.join(missed)}." if missed else ""
     if findings:
         return led_by(findings, unchecked)

@@ -52,6 +52,8 @@ def fit(file: str, formula: str, as_json: bool, no_check: bool, **flags: Any) ->
     repair = flags.pop("repair")
     if repair and no_check:
         raise FitlineError("--repair needs the check-up, which --no-check skips.")
+    if repair and file == "-":
+        raise FitlineError("--repair reads the data several times. Save standard input to a file.")
     asked = {name: flags.pop(name) for name in HEADINGS}
     # With --bootstrap the seed is the bootstrap's, and otherwise the model's.
     seed = flags.pop("seed") if asked["bootstrap"] else None

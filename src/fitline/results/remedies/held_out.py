@@ -1,6 +1,6 @@
 """How well two models predict rows that they were not fitted to, on the same folds and scale."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -54,11 +54,15 @@ class HeldOut:
     start: "Result"
     _known: dict["Result", Scored | None] = field(default_factory=dict)
 
-    def change(self, before: "Result", after: "Result") -> HeldOutChange | None:
+    def change(
+        self, before: "Result", after: "Result", unscored: Sequence[int] = ()
+    ) -> HeldOutChange | None:
         """None if either model cannot predict held-out rows in these units."""
         if not ((old := self._scored(before)) and (new := self._scored(after))):
             return None
-        _, i, j = np.intersect1d(old.numbers, new.numbers, return_indices=True)
+        common, i, j = np.intersect1d(old.numbers, new.numbers, return_indices=True)
+        scored = ~np.isin(common, unscored)
+        i, j = i[scored], j[scored]
         if not len(i):
             return None
         sizes, weights = np.abs([old.errors[i], new.errors[j]]), old.weights[i]
@@ -146,7 +150,7 @@ def _errors_in(
 ) -> np.ndarray | None:
     """The errors in `wanted`, of which `response` may be a log, a square root or a difference."""
     inside = response.operands[0].text if response.operands else None
-    if response.text == wanted.text or (response.value == "diff" and inside == wanted.text):
+    if response.text == wanted.text or (response.operator == "diff" and inside == wanted.text):
         return observed - predicted
     if inside != wanted.text:
         return None
@@ -156,7 +160,7 @@ def _errors_in(
         def undone(values: np.ndarray) -> np.ndarray:
             return np.exp(logarithm.natural(values))  # what is added before the log cancels
 
-    elif response.value == "sqrt":
+    elif response.operator == "sqrt":
         undone = np.square
     else:
         return None

@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from fitline.results.base import Result
 
 MOST_STEPS = 5
+GROUP = 5  # stray rows; fewer may be a long tail, which new rows will have too
 TOLERATED = 0.01  # rise in the held-out RMSE since the start; the user is not there to weigh more
 
 
@@ -62,10 +63,7 @@ def _step(
         raise _Declined("it has been treated once already")
     change, after = _refitted(model, finding)
     moved = held_out.change(model, after) if moves_estimates(change) else None
-    overall = held_out.change(held_out.start, after) if moved else None
-    # A robust fit gives up the stray rows, which would set the RMSE, to fit the others.
-    resists = change.method == "robust"
-    if is_harmful(overall, TOLERATED) if resists else overall and overall.rises_by(TOLERATED):
+    if moved and _predicts_worse(after, finding, held_out):
         raise _Declined("its remedy predicts held-out rows worse")
     step = RepairStep(
         kind=finding.kind,
@@ -80,6 +78,17 @@ def _step(
     return after, step
 
 
+def _predicts_worse(after: "Result", finding: Finding, held_out: HeldOut) -> bool:
+    overall = held_out.change(held_out.start, after)
+    if after.request.method != "robust":
+        return bool(overall and overall.rises_by(TOLERATED))
+    # A robust fit gives up the stray rows, which would set the RMSE, to fit the others.
+    others = held_out.change(held_out.start, after, unscored=finding.rows)
+    if len(finding.rows) >= GROUP and others and others.after < 0.75 * others.before:
+        return False
+    return is_harmful(overall, TOLERATED)
+
+
 def _refitted(model: "Result", finding: Finding) -> tuple[Change, "Result"]:
     change = finding.remedy
     if not isinstance(change, Change):
@@ -88,8 +97,8 @@ def _refitted(model: "Result", finding: Finding) -> tuple[Change, "Result"]:
         raise _Declined("its remedy leaves rows out, which is for you to decide")
     try:
         after = applied(model, change)
-    except FitlineError:
-        raise _Declined(f"{change.method or 'its remedy'} cannot fit this model") from None
+    except FitlineError as refusal:
+        raise _Declined(f"its remedy was refused. {str(refusal).rstrip('.')}") from None
     if added := after.design.scope.kinds.keys() - model.design.scope.kinds.keys():
         raise _Declined(f"its remedy uses `{min(added)}`, which you did not name")
     # The first rows of a series have no lag, but they still serve as the history of the next.

@@ -87,6 +87,8 @@ def _fault(model: "Result", finding: Finding, change: Change, held_out: HeldOut)
             return UNCHANGED
         if model._table_rows > MOST_ROWS or model.design.model_width > MOST_COLUMNS:
             return ""
+        if model.source and not model.source.is_rereadable:
+            return ""  # a stream has been used up, and a query or a download has its price
         after = applied(model, change)
         if after.sample == sample and after.table().equals(model.table()):
             return UNCHANGED
