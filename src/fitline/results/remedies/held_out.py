@@ -42,6 +42,7 @@ class HeldOutChange(NamedTuple):
     before: float  # RMSE
     after: float
     typical: float  # the ratio of the median absolute errors, after to before
+    gain: float  # the mean fall in squared error, in its standard errors
 
     def rises_by(self, share: float) -> bool:
         return self.after > (1 + share) * self.before
@@ -70,7 +71,9 @@ class HeldOut:
             unit = sizes[0].max() or 1.0
             rmse = unit * np.sqrt(np.average((sizes / unit) ** 2, axis=1, weights=weights))
             medians = np.median(sizes, axis=1)
-            return HeldOutChange(float(rmse[0]), float(rmse[1]), float(medians[1] / medians[0]))
+            falls = weights * ((sizes[0] / unit) ** 2 - (sizes[1] / unit) ** 2)
+            gain = falls.mean() / falls.std() * np.sqrt(len(falls))
+            return HeldOutChange(*map(float, (*rmse, medians[1] / medians[0], gain)))
 
     @lazy
     def folds(self) -> Folds:
@@ -116,8 +119,10 @@ class HeldOut:
         if errors is None:
             return None
         is_coded = METHODS[model.request.method].takes_classes and model is not self.start
-        if is_coded and (own := self._scored(self.start)):
-            errors = errors * np.ptp(own.observed) / np.ptp(observed)  # its two values became 0, 1
+        if is_coded and (plain := self._scored(self.start)):
+            errors = (
+                errors * np.ptp(plain.observed) / np.ptp(observed)
+            )  # its two values became 0, 1
         return Scored(numbers, observed, errors, weights)
 
 

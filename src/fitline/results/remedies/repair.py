@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from fitline.results.base import Result
 
 MOST_STEPS = 5
+CLEAR_GAIN = 1.5  # standard errors
 GROUP = 5  # stray rows; fewer may be a long tail, which new rows will have too
 TOLERATED = 0.01  # rise in the held-out RMSE since the start; the user is not there to weigh more
 
@@ -65,6 +66,10 @@ def _step(
     moved = held_out.change(model, after) if moves_estimates(change) else None
     if moved and _predicts_worse(after, finding, held_out):
         raise _Declined("its remedy predicts held-out rows worse")
+    # The terms were chosen on these same rows, which flatters their held-out error.
+    widens = after.design.model_width > model.design.model_width and not after.design.scope.calendar
+    if moved and widens and moved.gain < CLEAR_GAIN:
+        raise _Declined("its remedy adds terms without clearly predicting better")
     step = RepairStep(
         kind=finding.kind,
         message=finding.message,
