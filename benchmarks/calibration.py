@@ -12,7 +12,8 @@ import numpy as np
 
 import fitline as fl
 
-DESIGNS = ("normal", "skewed", "factor", "interactions", "weights", "all of these")
+FEATURES = ("skewed", "factor", "interactions", "weights", "time", "unused columns")
+DESIGNS = ("normal", *FEATURES, "all of these")
 SHAPES = [(20, 1), (20, 3), (20, 10), (30, 20), (50, 5), (200, 3), (200, 20), (2000, 5)]
 
 # Each planted fault, and the kind of finding that names it.
@@ -61,6 +62,10 @@ def clean(rng, rows, predictors, design="normal"):
     if has["weights"]:
         data["w"], options["weights"] = rng.lognormal(size=rows), "w"
         errors /= np.sqrt(data["w"])
+    if has["time"]:
+        data["t"], options["time"] = np.arange(rows), "t"
+    if has["unused columns"]:
+        data["note"], data["site"] = rng.normal(size=rows), rng.integers(10, size=rows)
     return f"y ~ {' + '.join(terms)}", data | {"y": mean + errors}, options
 
 

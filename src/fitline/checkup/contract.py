@@ -33,6 +33,7 @@ class Skipped(NamedTuple):
 
 
 TOO_FEW = Skipped("too few rows to tell", TOO_FEW_ROWS)
+WAITING = Skipped("an earlier finding would mimic it, and comes first")
 
 
 class Outcome(NamedTuple):
@@ -42,6 +43,7 @@ class Outcome(NamedTuple):
     cured: AuxiliaryFit | None = None  # replaces the state's, for the later checks
     untreated: AuxiliaryFit | None = None  # replaces both of the state's fits, to set rows aside
     explains: tuple[str, ...] = ()  # the kinds of earlier findings that were only its symptoms
+    silences: tuple[str, ...] = ()  # the kinds of later checks, which would find its symptoms
 
 
 @dataclass(frozen=True)
@@ -106,6 +108,7 @@ class CheckState:
         else:
             for symptom in outcome.explains:
                 findings.pop(symptom, None)
+            skipped |= dict.fromkeys(outcome.silences, WAITING)
             if outcome.finding:
                 findings[kind] = outcome.finding
             untreated = outcome.untreated or untreated
