@@ -192,3 +192,10 @@ def test_standardised_coefficients(formula):
 def test_a_whole_interaction_is_named_in_either_order():
     fit = fl.ols("y ~ x * g", DATA)
     assert fit.test("g:x").p == fit.test("x:g[T.b] = 0", "x:g[T.c] = 0").p
+
+
+def test_a_curve_is_still_found_under_sampling_weights():
+    x, error, log_weight = np.random.default_rng(0).normal(size=(3, 200))
+    data = {"x": x, "y": x + 0.7 * x**2 + error, "w": np.exp(log_weight)}
+    findings = fl.ols("y ~ x", data, weights="w", weight_type="sampling").check().findings
+    assert [finding.kind for finding in findings] == ["curvature"]

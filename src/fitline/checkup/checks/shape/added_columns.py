@@ -21,7 +21,13 @@ def added_p(fit: AuxiliaryFit, added: np.ndarray) -> float:
     count, df, gains = len(added), fit.df - len(added), added @ fit.e
     if not count or df < 1:
         return 1.0
-    classical = gains @ gains / (max(fit.rss - gains @ gains, 1e-15 * fit.rss) / df)
+    variance = max(fit.rss - gains @ gains, 1e-15 * fit.rss) / df
+    classical = gains @ gains / variance
+    if fit.context.estimate.sample.weight_type == "sampling":
+        # A heavy row is no more precise than the others, so its weighted error is larger.
+        weights = fit.root[: fit.size] ** 2
+        spread = (added * weights / weights.mean()) @ added.T
+        classical = gains @ np.linalg.solve(spread, gains) / variance
     one_minus_h = np.maximum(1 - fit.leverage - (added**2).sum(axis=0), LEAST_ONE_MINUS_H)
     scores = added * (fit.e - gains @ added) / np.sqrt(one_minus_h)
     meat = scores @ scores.T + 1e-15 * fit.rss / fit.size * np.eye(count)
