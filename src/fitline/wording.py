@@ -16,7 +16,7 @@ def did_you_mean(word: str, choices: Iterable[str]) -> str:
 def listed(items: Iterable[object], word: str = "and", most: int = 6, total: int = 0) -> str:
     """'a, b and c', cut to `most` items. `total` counts them when only the first are given."""
     texts = [str(item) for item in items]
-    shown = texts[:most]
+    shown = texts if max(total, len(texts)) == most + 1 else texts[:most]  # not "and 1 more"
     if (hidden := max(total, len(texts)) - len(shown)) > 0:
         shown.append(f"{hidden:,} more")
     return f"{', '.join(shown[:-1])} {word} {shown[-1]}" if len(shown) > 1 else "".join(shown)
