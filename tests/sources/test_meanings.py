@@ -285,3 +285,11 @@ def test_groups_share_a_spelling_in_fits_and_new_rows():
     fits = fl.ols("y ~ x", frame(g=TYPED * 2), by="g")
     assert list(fits.groups) == ["North", "South"]
     assert predicted(fits, x=[1.0], g=["SOUTH"]) == predicted(fits, x=[1.0], g=["South"])
+
+
+def test_one_mistyped_letter_is_merged_but_two_are_in_doubt():
+    clean = {"g": ["f", "m"] * 15, "y": [float(i * i % 7) for i in range(30)]}
+    slip = clean | {"g": ["F", *clean["g"][1:]]}
+    assert fl.ols("y ~ g", slip, block_rows=4).coef == pytest.approx(fl.ols("y ~ g", clean).coef)
+    with pytest.raises(fl.DataError, match="spellings"):
+        fl.ols("y ~ g", clean | {"g": ["F", "m", "F", *clean["g"][3:]]})

@@ -15,6 +15,7 @@ from fitline.sources.values.spellings import (
     are_one_level,
     are_short_codes,
     are_short_names,
+    are_slips,
     looks_random,
     twins_among,
 )
@@ -151,15 +152,16 @@ class FactorDecision:
         groups = twins_among(distinct)
         if not groups:
             return rule, {}
-        are_ranks = rule == "words" and self.survey.ordered
-        if are_ranks or 2 * sum(map(looks_random, distinct)) > len(distinct):
-            rule = "keep"
-        elif rule == "words" and are_short_names(groups, distinct):
-            rule = "merge"
-
         rows: Counter[str | None] = Counter()
         for label, name in zip(labels, names, strict=True):
             rows[name] += self.survey.counts.get(label, 0)
+        mistyped = not self.survey.orders and are_slips(groups, rows)
+        are_ranks = rule == "words" and self.survey.ordered
+        if are_ranks or 2 * sum(map(looks_random, distinct)) > len(distinct):
+            rule = "keep"
+        elif rule == "words" and (are_short_names(groups, distinct) or mistyped):
+            rule = "merge"
+
         merged = [twins for twins in groups if are_one_level(twins, rule)]
         renamed = {}
         for twins in merged:

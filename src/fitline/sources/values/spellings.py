@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from functools import lru_cache
 
 from fitline.sources.table import Spellings
@@ -63,6 +63,14 @@ def are_short_names(groups: Iterable[Sequence[str]], levels: Collection[str]) ->
     longer = sum(len(level) > 4 for level in levels)
     are_names = all(len(word) == 3 and word.isalpha() for word in doubtful)
     return bool(doubtful) and are_names and longer > max(10, len(levels) / 2)
+
+
+def are_slips(groups: Iterable[Sequence[str]], rows: Mapping[str | None, int]) -> bool:
+    """Whether what could be codes are single letters, mistyped in one row beside ten or more."""
+    doubtful = [twins for twins in groups if are_short_codes(twins)]
+    counts = [sorted(rows[twin] for twin in twins) for twins in doubtful]
+    are_letters = all(len(word_of(twins[0])) == 1 for twins in doubtful)
+    return bool(doubtful) and are_letters and all(sum(n[:-1]) == 1 and n[-1] >= 10 for n in counts)
 
 
 def looks_random(label: str) -> bool:
