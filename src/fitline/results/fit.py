@@ -19,7 +19,7 @@ from fitline.estimators.methods import estimate_model
 from fitline.exceptions import FitlineError
 from fitline.frames import stacked
 from fitline.frozen import freeze_arrays
-from fitline.inference.coefficients import coefficient_columns, coefficient_frame
+from fitline.inference.coefficients import coefficient_frame
 from fitline.inference.covariances.choice import StandardErrors, standard_errors
 from fitline.inference.covariances.covariance import Covariance
 from fitline.inference.statistics import Stats, row_statistics, standardising_factors, statistics
@@ -28,6 +28,7 @@ from fitline.lazy import lazy
 from fitline.numerics.matrix import OptionalArray
 from fitline.numerics.tails import checked_level
 from fitline.options import ErrorOptions
+from fitline.output.description import description
 from fitline.prediction.estimability import confounded_note
 from fitline.prediction.intervals import Predictor, TrainingRange, expected, learn_training_range
 from fitline.prediction.new_rows import Predict
@@ -333,39 +334,8 @@ class Fit(Result):
         return replace(self, _cache=replace(self._cache, checkup=Checkup()))
 
     def _described(self) -> dict[str, Any]:
-        estimate, chosen, conventional = self.estimate, self.errors.chosen, self.errors.conventional
-        columns = coefficient_columns(estimate, chosen, 0.95)
-        if conventional:
-            beside = coefficient_columns(estimate, conventional, 0.95)
-            columns["conventional_error"] = beside["std_error"]
-        other = estimate.estimator.beside(estimate)
-        if other:
-            by_term = dict(zip(estimate.names, other[1].tolist(), strict=True))
-            columns["beside"] = [by_term.get(term) for term in columns["term"]]
-        rows = zip(*columns.values(), strict=True)
-        terms = [dict(zip(columns, row, strict=True)) for row in rows]
-        for term in terms:
-            if term["term"] in self._estimable.confounded:
-                term |= dict.fromkeys(term.keys() - {"term"})
         tests = self.instrument_tests().to_dicts() if self.design.formula.instruments else []
-        return {
-            "title": estimate.title,
-            "centre": estimate.estimator.centre,
-            "se": self.se,
-            "terms": terms,
-            "errors": {
-                "kind": chosen.kind,
-                "df": chosen.df,
-                "adjusted": chosen.is_adjusted,
-                "description": chosen.description,
-                "conventional": conventional and conventional.kind,
-            },
-            "absorbed": {effect.name: len(effect.grouping) for effect in estimate.effects},
-            "instrument_tests": tests,
-            "figures": {f.label: f.value for f in estimate.estimator.figures(estimate) if f.label},
-            "precision": estimate.solution.precision,
-            **({"beside": other[0]} if other else {}),
-        }
+        return description(self.estimate, self.errors, self.se, tests, self._estimable.confounded)
 
     def forecast(self, steps: int, new: Any = None, level: float = 0.95) -> pl.DataFrame:
         """time, prediction, pi_low, pi_high for the next periods, in the response column's units.

@@ -1,0 +1,50 @@
+"""An estimate and its errors as plain data, from which summaries and reports are written."""
+
+from collections.abc import Collection
+from typing import Any
+
+from fitline.estimators.estimate import Estimate
+from fitline.inference.coefficients import coefficient_columns
+from fitline.inference.covariances.choice import StandardErrors
+
+
+def description(
+    estimate: Estimate,
+    errors: StandardErrors,
+    se: dict[str, float],
+    tests: list[dict[str, Any]],
+    confounded: Collection[str],
+) -> dict[str, Any]:
+    """`tests` are those of the instruments. A `confounded` term keeps only its name."""
+    chosen, conventional = errors.chosen, errors.conventional
+    columns = coefficient_columns(estimate, chosen, 0.95)
+    if conventional:
+        beside = coefficient_columns(estimate, conventional, 0.95)
+        columns["conventional_error"] = beside["std_error"]
+    other = estimate.estimator.beside(estimate)
+    if other:
+        by_term = dict(zip(estimate.names, other[1].tolist(), strict=True))
+        columns["beside"] = [by_term.get(term) for term in columns["term"]]
+    rows = zip(*columns.values(), strict=True)
+    terms = [dict(zip(columns, row, strict=True)) for row in rows]
+    for term in terms:
+        if term["term"] in confounded:
+            term |= dict.fromkeys(term.keys() - {"term"})
+    return {
+        "title": estimate.title,
+        "centre": estimate.estimator.centre,
+        "se": se,
+        "terms": terms,
+        "errors": {
+            "kind": chosen.kind,
+            "df": chosen.df,
+            "adjusted": chosen.is_adjusted,
+            "description": chosen.description,
+            "conventional": conventional and conventional.kind,
+        },
+        "absorbed": {effect.name: len(effect.grouping) for effect in estimate.effects},
+        "instrument_tests": tests,
+        "figures": {f.label: f.value for f in estimate.estimator.figures(estimate) if f.label},
+        "precision": estimate.solution.precision,
+        **({"beside": other[0]} if other else {}),
+    }
