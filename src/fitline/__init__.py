@@ -4,7 +4,6 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 from fitline.api import (
-    compare,
     elastic_net,
     fit,
     gls,
@@ -30,6 +29,7 @@ from fitline.output.comparison import Comparison
 from fitline.prediction.scores import Score
 from fitline.results.base import Result
 from fitline.results.fit import Fit
+from fitline.results.publishing.comparing import compare
 
 __version__ = "0.1.0"
 __all__ = [

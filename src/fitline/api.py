@@ -1,7 +1,6 @@
 """The functions that users call."""
 
-from collections.abc import Iterator, Mapping, Sequence
-from itertools import pairwise
+from collections.abc import Iterator, Mapping
 from os import PathLike, fspath
 from typing import TYPE_CHECKING, Any, Protocol, Unpack, cast, overload
 
@@ -27,7 +26,6 @@ from fitline.options import (
     SparseOptions,
     declared,
 )
-from fitline.output.comparison import Comparison
 from fitline.request import Request
 from fitline.request.validation import checked, require_known
 from fitline.results.base import Result
@@ -342,36 +340,6 @@ def rolling_blocks(
     """The rows of `rolling` a block at a time, for a result that is larger than memory."""
     fits = rolling_fits(formula, data, window, {"time": time, "by": by, **options})
     return (block.frame for block in fits.blocks())
-
-
-def compare(*fits: Result, names: Sequence[str] | None = None, nested: bool = False) -> Comparison:
-    """Models side by side. The result has to_text, to_markdown, to_html, to_latex and to_csv.
-
-    `nested` adds the F test of each model against the one before it.
-    """
-    if not fits or not all(isinstance(model, Result) for model in fits):
-        raise FitlineError("compare takes one or more fitted models, as separate arguments.")
-    if names is None:
-        names = [f"({position + 1})" for position in range(len(fits))]
-    names = [str(name) for name in names]
-    if len(names) != len(fits):
-        raise FitlineError(f"There are {len(fits)} models but {len(names)} names.")
-    summaries = [model.to_dict(check=False) for model in fits]
-    samples = {(model.response, model.sample.rows, model.sample.row_checksum) for model in fits}
-    caution = (
-        "The models differ in their response or rows, so their R², RMSE, AIC and BIC cannot be "
-        "compared."
-    )
-    notes = [caution] if len(samples) > 1 else []
-    if nested:
-        notes += [_nested_test(before, after) for before, after in pairwise(fits)]
-    return Comparison(tuple(names), summaries, tuple(notes))
-
-
-def _nested_test(before: Result, after: Result) -> str:
-    if not (isinstance(before, Fit) and isinstance(after, Fit)):
-        raise FitlineError("An F test compares least-squares fits, with no penalty or groups.")
-    return str(before.test_nested(after))
 
 
 def load(path: str | PathLike[str]) -> Result:

@@ -11,6 +11,7 @@ from fitline import api
 from fitline.cli.options import fit_file, given, model_options
 from fitline.exceptions import FitlineError
 from fitline.request.printing import flag_of
+from fitline.results.publishing import comparing
 from fitline.sources.locations.addresses import is_url
 
 FORMS = ("text", "markdown", "html", "latex", "csv")
@@ -44,7 +45,7 @@ def compare(arguments: tuple[str, ...], to: str, nested: bool, **flags: Any) -> 
         raise FitlineError(f"{flag_of(name)} cannot change a saved model.")
     else:
         models = [api.load(path) for path in arguments]
-    comparison = api.compare(*models, nested=nested)
+    comparison = comparing.compare(*models, nested=nested)
     write = getattr(comparison, f"to_{to}")
     click.echo(write().rstrip("\n"))
 

@@ -15,7 +15,6 @@ from fitline.design.arrays import named_columns
 from fitline.design.design import Design
 from fitline.design.screen import UsableRows
 from fitline.design.source import Source
-from fitline.design.stream import Stream
 from fitline.engine import Engine
 from fitline.estimators.contract import IDENTITY
 from fitline.estimators.estimate import Sample
@@ -28,7 +27,6 @@ from fitline.options import READING, RUNNING, NewRowOptions, RefitOptions
 from fitline.output.files import require_not_input, write_text
 from fitline.output.plain import strict
 from fitline.output.ratios import exponentiated
-from fitline.output.summary import summary_html, summary_text
 from fitline.prediction import new_rows as prediction
 from fitline.prediction.new_rows import Predict
 from fitline.prediction.scores import Score
@@ -36,7 +34,9 @@ from fitline.request import Request
 from fitline.request.repairs import RepairLog
 from fitline.request.validation import require_known
 from fitline.results.fitting import fit_model
+from fitline.results.publishing.shown import Shown
 from fitline.results.refusals import Refusals
+from fitline.results.validation.methods import Validated
 from fitline.saving import files as saving
 from fitline.signatures import shows_options
 from fitline.text import for_terminal, printable
@@ -49,11 +49,10 @@ if TYPE_CHECKING:
 
 # What counts as missing is a fact about the columns, so it carries over to new files.
 CARRIED_OVER = ("missing", "not_missing", "value_labels")
-Trainer = Callable[[Stream], Callable[[UsableRows], np.ndarray]]
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Result(Refusals, ABC):
+class Result(Refusals, Shown, Validated, ABC):
     """A fitted model. It is immutable: what takes a pass over the rows is found on first use.
 
     A kind of result supplies the abstract members, and overrides those of `Refusals` that apply.
@@ -267,10 +266,6 @@ class Result(Refusals, ABC):
         """How many rows a refit would read."""
         return self.sample.rows + self.sample.n_dropped
 
-    def _trainer(self) -> Trainer | None:
-        """What fits this model to other rows and gives its `_mean`, for cross-validation."""
-        return None
-
     def to_dict(self, check: bool = True) -> dict[str, Any]:
         """The results as plain data, with None for what is undefined."""
         found = {"method": self.request.method, "formula": self.formula, **self._described()}
@@ -288,18 +283,8 @@ class Result(Refusals, ABC):
             found |= self.check().to_dict()
         return strict(found)
 
-    def summary(self, check: bool = True) -> str:
-        """The results as text. `check=False` leaves out the check-up."""
-        return summary_text(self.to_dict(check))
-
-    def __str__(self) -> str:
-        return for_terminal(self.summary())
-
     def __repr__(self) -> str:
         return for_terminal(printable(f"<fitline {self.request.method}: {self.formula}>"))
-
-    def _repr_html_(self) -> str:
-        return summary_html(self.to_dict())
 
     def plot(self) -> "Figure":
         """The diagnostic panels as one Matplotlib figure. `fitline.plots` draws them one by one."""

@@ -20,10 +20,10 @@ from fitline.exceptions import FitlineError
 from fitline.frames import stacked
 from fitline.frozen import freeze_arrays
 from fitline.inference.coefficients import coefficient_frame
-from fitline.inference.covariances.choice import StandardErrors, standard_errors
+from fitline.inference.covariances.choice import standard_errors
 from fitline.inference.covariances.covariance import Covariance
 from fitline.inference.statistics import Stats, row_statistics, standardising_factors, statistics
-from fitline.inference.tests.wald import FTest, wald_test
+from fitline.inference.tests.wald import FTest
 from fitline.lazy import lazy
 from fitline.numerics.matrix import OptionalArray
 from fitline.numerics.tails import checked_level
@@ -34,8 +34,10 @@ from fitline.prediction.intervals import Predictor, TrainingRange, expected, lea
 from fitline.prediction.new_rows import Predict
 from fitline.prediction.variance_function import VarianceFunction, learn_variance_function
 from fitline.request import Request
-from fitline.results.base import Result, Trainer
+from fitline.results.base import Result
 from fitline.results.estimable import Estimable
+from fitline.results.questions.methods import Questions
+from fitline.results.validation.methods import Trainer
 from fitline.signatures import shows_options
 
 if TYPE_CHECKING:
@@ -59,15 +61,12 @@ class _Cache:
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Fit(Result):
+class Fit(Questions):
     """A fitted regression. `print(fit)` shows its coefficients, fit, notes and check-up."""
 
     kind = "least_squares"
     _noun = "this fit"
-    estimate: Estimate
-    errors: StandardErrors
     _cache: _Cache = field(default_factory=_Cache)
-    _estimable: Estimable = field(default=Estimable(), kw_only=True)
 
     def __post_init__(self) -> None:
         estimate, chosen = self.estimate, self.errors.chosen
@@ -153,11 +152,6 @@ class Fit(Result):
             errors=standard_errors(self.estimate, request.options),
             _cache=unchanged,
         )
-
-    def test(self, *hypotheses: str, level: float = 0.95) -> FTest:
-        """A joint Wald test of equations such as "a = b", under the fit's own errors."""
-        self._estimable.require(self.estimate, hypotheses)
-        return wald_test(self.estimate, self.errors.chosen, hypotheses, level)
 
     def test_nested(self, other: Result) -> FTest:
         """The classical F test between this model and one nested in it, or that it is nested in.
@@ -271,12 +265,6 @@ class Fit(Result):
         from fitline.diagnostics.residual_tests import residual_tests
 
         return residual_tests(self.estimate, self.request.options, order)
-
-    def interpret(self, level: float = 0.95) -> dict[str, str]:
-        """Each coefficient read out as a sentence, with its interval."""
-        from fitline.output.sentences import sentences
-
-        return self._estimable.terms(sentences(self.estimate, self.errors.chosen, level))
 
     def explain(self, solvers: bool = False) -> "Explanation":
         """The arithmetic behind the fit. `solvers` also solves it in other ways, to compare."""

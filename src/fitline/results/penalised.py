@@ -33,8 +33,8 @@ from fitline.prediction.intervals import outside
 from fitline.prediction.new_rows import Predict
 from fitline.prediction.penalised import Measures, measure, penalised_statistics
 from fitline.request import Request
-from fitline.results.base import Trainer
 from fitline.results.estimates_only import NO_INFERENCE, EstimatesOnly
+from fitline.results.validation.methods import Trainer
 
 if TYPE_CHECKING:
     from fitline.results.charts import PenaltyCharts

@@ -1,0 +1,1 @@
+"""Results as readers see them: summaries, and tables of several models."""

@@ -1,0 +1,22 @@
+"""How a fitted model shows itself, in a terminal or a notebook."""
+
+from abc import ABC, abstractmethod
+from typing import Any
+
+from fitline.output.summary import summary_html, summary_text
+from fitline.text import for_terminal
+
+
+class Shown(ABC):
+    @abstractmethod
+    def to_dict(self, check: bool = True) -> dict[str, Any]: ...
+
+    def summary(self, check: bool = True) -> str:
+        """The results as text. `check=False` leaves out the check-up."""
+        return summary_text(self.to_dict(check))
+
+    def __str__(self) -> str:
+        return for_terminal(self.summary())
+
+    def _repr_html_(self) -> str:
+        return summary_html(self.to_dict())

@@ -1,0 +1,1 @@
+"""What users ask of a fit with a covariance: tests, slopes, means and importance."""
