@@ -8,6 +8,8 @@ import unicodedata
 from collections.abc import Sequence
 
 WIDTH = 96
+DIGITS = 4
+_NUMBER = re.compile(r"([(<]?-?\d[\d,]*)((?:\.\d+)?(?:e[-+]\d+)?%?\)?\**)")
 # Our own symbols in ASCII. Those of several characters come first, so that they match whole.
 SPELLINGS = {
     "⁻¹": "^-1", "x̄": "xbar", "ȳ": "ybar", "ŷ": "yhat", "\u0304": "bar", "ᵀ": "'",
@@ -53,11 +55,26 @@ def number(value: float | None, digits: int = 5) -> str:
     return f"{value + 0.0:.{digits}g}"
 
 
+def significant(value: float | None, digits: int = DIGITS) -> str:
+    """A number as every table of results shows it; n/a if undefined.
+
+    It has `digits` significant digits, zeros included, or all of its whole part. Only below a
+    millionth and above a trillion has it an exponent. A count stays whole.
+    """
+    if value is None or math.isnan(value):
+        return "n/a"
+    if isinstance(value, int) or not value or math.isinf(value):
+        return f"{value or 0:,.0f}"
+    scientific = f"{value:.{digits - 1}e}"
+    exponent = int(scientific.partition("e")[2])
+    return f"{value:,.{max(digits - 1 - exponent, 0)}f}" if -6 <= exponent < 12 else scientific
+
+
 def degrees(df: float | None) -> str:
     """Degrees of freedom, which need not be whole: one decimal, while that matters."""
     if df is None or math.isnan(df):
         return "n/a"
-    return f"{df:.0f}" if df >= 100 else f"{round(df, 1):g}"
+    return f"{df:,.0f}" if df >= 100 else f"{round(df, 1):g}"
 
 
 def digits_to_resolve(value: float, uncertainty: float | None) -> int:
@@ -75,6 +92,24 @@ def p_value(p: float | None) -> str:
     return "<1e-300" if p < 1e-300 else f"{p:.3f}" if p >= 0.01 else f"{p:.2g}"
 
 
+def rounded_p(p: float | None) -> str:
+    """A p-value to three decimals."""
+    if p is None or math.isnan(p):
+        return "n/a"
+    return "<0.001" if p < 0.001 else f"{p:.3f}"
+
+
+def at_the_point(cell: str) -> tuple[str, str] | None:
+    """A number's text before its decimal point, and from there on; None for any other text."""
+    match = _NUMBER.fullmatch(cell)
+    return (match[1], match[2]) if match else None
+
+
+def longest_fraction(column: Sequence[str]) -> int:
+    """The most characters that a number in this column has from its decimal point on."""
+    return max((len(parts[1]) for parts in map(at_the_point, column) if parts), default=0)
+
+
 def _cells(text: str) -> int:
     """The columns that text takes in a terminal."""
     if text.isascii():
@@ -86,8 +121,17 @@ def _cells(text: str) -> int:
 
 
 def table(rows: Sequence[Sequence[str]], left: int = 1) -> str:
-    """Aligned columns: the first `left` of them flush left, the rest flush right."""
-    rows = [[printable(cell) for cell in row] for row in rows]
+    """Aligned columns: the first `left` of them flush left, and the rest flush right.
+
+    In the rest, numbers line up on their decimal points.
+    """
+    fractions = [longest_fraction(column[1:]) for column in zip(*rows, strict=True)]
+
+    def aligned(cell: str, j: int) -> str:
+        parts = at_the_point(cell) if j >= left else None
+        return parts[0] + parts[1].ljust(fractions[j]) if parts else printable(cell)
+
+    rows = [[aligned(cell, j) for j, cell in enumerate(row)] for row in rows]
     widths = [max(map(_cells, column)) for column in zip(*rows, strict=True)]
 
     def padded(cell: str, j: int) -> str:

@@ -26,6 +26,7 @@ FOUND = 1  # the exit status when --fail-on finds something
 @click.argument("file")
 @click.argument("formula")
 @click.option("--json", "as_json", is_flag=True, help="Print the results as JSON.")
+@click.option("--full", is_flag=True, help="Print every coefficient, column and measure.")
 @click.option("--no-check", is_flag=True, help="Skip the check-up.")
 @click.option("--repair", is_flag=True, help="Apply the check-up's remedies, and log each step.")
 @click.option("--fail-on", multiple=True, metavar="KIND,...|any", help="Exit 1 on these findings.")
@@ -35,7 +36,7 @@ FOUND = 1  # the exit status when --fail-on finds something
 @flag("by")
 @section_options
 @model_options
-def fit(file: str, formula: str, as_json: bool, no_check: bool, **flags: Any) -> None:
+def fit(file: str, formula: str, as_json: bool, full: bool, no_check: bool, **flags: Any) -> None:
     """Fit FORMULA to FILE, and check the fit.
 
     FILE is a table, a folder, a quoted glob, a URL, a database, or - for standard input.
@@ -69,7 +70,7 @@ def fit(file: str, formula: str, as_json: bool, no_check: bool, **flags: Any) ->
         output = json.dumps(model.to_dict(check=not no_check) | further, allow_nan=False, indent=2)
     else:
         texts = [f"{HEADINGS[name]}\n{section_text(result)}" for name, result in sections.items()]
-        output = "\n\n".join([model.summary(check=not no_check), *texts])
+        output = "\n\n".join([model.summary(check=not no_check, full=full), *texts])
 
     if influence:
         write_frames(method_of(model, "influence_blocks", "influence")(), influence)

@@ -3,9 +3,13 @@
 from collections.abc import Collection
 from typing import Any
 
+import numpy as np
+
+from fitline.estimators.contract import Feature
 from fitline.estimators.estimate import Estimate
 from fitline.inference.coefficients import coefficient_columns
 from fitline.inference.covariances.choice import StandardErrors
+from fitline.numerics.triangular import lengths
 
 
 def description(
@@ -45,6 +49,28 @@ def description(
         "absorbed": {effect.name: len(effect.grouping) for effect in estimate.effects},
         "instrument_tests": tests,
         "figures": {f.label: f.value for f in estimate.estimator.figures(estimate) if f.label},
+        "effect_sizes": _effect_sizes(estimate),
         "precision": estimate.solution.precision,
         **({"beside": other[0]} if other else {}),
+    }
+
+
+def _effect_sizes(estimate: Estimate) -> dict[str, Any]:
+    """Each slope times its column's spread, from the factor alone, so a saved model has it too.
+
+    For plain least squares that is b sd(x) / sd(y). Other fits weigh or transform their rows, and
+    their sizes serve only to put the terms in order.
+    """
+    solution, design = estimate.solution, estimate.design
+    columns, constant = solution.r[:, solution.columns], solution.constant
+    if constant is not None:
+        columns = columns - np.outer(constant, constant @ columns)
+    sizes = solution.coef * lengths(columns) / (solution.total_length or np.nan)
+    slopes = list(zip(estimate.names, sizes.tolist(), strict=True))[int(design.intercept) :]
+    return {
+        "sizes": dict(slopes),
+        "standardised": design.intercept and estimate.supports(Feature.PLAIN),
+        "single": [
+            name for term in design.terms if term.width == 1 for name in term.column_names()
+        ],
     }

@@ -1,69 +1,52 @@
 """A model's summary, from its `to_dict()`: as text for a terminal and as HTML for a notebook."""
 
-from typing import Any
-
-import numpy as np
+from typing import NamedTuple
 
 from fitline.checkup.verdict import checkup_html, checkup_text
-from fitline.display import html_text, table_html
+from fitline.display import html_text, numbers_html
+from fitline.output.coefficients import (
+    WIDE,
+    Listing,
+    Summary,
+    brief_listing,
+    coefficient_rows,
+    shows_ratio_limits,
+    term_rows,
+)
+from fitline.output.measures import fit_lines, instrument_rows, measure
 from fitline.output.ratios import RATIO_OF
 from fitline.output.repairs import repair_html, repair_text
-from fitline.text import (
-    degrees,
-    digits_to_resolve,
-    number,
-    p_value,
-    paragraph,
-    plain_division,
-    printable,
-    table,
-)
+from fitline.text import degrees, paragraph, plain_division, printable, significant, table
 
-Summary = dict[str, Any]
-MOST_ROWS = 200  # of coefficients; fit.table() has them all
-
-_ERROR_MEASURES = {"mae": "MAE", "mse": "MSE", "rmse": "RMSE", "mape": "MAPE"}
-_MEASURES = [
-    {"r2": "R²", "adj_r2": "adjusted R²", "within_r2": "within R²", "sigma": "sigma"},
-    {"alpha": "alpha", "l1_ratio": "l1 ratio", "cv_rmse": "cross-validated RMSE"},
-    _ERROR_MEASURES,
-    {"loglik": "log-likelihood", "aic": "AIC", "bic": "BIC"},
+__all__ = [
+    "Summary",
+    "coefficient_rows",
+    "fit_lines",
+    "heading",
+    "instrument_rows",
+    "selection_rows",
+    "setting_lines",
+    "summary_html",
+    "summary_text",
 ]
+
+Rows = list[list[str]]
+_CRITERIA = {"cv": "cross-validated RMSE", "aic": "AIC", "bic": "BIC"}
 
 
 def heading(summary: Summary) -> str:
     return f"{summary['title']}: {summary['formula']}"
 
 
-def setting_lines(summary: Summary) -> list[str]:
+def setting_lines(summary: Summary, full: bool = True) -> list[str]:
     """The rows, weights, absorbed effects and kind of error."""
-    stats, errors, weights = summary["stats"], summary.get("errors"), summary.get("weights")
-    rows = (
-        f"{stats['n']:,} {'observations' if weights and weights['type'] == 'frequency' else 'rows'}"
-    )
-    rows += f" ({stats['n_dropped']:,} dropped)" if stats["n_dropped"] else ""
-    rows += f", with {weights['type']} weights {weights['column']}" if weights else ""
-    absorbed = [
-        f"{name} ({levels:,} levels)" for name, levels in summary.get("absorbed", {}).items()
-    ]
-    lines = [rows + (f"; absorbing {', '.join(absorbed)}." if absorbed else ".")]
-    if errors and errors.get("adjusted"):
-        lines.append(
-            f"Standard errors: {errors['kind']}, {errors['description']}. p-values and intervals "
-            "allow for each error's own bias and noise, with the degrees of freedom under df."
-        )
-    elif errors and errors["df"] is None:
-        lines.append(
-            f"Standard errors: {errors['kind']}, {errors['description']}; p-values and intervals "
-            "from the normal distribution."
-        )
-    elif errors:
-        df = f"{'at least ' * errors.get('fewest_df', False)}{errors['df']:,}"
-        lines.append(
-            f"Standard errors: {errors['kind']}, {errors['description']}; t with {df} "
-            "degrees of freedom."
-        )
-    if ratio_of := RATIO_OF.get(summary["link"]):
+    lines = [_rows_line(summary)]
+    if errors := summary.get("errors"):
+        reference = _reference(summary, full)
+        lines.append(f"Standard errors: {errors['kind']}, {errors['description']}{reference}.")
+    if (ratio_of := RATIO_OF.get(summary["link"])) and shows_ratio_limits(summary, full):
+        lines.append(f"Estimates are logs of {ratio_of} ratios. The intervals are for the ratios.")
+    elif ratio_of:
         lines.append(
             f"Estimates and their intervals are logs of {ratio_of} ratios; exp(estimate) is the "
             "ratio itself."
@@ -71,111 +54,99 @@ def setting_lines(summary: Summary) -> list[str]:
     return lines
 
 
-def coefficient_rows(summary: Summary) -> list[list[str]]:
-    """The table of coefficients as text, header first."""
-    terms, errors = summary["terms"], summary.get("errors")
-    header, with_df = ["term", "estimate"], bool(errors and errors.get("adjusted"))
-    if errors:
-        statistic = "t" if with_df or errors["df"] is not None else "z"
-        header += ["std error", statistic, *["df"] * with_df, "p", "95% low", "95% high"]
-        header += [f"{errors['conventional']} error"] if errors["conventional"] else []
-    rows = [_coefficient_cells(term, with_df) for term in terms[:MOST_ROWS]]
-    if len(terms) > MOST_ROWS:
-        rows.append([f"and {len(terms) - MOST_ROWS:,} more"])
-    rows = [(row + [""] * len(header))[: len(header)] for row in rows]
-    shown: list[dict[str, Any]] = [*terms[:MOST_ROWS], {}]
-    if other := summary.get("beside"):
-        header.append(other)
-        for row, term in zip(rows, shown, strict=False):
-            row.append("" if term.get("beside") is None else number(term["beside"], 5))
-    if summary["link"] in RATIO_OF:
-        header.append("exp(estimate)")
-        for row, term in zip(rows, shown, strict=False):
-            row.append("" if term.get("estimate") is None else _ratio(term["estimate"]))
-    return [header, *rows]
-
-
-def _ratio(estimate: float) -> str:
-    """With enough digits to tell it from 1."""
-    with np.errstate(over="ignore"):
-        return number(np.exp(estimate), max(digits_to_resolve(1, abs(estimate)), 4))
-
-
-def _coefficient_cells(term: dict[str, Any], with_df: bool) -> list[str]:
-    if term["estimate"] is None:
-        return [term["term"], "left out"]
-    digits = digits_to_resolve(term["estimate"], term.get("std_error"))
-    return [
-        term["term"],
-        number(term["estimate"], max(digits, 5)),
-        *(number(term.get(key), 4) for key in ("std_error", "t")),
-        *([degrees(term["df"])] if with_df else []),
-        p_value(term.get("p")),
-        *(number(term.get(key), max(digits, 4)) for key in ("ci_low", "ci_high")),
-        number(term.get("conventional_error"), 4),
+def _rows_line(summary: Summary) -> str:
+    stats, weights = summary["stats"], summary.get("weights")
+    counts = weights and weights["type"] == "frequency"
+    line = f"{stats['n']:,} {'observations' if counts else 'rows'}"
+    line += f" ({stats['n_dropped']:,} dropped)" if stats["n_dropped"] else ""
+    line += f", with {weights['type']} weights {weights['column']}" if weights else ""
+    absorbed = [
+        f"{name} ({levels:,} levels)" for name, levels in summary.get("absorbed", {}).items()
     ]
+    return line + (f"; absorbing {', '.join(absorbed)}." if absorbed else ".")
 
 
-def fit_lines(summary: Summary) -> list[list[tuple[str, str]]]:
-    """The measures of fit as (label, value), in lines that belong together."""
-    stats, errors = summary["stats"], summary.get("errors")
-    if RATIO_OF.get(summary["link"]) == "odds":  # the log loss and the Brier score stand for these
-        stats = stats | dict.fromkeys(_ERROR_MEASURES)
-    first, *others = (
-        [
-            (label, _measure(key, stats[key]))
-            for key, label in line.items()
-            if stats.get(key) is not None
-        ]
-        for line in _MEASURES
+def _reference(summary: Summary, full: bool) -> str:
+    """The distribution behind the p-values and intervals, to end the line on the errors."""
+    errors = summary["errors"]
+    if errors.get("adjusted") and full:
+        return (
+            ". p-values and intervals allow for each error's own bias and noise, with the degrees "
+            "of freedom under df"
+        )
+    if errors.get("adjusted"):
+        own = [term["df"] for term in summary["terms"] if term["df"]]
+        span = " to ".join(dict.fromkeys(map(degrees, (min(own), max(own))))) if own else ""
+        return f"; adjusted t with {span} degrees of freedom" if span else ""
+    if errors["df"] is None:
+        return "; p-values and intervals from the normal distribution"
+    least = "at least " if errors.get("fewest_df") else ""
+    return f"; t with {least}{errors['df']:,} degrees of freedom"
+
+
+def selection_rows(summary: Summary) -> Rows:
+    """The best model of each size, header first; empty unless a search chose the terms."""
+    if not (selection := summary.get("selection")):
+        return []
+    criterion, rows, before = selection["criterion"], [], []
+    for best in selection["sizes"]:
+        changes = [f"+ {term}" for term in best["terms"] if term not in before]
+        changes += [f"- {term}" for term in before if term not in best["terms"]]
+        score = significant(None) if best["score"] is None else measure(criterion, best["score"])
+        mark = "chosen" if best["chosen"] else ""
+        rows.append([" ".join(changes) or "none", str(len(best["terms"])), score, mark])
+        before = best["terms"]
+    return [["best model of each size", "terms", _CRITERIA[criterion], ""], *rows]
+
+
+def _group_rows(summary: Summary, terms: list[dict[str, object]]) -> Rows:
+    """The size and fit of each group that has terms among these, header first."""
+    shown = {term.get("group") for term in terms}
+    groups = [group for group in summary.get("groups", []) if group["group"] in shown]
+    explained = any(group["r2"] is not None for group in groups)
+    rows = [["group", "rows", "R²"]]
+    rows += [
+        [group["group"], significant(group["n"]), significant(group["r2"])] for group in groups
+    ]
+    return [row if explained else row[:-1] for row in rows] if groups else []
+
+
+class _Layout(NamedTuple):
+    """What both media show, in order."""
+
+    settings: list[str]
+    coefficients: Rows
+    remark: str
+    measures: list[list[str]]
+    further: list[Rows]
+
+
+def _layout(summary: Summary, full: bool) -> _Layout:
+    terms, remark = Listing(summary["terms"]) if full else brief_listing(summary)
+    if len(terms) < len(summary["terms"]):
+        remark += " summary(full=True) or --full lists them all."
+    sizes = selection_rows(summary)
+    if not full and len(sizes) > WIDE:
+        chosen = next(at for at, row in enumerate(sizes) if row[-1])
+        sizes = sizes[: chosen + 4]
+    further = [instrument_rows(summary, full), _group_rows(summary, terms), sizes]
+    return _Layout(
+        setting_lines(summary, full),
+        term_rows(summary, terms, full),
+        remark.strip(),
+        [[" ".join(each) for each in line] for line in fit_lines(summary, full)],
+        [rows for rows in further if rows],
     )
-    first += [(label, number(value, 4)) for label, value in summary.get("figures", {}).items()]
-    tests = [("classical", stats["df_resid"], stats["f"], stats["f_p"])]
-    if errors and (errors["kind"] != "classical" or stats["f"] is None):
-        tests.append((errors["kind"], stats["robust_f_df"], stats["robust_f"], stats["robust_f_p"]))
-    if errors and errors["kind"].startswith("CR") and stats["robust_f"] is None:
-        tests = []  # where the clusters admit no test, the classical one would only mislead
-    f_tests = [
-        _joint_test(kind, stats["df_model"], df, f, p) for kind, df, f, p in tests if f is not None
-    ]
-    return [line for line in [first, f_tests, *others] if line]
 
 
-def _joint_test(kind: str, slopes: int, df: float | None, f: float, p: float) -> tuple[str, str]:
-    """With no limit to the denominator's degrees of freedom, slopes × F is chi-squared."""
-    name, value = (
-        (f"chi²({slopes})", slopes * f) if df is None else (f"F({slopes}, {degrees(df)})", f)
-    )
-    return f"{kind} {name}", f"{number(value, 4)} (p {p_value(p)})"
-
-
-def _measure(key: str, value: float) -> str:
-    if "r2" in key:
-        return number(value, max(digits_to_resolve(1, 1 - value), 4))
-    return number(value, 5 if key in _MEASURES[-1] else 4) + "%" * (key == "mape")
-
-
-def instrument_rows(summary: Summary) -> list[list[str]]:
-    """The tests of a fit with instruments, header first; empty for other fits."""
-    tests = summary.get("instrument_tests", [])
-    rows = [
-        [
-            test["test"],
-            number(test["statistic"], 4),
-            ", ".join(degrees(test[key]) for key in ("df", "df_resid") if test[key]),
-            p_value(test["p"]),
-        ]
-        for test in tests
-    ]
-    return [["test", "statistic", "df", "p"], *rows] if rows else []
-
-
-def summary_text(summary: Summary) -> str:
+def summary_text(summary: Summary, full: bool = False) -> str:
+    shown = _layout(summary, full)
     sections = [
-        "\n".join([printable(heading(summary)), *map(paragraph, setting_lines(summary))]),
-        table(coefficient_rows(summary)),
-        "\n".join("   ".join(" ".join(measure) for measure in line) for line in fit_lines(summary)),
-        table(instrument_rows(summary)),
+        "\n".join([printable(heading(summary)), *map(paragraph, shown.settings)]),
+        table(shown.coefficients),
+        paragraph(shown.remark),
+        "\n".join("   ".join(line) for line in shown.measures),
+        *map(table, shown.further),
     ]
     if summary["notes"]:
         sections.append("\n".join(["Notes", *(paragraph(note, "- ") for note in summary["notes"])]))
@@ -186,15 +157,17 @@ def summary_text(summary: Summary) -> str:
     return "\n\n".join(filter(None, sections))
 
 
-def summary_html(summary: Summary) -> str:
-    settings = "<br>".join(map(html_text, setting_lines(summary)))
-    measures = (", ".join(" ".join(measure) for measure in line) for line in fit_lines(summary))
+def summary_html(summary: Summary, full: bool = False) -> str:
+    shown = _layout(summary, full)
+    settings = "<br>".join(map(html_text, shown.settings))
+    measures = "<br>".join("&emsp;".join(map(html_text, line)) for line in shown.measures)
     notes = "".join(f"<li>{html_text(note)}</li>" for note in summary["notes"])
     sections = [
         f"<p><strong>{html_text(heading(summary))}</strong><br>{settings}</p>",
-        table_html(coefficient_rows(summary)),
-        f"<p>{'<br>'.join(map(html_text, measures))}</p>",
-        table_html(instrument_rows(summary)),
+        numbers_html(shown.coefficients),
+        f"<p>{html_text(shown.remark)}</p>" if shown.remark else "",
+        f"<p>{measures}</p>",
+        *map(numbers_html, shown.further),
         f"<ul>{notes}</ul>" if notes else "",
         repair_html(summary["repair_log"]) if "repair_log" in summary else "",
         checkup_html(summary) if "findings" in summary else "",

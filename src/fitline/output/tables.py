@@ -5,8 +5,9 @@ from collections.abc import Sequence
 
 import polars as pl
 
+from fitline.display import named_number
 from fitline.output.files import as_csv
-from fitline.text import number, p_value, printable
+from fitline.text import printable
 
 _LATEX = {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}"}
 _LATEX |= {
@@ -25,7 +26,7 @@ def frame_rows(frame: pl.DataFrame) -> list[list[str]]:
 
     def show(name: str, value: object) -> str:
         if isinstance(value, float):
-            return p_value(value) if name == "p" or name.endswith("_p") else number(value)
+            return named_number(name, value)
         return "" if value is None else str(value)
 
     return [

@@ -11,9 +11,12 @@ class Shown(ABC):
     @abstractmethod
     def to_dict(self, check: bool = True) -> dict[str, Any]: ...
 
-    def summary(self, check: bool = True) -> str:
-        """The results as text. `check=False` leaves out the check-up."""
-        return summary_text(self.to_dict(check))
+    def summary(self, check: bool = True, *, full: bool = False) -> str:
+        """The results as text. `check=False` leaves out the check-up.
+
+        `full` lists every coefficient in the formula's order, with every column and measure.
+        """
+        return summary_text(self.to_dict(check), full)
 
     def __str__(self) -> str:
         return for_terminal(self.summary())
