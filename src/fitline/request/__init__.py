@@ -10,6 +10,7 @@ from fitline.request import printing
 from fitline.request.change import Change
 from fitline.request.redaction import redacted
 from fitline.request.repairs import RepairLog
+from fitline.request.selection import Selection
 from fitline.request.validation import checked, require_known
 
 __all__ = ["ERRORS", "NEWEY_WEST", "READING", "RUNNING", "Change", "Options", "Request"]
@@ -29,6 +30,7 @@ class Request:
     )
     from_command_line: bool = False
     repairs: RepairLog | None = field(default=None, compare=False)  # if `repair` chose it
+    selection: Selection | None = field(default=None, compare=False)  # if `select` chose it
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "reading", FrozenDict(self.reading))
@@ -62,7 +64,7 @@ class Request:
         kept = ("cluster", "time", "unit")
         blank = {name: DEFAULTS[name] for name in ERRORS if name not in kept}
         changed = replace(self, options=replace(self.options, **blank)).changed(**new)
-        return replace(changed, repairs=self.repairs)
+        return replace(changed, repairs=self.repairs, selection=self.selection)
 
     def given(self) -> dict[str, Any]:
         """The options that differ from their defaults."""
