@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+from fitline.exceptions import FitlineError
 from fitline.frozen import FrozenDict
 from fitline.methods import method_named
 from fitline.options import ERRORS, MODELLING, NEWEY_WEST, READING, RUNNING, Options
@@ -65,6 +66,14 @@ class Request:
         blank = {name: DEFAULTS[name] for name in ERRORS if name not in kept}
         changed = replace(self, options=replace(self.options, **blank)).changed(**new)
         return replace(changed, repairs=self.repairs, selection=self.selection)
+
+    def require_unselected(self, name: str) -> None:
+        """Refuses a method that gives p-values, if a search chose the terms."""
+        if self.selection:
+            raise FitlineError(
+                f"`{name}` gives p-values, which the search for these terms would make false. To "
+                "have them all the same, use refit(), or fit the chosen formula."
+            )
 
     def given(self) -> dict[str, Any]:
         """The options that differ from their defaults."""
