@@ -129,6 +129,18 @@ class SampleOptions(TypedDict, total=False):
         bool | None,
         Option(BOOLEAN, "Drop rows where a term is infinite or undefined.", default=False),
     ]
+    impute: Annotated[
+        bool | None,
+        Option(
+            BOOLEAN,
+            "Fill a predictor's gaps: with the median and an indicator, or with a level.",
+            default=False,
+        ),
+    ]
+    min_level: Annotated[
+        int | None,
+        Option(whole_number(1), "Pool the levels with fewer rows than this, and unseen ones.", "N"),
+    ]
 
 
 class ErrorKindOptions(TypedDict, total=False):

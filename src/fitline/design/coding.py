@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import product
 from math import prod
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -16,6 +16,13 @@ from fitline.numerics.extended import Extended
 from fitline.numerics.matrix import Indicators, times
 
 FEWEST_INDICATORS = 5  # narrower factors are quicker written out
+
+
+class Averaged(NamedTuple):
+    """A factor's level positions, where -1 stands for the average of its levels."""
+
+    codes: np.ndarray
+    shares: np.ndarray  # of each level in that average
 
 
 @dataclass(frozen=True)
@@ -35,6 +42,10 @@ class Coding:
     def columns(self, values: Any) -> list[Any]:
         if self.columns_of is None:
             return values if isinstance(values, list) else [values]
+        if isinstance(values, Averaged):
+            of_levels = np.array(self.columns(np.arange(len(values.shares))), float)
+            of_levels = of_levels.reshape(self.width, len(values.shares))
+            return list(np.column_stack([of_levels, of_levels @ values.shares])[:, values.codes])
         codes = self.columns_of.take(values)
         columns = Indicators(codes, self.width).expanded()
         return list(columns - (codes == self.width) if self.sums_to_zero else columns)
@@ -75,7 +86,7 @@ class CodedTerm:
         codes, stride, factors = 0, 1, None
         for coding in self.codings:
             own = values[coding.variable.text]
-            if coding.sums_to_zero or isinstance(own, list | Extended):
+            if coding.sums_to_zero or isinstance(own, list | Extended | Averaged):
                 return None
             if coding.columns_of is None:
                 factors = times(factors, _as_float(own))

@@ -1,19 +1,23 @@
 """A formula together with what it learned from the data: enough to turn any rows into numbers."""
 
-from dataclasses import dataclass, field
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 
-from fitline.design.coding import CodedTerm, code_terms
+from fitline.design.coding import Averaged, CodedTerm, code_terms
 from fitline.design.levels import Levels, label_of
+from fitline.design.preparation.columns import Preparation
 from fitline.design.scope import Scope
 from fitline.design.screen import UsableRows, not_finite
 from fitline.design.series.shifting import Earlier
-from fitline.design.terms.catalogue import constants_beside, parse_formula
+from fitline.design.terms.catalogue import constants_beside, parse_expression, parse_formula
+from fitline.design.terms.contract import function_of
 from fitline.exceptions import DataError
 from fitline.formula.expressions import Expression
 from fitline.formula.terms import Formula
+from fitline.formula.tokens import quote
 from fitline.frozen import FrozenList
 from fitline.lazy import lazy
 from fitline.numerics.extended import extended, rounded
@@ -22,12 +26,21 @@ from fitline.sources.table import Coded
 from fitline.wording import did_you_mean, listed, quoted
 
 INTERCEPT = "Intercept"
+MOST_AVERAGED = 1_000  # levels, since their dummies are then written out
 _ONES = np.ones(1 << 16)
 _ONES.flags.writeable = False
 
 
 def ones(size: int) -> np.ndarray:
     return _ONES[:size] if size <= len(_ONES) else np.ones(size)
+
+
+class UnknownLevel(DataError):
+    """A refusal that lists the rows at fault, so that a prediction can go on without them."""
+
+    def __init__(self, message: str, rows: Sequence[int] = (), reasons: Sequence[str] = ()) -> None:
+        super().__init__(message)
+        self.reasons = dict(zip(rows, reasons, strict=True))  # by row number
 
 
 @dataclass(frozen=True)
@@ -46,10 +59,17 @@ class Design:
     conventions: dict[str, bool] = field(default_factory=dict)
     strict: bool = False  # as in a model saved by release 0.1.0, whose formula may now be refused
     rebased: tuple[tuple[str, str], ...] = ()  # each a term, and its factor that loses its baseline
+    preparation: Preparation | None = None
 
     @lazy
     def formula(self) -> Formula:
-        return parse_formula(self.text, self.dot, self.strict, constants_beside(self.scope.kinds))
+        """As typed, with missing(x) after the main effects for each column that was filled."""
+        typed = parse_formula(self.text, self.dot, self.strict, constants_beside(self.scope.kinds))
+        if not self.preparation:
+            return typed
+        calls = (parse_expression(f"missing({quote(name)})") for name in self.preparation.indicated)
+        added = [(call,) for call in calls if (call,) not in typed.terms]
+        return replace(typed, terms=tuple(sorted([*typed.terms, *added], key=len)))
 
     @property
     def intercept(self) -> bool:
@@ -138,7 +158,7 @@ class Design:
         for variable in variables:
             values = self.scope.values(variable, kept, exact)
             if variable.text in self.levels:
-                values = encode_known(self.levels[variable.text], values, variable.text, kept)
+                values = self._encoded(variable, values, kept)
             elif checked and np.count_nonzero(bad := not_finite(values)):
                 raise _not_finite_error(variable, values, int(bad.argmax()), kept)
             elif exact and isinstance(values, np.ndarray):
@@ -146,19 +166,67 @@ class Design:
             found[variable.text] = values
         return found
 
+    def _encoded(self, factor: Expression, values: Any, kept: UsableRows) -> Any:
+        levels, name = self.levels[factor.text], self._averaged.get(factor.text)
+        if not (name and self.preparation):
+            return encode_known(levels, values, factor.text, kept)
+        if (codes := levels.encode(values)).min(initial=0) >= 0:
+            return codes
+        unknown = (codes < 0) & ~self.preparation.unplaced(name, values)
+        if unknown.any():
+            raise unknown_levels(levels, values, unknown, factor.text, kept)
+        return Averaged(codes, self.preparation.shares(name, levels))
+
+    @lazy
+    def _averaged(self) -> dict[str, str]:
+        """The column of each factor whose levels can be averaged."""
+        if not self.preparation:
+            return {}
+        return {
+            variable.text: name
+            for variable in self.formula.predictors
+            if 0 < len(self.levels.get(variable.text, ())) <= MOST_AVERAGED
+            and (name := factor_column(variable)) in self.preparation.tallies
+        }
+
+    def averaged_rows(self, kept: UsableRows) -> np.ndarray | None:
+        """New rows that are filled or pooled into a level with no fitted rows; None if none is.
+
+        Each takes the average of that factor's levels, weighted by their fitted rows.
+        """
+        if not (self.preparation and self._averaged):
+            return None
+        unplaced = self.preparation.unplaced
+        found = np.any([unplaced(n, kept.columns[n]) for n in self._averaged.values()], axis=0)
+        return found if found.any() else None
+
+
+def factor_column(factor: Expression) -> str:
+    """The column whose values are a factor's levels; empty if they are computed."""
+    inner = factor.operands[0] if function_of(factor).recodes_levels else factor
+    return inner.value if inner.operator == "column" else ""
+
 
 def encode_known(levels: Levels, column: Any, name: str, kept: UsableRows) -> np.ndarray:
     """Level positions, refusing a value that is not a level."""
     codes = levels.encode(column)
     if len(codes) and codes.min() < 0:
-        at = int(codes.argmin())
-        label = _label_at(column, at, levels.kind)
-        raise DataError(
-            f"`{name}` is `{label}` in row {kept.numbers[at]}, a level that the model was not "
-            "fitted on. It knows "
-            f"{quoted(levels.labels)}.{did_you_mean(label, levels.labels[:5000])}"
-        )
+        raise unknown_levels(levels, column, codes < 0, name, kept)
     return codes
+
+
+def unknown_levels(
+    levels: Levels, column: Any, unknown: np.ndarray, name: str, kept: UsableRows
+) -> UnknownLevel:
+    places = np.flatnonzero(unknown)
+    labels = [_label_at(column, at, levels.kind) for at in places.tolist()]
+    return UnknownLevel(
+        f"`{name}` is `{labels[0]}` in row {kept.numbers[places[0]]}, a level that the model was "
+        f"not fitted on. It knows {quoted(levels.labels)}."
+        f"{did_you_mean(labels[0], levels.labels[:5000])}",
+        kept.numbers[places].tolist(),
+        [f"`{name}` is `{label}`, a level that the model was not fitted on" for label in labels],
+    )
 
 
 def _label_at(column: Any, at: int, kind: str = "number") -> str:

@@ -14,11 +14,19 @@ from fitline.sources.values.spellings import respelled
 
 DENSEST_RANGE = 4_000_000  # whole numbers within a range this wide are looked up in a table
 
+# The levels that filling and pooling add. Among numbers, the two largest floats stand in for them.
+MISSING, OTHER = "(missing)", "(other)"
+_LARGEST = float(np.finfo(float).max)
+STAND_INS = {MISSING: float(np.nextafter(_LARGEST, 0)), OTHER: _LARGEST}
+_STOOD_FOR = {number: label for label, number in STAND_INS.items()}
+
 
 def label_of(value: Any, kind: str = "number") -> str:
     """How a level is written in a term's name: 5 and not 5.0."""
     if isinstance(value, str):
         return value
+    if value in _STOOD_FOR:
+        return _STOOD_FOR[value]
     if kind == "boolean" or isinstance(value, bool):
         return str(bool(value))
     if kind == "date":
@@ -43,6 +51,11 @@ class Levels:
         if self.kind == "text":
             return replace(self, texts=tuple(self.texts[position] for position in positions))
         return Levels(self.kind, numbers=self.numbers[positions])
+
+    def with_added_last(self) -> "Levels":
+        """So that a level made by filling or pooling is not the baseline."""
+        added = [self.positions[label] for label in STAND_INS if label in self.positions]
+        return self.take([*(at for at in range(len(self)) if at not in added), *added])
 
     @lazy
     def labels(self) -> Sequence[str]:
@@ -107,8 +120,11 @@ class Levels:
 
 def _whole(values: np.ndarray) -> np.ndarray | None:
     """The values as int64, if that changes none of them."""
-    whole = values.astype(np.int64, copy=False)
-    return whole if values.dtype.kind in "bi" or np.array_equal(whole, values) else None
+    if values.dtype.kind in "bi":
+        return values.astype(np.int64, copy=False)
+    with np.errstate(invalid="ignore"):  # a number that is too large simply differs
+        whole = values.astype(np.int64)
+    return whole if np.array_equal(whole, values) else None
 
 
 def _distinct(values: np.ndarray) -> np.ndarray:

@@ -129,7 +129,9 @@ def make_plan(
     kinds: tuple[tuple[str, str], ...],
     fields: tuple[tuple[str, Field], ...] = (),
     takes_classes: bool = False,
+    left_out: tuple[str, ...] = (),
 ) -> Plan:
+    """`left_out` are columns that a `.` does not stand for."""
     scope = Scope(dict(kinds), {}, dict(fields))
     constants = constants_beside(scope.kinds)
     wanted = wanted_columns(text, options, constants)
@@ -137,7 +139,7 @@ def make_plan(
     dot: tuple[str, ...] = ()
     if formula.has_dot:
         instrumental = (v for term in formula.endogenous + formula.instruments for v in term)
-        taken = {*wanted.keys, *columns_of([formula.response, weights, *instrumental])}
+        taken = {*wanted.keys, *left_out, *columns_of([formula.response, weights, *instrumental])}
         dot = tuple(name for name in scope.kinds if name not in taken)
         formula = parse_formula(text, dot, constants=constants)
     if formula.absent_removal:

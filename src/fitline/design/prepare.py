@@ -10,7 +10,8 @@ import numpy as np
 from fitline.design.conditions import absent_levels
 from fitline.design.design import INTERCEPT, Design
 from fitline.design.levels import Levels, Seen
-from fitline.design.plan import make_plan, wanted_columns, weights_expression
+from fitline.design.plan import Plan, make_plan, wanted_columns, weights_expression
+from fitline.design.preparation.dot import empty_columns, id_columns
 from fitline.design.reader import Reader, cluster_columns, require_columns
 from fitline.design.rereading import rows_at
 from fitline.design.screen import Screen, UsableRows
@@ -27,7 +28,7 @@ from fitline.formula.expressions import Expression
 from fitline.formula.tokens import checked_text
 from fitline.methods import METHODS
 from fitline.notes import Note, Topic
-from fitline.request import Request
+from fitline.request import Options, Request
 from fitline.sources import Field, Table
 from fitline.wording import counted
 
@@ -68,16 +69,20 @@ def prepare(
         return source.open(names, request.reading, labels=labels, ids=ids, numbers=wanted.numbers)
 
     kinds = tuple((name, field.kind) for name, field in table.fields.items())
-    plan = make_plan(
-        text,
-        options,
-        kinds,
-        _meanings(table, wanted.compared),
-        METHODS[request.method].takes_classes,
+    takes_classes = METHODS[request.method].takes_classes
+    planned = partial(
+        make_plan, text, options, kinds, _meanings(table, wanted.compared), takes_classes
     )
+    plan, left_out = planned(), dict[str, str]()
+    if plan.design.dot:
+        unnamed = [name for name in plan.design.dot if name not in wanted.formula.mentioned]
+        takes_many_levels = max_columns > MAX_COLUMNS or bool(options.min_level)
+        left_out = id_columns(table, source.engine, unnamed, takes_many_levels)
+        left_out |= empty_columns(table, source.engine, unnamed) if options.impute else {}
+        plan = planned(tuple(left_out)) if left_out else plan
     others = partial(rows_at, source, request.reading, table.n_rows)
     reader = Reader(table, source.engine, plan.screen, reopen, read_others=others)
-    design, notes = plan.design, [*table.notes, *plan.notes]
+    design, notes = plan.design, [*table.notes, *dict.fromkeys(left_out.values()), *plan.notes]
     if plan.needs:
         calendar = learn_calendar(table, source.engine, options)
         design = replace(design, scope=replace(design.scope, calendar=calendar))
@@ -91,6 +96,10 @@ def prepare(
         design = replace(design, signs=signs, conventions=conventions)
     if wanted.where:
         notes += absent_levels(wanted.where, table.fields)
+    if options.impute or options.min_level:
+        reader, on_preparing = _with_preparation(reader, plan, options)
+        design = replace(design, preparation=reader.screen.preparation)
+        notes += on_preparing
     if plan.transforms:
         reader = _with_transforms(reader, plan.transforms)
     if plan.transforms or plan.factors:
@@ -117,6 +126,15 @@ def _meanings(table: Table, compared: Collection[str]) -> tuple[tuple[str, Field
             kept = Field(field.kind, order, bool(order), *calendar, field.codes, field.spellings)
             meanings.append((name, kept))
     return tuple(meanings)
+
+
+def _with_preparation(reader: Reader, plan: Plan, options: Options) -> tuple[Reader, list[str]]:
+    from fitline.design.preparation.learning import learn_preparation
+    from fitline.design.preparation.roles import preparable_columns
+
+    roles = preparable_columns(plan.design, plan.factors, plan.screen.weights, options)
+    preparation, notes = learn_preparation(reader, roles, options)
+    return replace(reader, screen=replace(reader.screen, preparation=preparation)), notes
 
 
 def _with_transforms(reader: Reader, calls: Sequence[Expression]) -> Reader:
@@ -160,6 +178,8 @@ def learn_levels(reader: Reader, factors: Sequence[Expression]) -> dict[str, Lev
             bare = bare.operands[0]
         field = reader.table.fields[bare.value] if bare.operator == "column" else None
         levels = seen.levels(scope.kind_of(factor), field)
+        if reader.screen.preparation:
+            levels = levels.with_added_last()
         if not np.isfinite(levels.numbers).all():
             raise DataError(f"`{factor.text}` is infinite or undefined in some rows.")
         found[factor.text] = function_of(factor).arranged(factor, levels, scope)

@@ -97,12 +97,14 @@ class Reader:
 
     def gathered(self, order: Grouping | None = None) -> "Reader":
         """The kept rows as one block in memory, sorted by their groups if an order is given."""
-        step = Reducer(lambda kept: [{**kept.columns, ROW_NUMBERS: kept.numbers}])
+        screen = self.screen
+        step = Reducer(lambda kept: [{**screen.as_read(kept), ROW_NUMBERS: kept.numbers}])
         blocks, dropped = self.fold_with_dropped(step)
         blocks = self.require_rows(blocks, dropped)
         columns = {key: joined([block[key] for block in blocks]) for key in blocks[0]}
         if order is not None:
-            rows = np.argsort(order.encode(columns), kind="stable")
+            prepared = screen.preparation.applied(columns) if screen.preparation else columns
+            rows = np.argsort(order.encode(prepared), kind="stable")
             columns = {key: column[rows] for key, column in columns.items()}
         whole = Block(columns, 0, len(columns[ROW_NUMBERS]))
         table = replace(self.table, parts=[whole], read_here=None)
@@ -123,8 +125,29 @@ class Reader:
         if state is None:
             where = self.screen.where
             reasons = " ".join(note.text for note in dropped.notes(where.text if where else None))
-            raise DataError(f"No rows of {self.table.name} are left to fit. {reasons}")
+            raise DataError(
+                f"No rows of {self.table.name} are left to fit. {reasons}{self._way_out(dropped)}"
+            )
         return state
+
+    def _way_out(self, dropped: Dropped) -> str:
+        """The columns whose gaps left no row, and what to do about them."""
+        if "missing" not in dropped.rows:
+            return ""
+        gaps, rows = dropped.missing, dropped.rows["missing"].count
+        names = sorted(gaps, key=lambda name: -gaps[name])
+        if empty := [name for name in names if gaps[name] >= rows > 1]:
+            verb, them = ("has", "it") if len(empty) == 1 else ("have", "them")
+            return (
+                f" {quoted(empty)} {verb} no value in any of those rows. Leave {them} out, as in "
+                f"y ~ . - {quote(empty[0])}, or check how the table was read."
+            )
+        worst = [name for name in names if 2 * gaps[name] >= gaps[names[0]]][:6]
+        without = "".join(f" - {quote(name)}" for name in worst)
+        advice = f" Most gaps are in {quoted(worst)}. Leave such columns out, as in y ~ .{without}"
+        if self.screen.preparation and self.screen.preparation.filled:
+            return f"{advice}."
+        return f"{advice}, or fill the predictors' gaps with impute=True (--impute)."
 
 
 def _keep(

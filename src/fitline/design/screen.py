@@ -1,12 +1,13 @@
 """Decides which rows of a block are used, and keeps count of the others."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from fitline.design.levels import Grouping
+from fitline.design.preparation.columns import Preparation
 from fitline.design.scope import Scope, missing_in
 from fitline.design.series.shifting import lacks_history
 from fitline.design.terms.contract import function_of
@@ -36,7 +37,8 @@ class Dropped(NamedTuple):
         )
 
     def notes(self, where: str | None) -> list[Note]:
-        gaps = listed(f"`{name}` ({count:,})" for name, count in self.missing.items())
+        most_first = sorted(self.missing.items(), key=lambda item: (-item[1], item[0]))
+        gaps = listed(f"`{name}` ({count:,})" for name, count in most_first)
         causes = {
             "no history": "for lags, leads or differences that reach past the end of a series or "
             "into a gap",
@@ -137,13 +139,14 @@ class Screen:
     optional: tuple[
         Expression, ...
     ] = ()  # variables that say for themselves where they are missing
+    preparation: Preparation | None = None  # done after the filter, which sees the true values
 
     @staticmethod
     def requiring(
         scope: Scope, variables: Sequence[Expression], keys: Sequence[str] = (), **others: Any
     ) -> "Screen":
         """A screen for the rows in which these variables and key columns all have a value."""
-        names = [name for variable in variables for name in _required_columns(variable)]
+        names = [name for variable in variables for name in required_columns(variable)]
         optional = tuple(
             variable
             for variable in variables
@@ -155,6 +158,8 @@ class Screen:
         kept = UsableRows.all_of(block)
         if self.where:
             kept = kept.without(self.scope.values(self.where, kept) != 1, "filtered")
+        if self.preparation:
+            kept = replace(kept, columns=self.preparation.applied(kept.columns))
         if self.optional and self.scope.calendar:
             kept = kept.without(self._without_history(kept), "no history")
         gaps = {
@@ -173,6 +178,12 @@ class Screen:
             bad = [not_finite(self.scope.values(variable, kept)) for variable in self.finite]
             kept = kept.without(np.any(bad, axis=0), "infinite")
         return kept
+
+    def as_read(self, kept: UsableRows) -> Mapping[str, Column]:
+        """The rows' columns before any was filled or pooled."""
+        if not self.preparation:
+            return kept.columns
+        return self.preparation.undone(kept.columns, kept.block.columns, kept.index)
 
     def _without_history(self, kept: UsableRows) -> np.ndarray:
         """The rows that are lost to lags. One that lacks a value of its own counts as missing."""
@@ -209,11 +220,11 @@ class Screen:
         return values
 
 
-def _required_columns(expression: Expression) -> Iterator[str]:
+def required_columns(expression: Expression) -> Iterator[str]:
     if expression.operator == "column":
         yield expression.value
     for operand in function_of(expression).required_operands(expression):
-        yield from _required_columns(operand)
+        yield from required_columns(operand)
 
 
 def not_finite(values: Any) -> np.ndarray:

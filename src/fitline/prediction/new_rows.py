@@ -197,7 +197,9 @@ def _open(
     reader = Reader(
         table,
         source.engine,
-        Screen.requiring(design.scope, variables, groups, finite=numeric),
+        Screen.requiring(
+            design.scope, variables, groups, finite=numeric, preparation=design.preparation
+        ),
         lambda names: table,
     )
     computed = (

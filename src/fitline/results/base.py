@@ -296,13 +296,16 @@ class Result(Refusals, Shown, Validated, ABC):
 
         return ModelCharts(self.to_dict(check=False), self.design.intercept)
 
-    def report(self, path: str | PathLike[str]) -> None:
-        """Write the verdict, results and plots as one HTML file that needs no network."""
+    def report(self, path: str | PathLike[str], sections: Mapping[str, Any] | None = None) -> None:
+        """Write the verdict, results and plots as one HTML file that needs no network.
+
+        `sections` adds further results under their headings, as in {"ANOVA": fit.anova()}.
+        """
         from fitline.output.report import report_html
         from fitline.results.report import report_of
 
         self._require_not_input(path)
-        write_text(path, report_html(report_of(self)))
+        write_text(path, report_html(report_of(self, sections)))
 
     def _call(self) -> str:
         """The Python call that makes this model."""

@@ -1,9 +1,9 @@
 """The saved parts that every model with a formula has: its request, design, sample and notes."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from dataclasses import replace
-from math import isnan, nan
+from math import isfinite, isnan, nan
 from typing import Annotated, Any, Literal
 
 import msgspec
@@ -12,6 +12,7 @@ import numpy as np
 from fitline.design.coding import FEWEST_INDICATORS
 from fitline.design.design import Design
 from fitline.design.levels import Grouping, Levels
+from fitline.design.preparation.columns import Preparation, Tally
 from fitline.design.scope import Scope
 from fitline.design.screen import UsableRows
 from fitline.design.series.calendar import Calendar, Stepping
@@ -188,6 +189,43 @@ class SavedCalendar(Record):
         return calendar
 
 
+class SavedTally(Record):
+    levels: SavedLevels
+    rows: np.ndarray
+
+    def restored(self) -> Tally:
+        levels = self.levels.restored()
+        rows = self.array("rows", len(levels))
+        require((rows > 0).all(), "a level has no rows")
+        return Tally(levels, rows)
+
+
+class SavedPreparation(Record):
+    medians: dict[str, float] = {}
+    indicated: tuple[str, ...] = ()
+    labelled: tuple[str, ...] = ()
+    pooled: tuple[str, ...] = ()
+    tallies: dict[str, SavedTally] = {}
+
+    @classmethod
+    def of(cls, found: Preparation) -> "SavedPreparation":
+        tallies = {
+            name: SavedTally(SavedLevels.of(levels), rows)
+            for name, (levels, rows) in found.tallies.items()
+        }
+        return cls(found.medians, found.indicated, found.labelled, found.pooled, tallies)
+
+    def restored(self, kinds: Mapping[str, str]) -> Preparation:
+        names = {*self.medians, *self.labelled, *self.tallies}
+        require(names <= kinds.keys(), "it prepares an unknown column")
+        for name, median in self.medians.items():
+            require(kinds[name] != "text" and isfinite(median), f"`{name}` cannot have its median")
+        require(self.medians.keys() >= set(self.indicated), "a filled column has no median")
+        require(self.tallies.keys() >= set(self.pooled), "a pooled column has no levels")
+        tallies = {name: tally.restored() for name, tally in self.tallies.items()}
+        return Preparation(self.medians, self.indicated, self.labelled, self.pooled, tallies)
+
+
 class SavedDesign(Record):
     formula: str
     kinds: dict[str, ColumnKind]  # of each column
@@ -200,6 +238,7 @@ class SavedDesign(Record):
     rebased: tuple[tuple[str, str], ...] = ()  # each a term, and its factor that loses its baseline
     fields: dict[str, SavedField] = {}
     calendar: SavedCalendar | None = None
+    preparation: SavedPreparation | None = None
 
     @classmethod
     def of(cls, design: Design) -> "SavedDesign":
@@ -215,6 +254,7 @@ class SavedDesign(Record):
             rebased=design.rebased,
             fields={name: SavedField.of(field) for name, field in design.scope.fields.items()},
             calendar=SavedCalendar.of(design.scope.calendar) if design.scope.calendar else None,
+            preparation=SavedPreparation.of(design.preparation) if design.preparation else None,
         )
 
     def restored(self) -> Design:
@@ -230,6 +270,7 @@ class SavedDesign(Record):
             conventions=self.conventions,
             strict=not self.lenient,
             rebased=self.rebased,
+            preparation=self.preparation.restored(self.kinds) if self.preparation else None,
         )
         _check_transforms(design)
         return design

@@ -13,7 +13,7 @@ from fitline.design.terms.cut import Cut
 from fitline.design.terms.factors import Categorical, Relevel
 from fitline.design.terms.indicators import EachLevel
 from fitline.design.terms.polynomials import Poly
-from fitline.design.terms.special import Identity, IfElse, Offset, QuotedName, RowNumber
+from fitline.design.terms.special import Identity, IfElse, Missing, Offset, QuotedName, RowNumber
 from fitline.design.terms.splines import BasisSpline, NaturalSpline
 from fitline.design.terms.time import DatePart, Difference, Lag, Lead, Season, Trend
 from fitline.exceptions import FormulaError
@@ -41,6 +41,7 @@ BUILT_IN: tuple[Function, ...] = (
     Extreme("min", np.minimum, aliases=("pmin", "minimum")),
     Extreme("max", np.maximum, aliases=("pmax", "maximum")),
     IfElse(),
+    Missing(),
     Center(),
     Scale(),
     Poly(),

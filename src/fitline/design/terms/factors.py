@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
-from fitline.design.levels import Levels, label_of
+from fitline.design.levels import STAND_INS, Levels, label_of
 from fitline.design.scope import Scope
 from fitline.design.terms.contract import Function, HasColumns, function_of
 from fitline.design.terms.settings import one_level, several_levels
@@ -31,7 +31,7 @@ class OfLevels(Function):
         levels = function_of(operand).arranged(operand, levels, scope)
         if not (listed := call.settings["levels"]):
             return levels
-        order = dict.fromkeys(map(levels.named, listed))
+        order = dict.fromkeys([*map(levels.named, listed), *STAND_INS])
         if unlisted := [label for label in levels.labels if label not in order]:
             raise DataError(f"`{call.text}` does not list {quoted(unlisted)}, found in the data.")
         return in_order(levels, list(order))

@@ -7,6 +7,7 @@ import numpy as np
 
 from fitline.design.conditions import truth
 from fitline.design.levels import Levels
+from fitline.design.preparation.columns import was_missing
 from fitline.design.scope import Scope
 from fitline.design.terms.contract import Function, HasColumns, function_of, require_numbers
 from fitline.exceptions import FormulaError
@@ -50,6 +51,35 @@ class RowNumber(Function):
 
     def evaluate(self, call: Expression, scope: Scope, rows: HasColumns, exact: bool) -> Any:
         return rows.numbers.astype(float)
+
+
+class Missing(Function):
+    """missing(x) is 1 where the column x has no value, even if `impute` filled it, and else 0."""
+
+    name = "missing"
+
+    def parsed(self, call: Expression, strict: bool) -> Expression:
+        if call.operands[0].operator != "column":
+            raise ValueError("`missing` takes the name of a column, as in missing(age).")
+        return call
+
+    def kind(self, call: Expression, kinds: Sequence[str]) -> str:
+        return "number"
+
+    def numeric_operands(self, call: Expression) -> Sequence[Expression]:
+        return ()
+
+    def ingredient(self, call: Expression, name: str) -> str:
+        return f"{self.name}({name})"
+
+    def evaluate(self, call: Expression, scope: Scope, rows: HasColumns, exact: bool) -> Any:
+        return was_missing(rows.columns, call.operands[0].value)
+
+    def required_operands(self, call: Expression) -> Sequence[Expression]:
+        return ()
+
+    def missing(self, call: Expression, scope: Scope, rows: HasColumns) -> np.ndarray:
+        return np.zeros(rows.size, bool)
 
 
 def _column_name(name: str, value: Any) -> str:

@@ -1,0 +1,197 @@
+"""Learns `impute` and `min_level` from the rows that will be fitted, in passes over them."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from fitline.design.levels import MISSING, OTHER, STAND_INS, Levels
+from fitline.design.preparation.columns import Preparation, Tally
+from fitline.design.preparation.roles import Preparable
+from fitline.design.reader import Reader
+from fitline.design.scope import missing_in
+from fitline.design.screen import Screen, UsableRows
+from fitline.design.terms.quantiles import quantiles_of_each
+from fitline.engine import Reducer
+from fitline.options import Options
+from fitline.sources.table import Coded, Column
+from fitline.wording import counted, listed
+
+MOST_GATHERED = 1 << 23  # values whose medians are found in memory; more take five passes
+SEARCHED_TOGETHER = 32  # columns, each of which adds a histogram to a block's state
+
+
+@dataclass
+class Census:
+    """A reducer's state, by column. Adding reuses the left state."""
+
+    gaps: Counter[str]  # the rows without a value
+    finite: Counter[str]  # the rows with a finite number
+    levels: dict[str, Counter[Any]]  # the rows of each label or number
+
+    def __add__(self, other: "Census") -> "Census":
+        self.gaps.update(other.gaps)
+        self.finite.update(other.finite)
+        for name, rows in other.levels.items():
+            self.levels[name].update(rows)
+        return self
+
+
+def learn_preparation(
+    reader: Reader, roles: Preparable, options: Options
+) -> tuple[Preparation, list[str]]:
+    """What to do to each column, and notes that say so. A frequency weight counts as rows."""
+    numbers, labelled = (roles.numbers, roles.labels) if options.impute else ((), ())
+    pooled = roles.levels if options.min_level else ()
+    reader = _tolerating(reader, {*numbers, *labelled})
+    step = partial(_census, reader.screen, numbers, labelled, pooled or roles.factors)
+    census = reader.require_rows(*reader.fold_with_dropped(Reducer(step)))
+
+    tallies, rare = {}, {}
+    for name, rows in census.levels.items():
+        field = reader.table.fields[name]
+        if census.gaps[name]:
+            rows[MISSING if field.kind == "text" else STAND_INS[MISSING]] += census.gaps[name]
+        rare[name] = [level for level, count in rows.items() if count < (options.min_level or 0)]
+        if pool := sum(rows.pop(level) for level in rare[name]):
+            rows[OTHER if field.kind == "text" else STAND_INS[OTHER]] += pool
+        values = sorted(rows)
+        if field.kind == "text":
+            levels = Levels("text", tuple(values), spellings=field.spellings)
+        else:
+            levels = Levels(field.kind, numbers=np.array(values))
+        tallies[name] = Tally(levels, np.array([rows[value] for value in values], float))
+
+    known = [name for name in numbers if census.finite[name]]  # an empty column has no median
+    medians = dict(zip(known, _medians(reader, known, census.finite), strict=True))
+    indicated = tuple(name for name in known if census.gaps[name])
+    preparation = Preparation(medians, indicated, labelled, pooled, tallies)
+    return preparation, _notes(preparation, census, rare, reader, options)
+
+
+def _tolerating(reader: Reader, gappy: set[str]) -> Reader:
+    """The rows that will be fitted once these columns are filled."""
+    screen = reader.screen
+    return replace(
+        reader,
+        screen=replace(
+            screen,
+            required=tuple(name for name in screen.required if name not in gappy),
+            finite=tuple(each for each in screen.finite if gappy.isdisjoint(each.columns())),
+            optional=tuple(each for each in screen.optional if gappy.isdisjoint(each.columns())),
+        ),
+    )
+
+
+def _copies(screen: Screen, kept: UsableRows) -> np.ndarray:
+    """How many rows each stands for."""
+    weights = screen.weights_of(kept) if screen.whole_weights else None
+    return np.ones(kept.size) if weights is None else weights
+
+
+def _census(
+    screen: Screen,
+    numbers: Sequence[str],
+    labelled: Sequence[str],
+    tallied: Sequence[str],
+    kept: UsableRows,
+) -> Census:
+    copies, census = _copies(screen, kept), Census(Counter(), Counter(), {})
+    for name in (*numbers, *labelled):
+        if (gaps := missing_in(kept.columns[name])) is not None:
+            census.gaps[name] = int(copies @ gaps)
+    for name in numbers:
+        census.finite[name] = int(copies @ np.isfinite(np.asarray(kept.columns[name])))
+    for name in tallied:
+        census.levels[name] = _rows_of_each_level(kept.columns[name], copies)
+    return census
+
+
+def _rows_of_each_level(column: Column, copies: np.ndarray) -> Counter[Any]:
+    if (gaps := missing_in(column)) is not None:
+        column, copies = column[~gaps], copies[~gaps]
+    if isinstance(column, Coded):
+        column = column.compacted()
+        levels, codes = column.labels, column.codes
+    else:
+        distinct, codes = np.unique(column, return_inverse=True)
+        levels = distinct.tolist()
+    rows = np.bincount(codes, copies, len(levels)).astype(int).tolist()
+    return Counter({level: count for level, count in zip(levels, rows, strict=True) if count})
+
+
+def _medians(reader: Reader, names: Sequence[str], counts: Counter[str]) -> list[float]:
+    """The exact median of each column's finite values, however the rows are cut or ordered."""
+    screen, medians = reader.screen, list[float]()
+
+    def finite(batch: Sequence[str], kept: UsableRows) -> list[tuple[np.ndarray, np.ndarray]]:
+        copies = _copies(screen, kept)
+        columns = (np.asarray(kept.columns[name], float) for name in batch)
+        return [(x[chosen := np.isfinite(x)], copies[chosen]) for x in columns]
+
+    def totals(batch: Sequence[str], steps: Sequence[Any]) -> Any:
+        def step(kept: UsableRows) -> tuple[Any, ...]:
+            return tuple(own(*pair) for own, pair in zip(steps, finite(batch, kept), strict=True))
+
+        return reader.fold(Reducer(step))
+
+    if not names:
+        return []
+    if reader.table.n_rows * len(names) <= MOST_GATHERED and not screen.whole_weights:
+        pieces = totals(names, [lambda x, _: [x]] * len(names))
+        return [_middle(np.concatenate(each)) for each in pieces]
+    for first in range(0, len(names), SEARCHED_TOGETHER):
+        batch = names[first : first + SEARCHED_TOGETHER]
+        sizes = [counts[name] for name in batch]
+        found = quantiles_of_each(partial(totals, batch), sizes, np.array([0.5]))
+        medians += [float(median) for (median,) in found]
+    return medians
+
+
+def _middle(values: np.ndarray) -> float:
+    """The median, rounded just as `quantiles_of_each` rounds it."""
+    ranks = [(len(values) - 1) // 2, len(values) // 2]
+    below, above = np.partition(values, ranks)[ranks]
+    return float(below + 0.5 * (above - below))
+
+
+def _notes(
+    preparation: Preparation,
+    census: Census,
+    rare: dict[str, list[Any]],
+    reader: Reader,
+    options: Options,
+) -> list[str]:
+    def median(name: str) -> str:
+        value = preparation.medians[name]
+        is_date = reader.table.fields[name].kind == "date"
+        return str(np.datetime64(int(value // 1), "D")) if is_date else f"{value:,.6g}"
+
+    def most_first(names: Sequence[str]) -> list[str]:
+        return sorted(filter(census.gaps.get, names), key=lambda name: -census.gaps[name])
+
+    notes = []
+    if numbers := most_first(preparation.indicated):
+        each = (f"`{n}` ({counted(census.gaps[n], 'row')}, with {median(n)})" for n in numbers)
+        notes.append(
+            f"Filled missing numbers with the median in {listed(each)}. "
+            f"The term `missing(...)` marks those rows."
+        )
+    if labels := most_first(preparation.labelled):
+        each = (f"`{name}` ({counted(census.gaps[name], 'row')})" for name in labels)
+        notes.append(f"Missing labels became the level `{MISSING}` in {listed(each)}.")
+    if numbers or labels:
+        notes.append(
+            "Imputing serves prediction. It can bias coefficients, and their standard errors take "
+            "the filled values as known."
+        )
+    if pooled := sorted(filter(rare.get, rare), key=lambda name: -len(rare[name])):
+        each = (f"`{name}` ({counted(len(rare[name]), 'level')})" for name in pooled)
+        notes.append(
+            f"Pooled levels with fewer than {options.min_level:,} rows as `{OTHER}` in "
+            f"{listed(each)}."
+        )
+    return notes
