@@ -1,13 +1,14 @@
 """The forms of a small result in a terminal and in a notebook."""
 
+import re
 from collections.abc import Sequence
 from html import escape
 
 from fitline.text import (
+    Padding,
     at_the_point,
     degrees,
     for_terminal,
-    longest_fraction,
     p_value,
     plain_division,
     printable,
@@ -15,10 +16,21 @@ from fitline.text import (
     table,
 )
 
+PADDING_STYLE = """td[data-before] { font-variant-numeric: tabular-nums; white-space: nowrap; }
+td[data-before]::before { content: attr(data-before); visibility: hidden; }
+td[data-before]::after { content: attr(data-after); visibility: hidden; }
+"""
+_NUMBERS_STYLE = ".fitline-numbers :is(td, th) { text-align: right; padding-inline: 0.5em; }\n"
+
 
 def html_text(text: str) -> str:
     """Users' text for a page: it is never markup, and its control characters are spelt out."""
     return escape(printable(text))
+
+
+def prose_html(text: str) -> str:
+    """A sentence for a page, with the names between backticks set as code."""
+    return re.sub("`([^`]+)`", r"<code>\1</code>", html_text(text))
 
 
 def table_html(rows: Sequence[Sequence[str]]) -> str:
@@ -33,31 +45,33 @@ def table_html(rows: Sequence[Sequence[str]]) -> str:
     return f"<table><thead><tr>{header}</tr></thead><tbody>{body}</tbody></table>"
 
 
-def aligned_html(cell: str, fraction: int) -> str:
-    """A cell whose decimal point is `fraction` characters from its right edge, in any font."""
-    if not (parts := at_the_point(cell)) or not fraction:
-        return html_text(cell)
-    style = f"display:inline-block;text-align:left;min-width:{fraction}ch"
-    return f'{html_text(parts[0])}<span style="{style}">{parts[1]}</span>'
+def padded_cell(number: str, padding: Padding) -> str:
+    """A number's cell. The style sheet adds its padding, so that it is never copied."""
+    before, after = map(escape, padding.around(number))
+    return f'<td data-before="{before}" data-after="{after}">{html_text(number)}</td>'
 
 
-def numbers_html(rows: Sequence[Sequence[str]], left: int = 1) -> str:
-    """A table for a notebook, with its numbers lined up on their decimal points."""
+def numbers_html(rows: Sequence[Sequence[str]]) -> str:
+    """A table like `table_html`, with its numbers lined up on their decimal points."""
     if not rows:
         return ""
-    fractions = [longest_fraction(column[1:]) for column in zip(*rows, strict=True)]
+    (corner, *headings), *body = rows
+    paddings = [Padding(column[1:]) for column in zip(*rows, strict=True)][1:]
 
-    def cell_html(cell: str, j: int, tag: str) -> str:
-        if j < left:
-            return f'<{tag} style="text-align:left">{html_text(cell)}</{tag}>'
-        style = "text-align:right;white-space:nowrap"
-        return f'<{tag} style="{style}">{aligned_html(cell, fractions[j])}</{tag}>'
+    def cell_html(cell: str, padding: Padding) -> str:
+        return padded_cell(cell, padding) if at_the_point(cell) else f"<td>{html_text(cell)}</td>"
 
-    def row_html(row: Sequence[str], tag: str) -> str:
-        return f"<tr>{''.join(cell_html(cell, j, tag) for j, cell in enumerate(row))}</tr>"
-
-    body = "".join(row_html(row, "td") for row in rows[1:])
-    return f"<table><thead>{row_html(rows[0], 'th')}</thead><tbody>{body}</tbody></table>"
+    head = "".join(f'<th scope="col">{html_text(cell)}</th>' for cell in headings)
+    lines = "".join(
+        f'<tr><th scope="row" style="text-align:left">{html_text(name)}</th>'
+        f"{''.join(map(cell_html, cells, paddings))}</tr>"
+        for name, *cells in body
+    )
+    return (
+        f'<style>{_NUMBERS_STYLE}{PADDING_STYLE}</style><table class="fitline-numbers"><thead><tr>'
+        f'<th scope="col" style="text-align:left">{html_text(corner)}</th>{head}</tr></thead>'
+        f"<tbody>{lines}</tbody></table>"
+    )
 
 
 def named_number(name: str, value: float) -> str:

@@ -5,7 +5,8 @@ import re
 import sys
 import textwrap
 import unicodedata
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Iterable, Sequence
 
 WIDTH = 96
 DIGITS = 4
@@ -105,12 +106,30 @@ def at_the_point(cell: str) -> tuple[str, str] | None:
     return (match[1], match[2]) if match else None
 
 
-def longest_fraction(column: Sequence[str]) -> int:
-    """The most characters that a number in this column has from its decimal point on."""
-    return max((len(parts[1]) for parts in map(at_the_point, column) if parts), default=0)
+class Padding:
+    """Unseen characters that line up a column of numbers in any font whose digits are one width.
+
+    With them, each number has the same characters on each side of its point, digits aside.
+    """
+
+    def __init__(self, column: Iterable[str]) -> None:
+        self._most: tuple[Counter[str], Counter[str]] = (Counter(), Counter())
+        for number in column:
+            for most, own in zip(self._most, self._shapes(number), strict=False):
+                most |= own
+
+    @staticmethod
+    def _shapes(number: str) -> list[Counter[str]]:
+        return [Counter(re.sub(r"\d", "0", side)) for side in at_the_point(number) or ()]
+
+    def around(self, number: str) -> tuple[str, str]:
+        """What goes before the number, and what goes after it."""
+        lacking = (most - own for most, own in zip(self._most, self._shapes(number), strict=True))
+        before, after = ("".join(side.elements()) for side in lacking)
+        return before, after
 
 
-def _cells(text: str) -> int:
+def terminal_width(text: str) -> int:
     """The columns that text takes in a terminal."""
     if text.isascii():
         return len(text)
@@ -125,17 +144,20 @@ def table(rows: Sequence[Sequence[str]], left: int = 1) -> str:
 
     In the rest, numbers line up on their decimal points.
     """
-    fractions = [longest_fraction(column[1:]) for column in zip(*rows, strict=True)]
+    fractions = [
+        max((len(parts[1]) for parts in map(at_the_point, column) if parts), default=0)
+        for column in zip(*rows, strict=True)
+    ]
 
     def aligned(cell: str, j: int) -> str:
         parts = at_the_point(cell) if j >= left else None
         return parts[0] + parts[1].ljust(fractions[j]) if parts else printable(cell)
 
     rows = [[aligned(cell, j) for j, cell in enumerate(row)] for row in rows]
-    widths = [max(map(_cells, column)) for column in zip(*rows, strict=True)]
+    widths = [max(map(terminal_width, column)) for column in zip(*rows, strict=True)]
 
     def padded(cell: str, j: int) -> str:
-        space = " " * (widths[j] - _cells(cell))
+        space = " " * (widths[j] - terminal_width(cell))
         return cell + space if j < left else space + cell
 
     return "\n".join(

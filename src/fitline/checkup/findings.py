@@ -6,8 +6,18 @@ from collections.abc import Iterable
 from dataclasses import asdict, dataclass
 from typing import Any
 
+from fitline.checkup import status
 from fitline.checkup.verdict import checkup_html, checkup_text, finding_html
+from fitline.display import prose_html
 from fitline.text import for_terminal, plain_division, printable
+
+_STATUS_WORDS = {
+    status.FOUND: "▲ problem found",
+    status.PASSED: "✓ nothing found",
+    status.TOO_FEW_ROWS: "? too few rows",
+    status.NOT_APPLICABLE: "– not checked",
+    status.UNTESTABLE: "? cannot be tested",
+}
 
 
 class _FreshList:
@@ -92,4 +102,14 @@ class Checkup:
         return for_terminal(checkup_text(self.to_dict()))
 
     def _repr_html_(self) -> str:
-        return plain_division(checkup_html(self.to_dict()))
+        """The verdict, and then each check with its status."""
+        rows = "".join(map(_check_row, self.checks))
+        table = f"<table><tbody>{rows}</tbody></table>" if rows else ""
+        return plain_division(checkup_html(self.to_dict()) + table)
+
+
+def _check_row(check: Check) -> str:
+    cells = check.title, _STATUS_WORDS.get(check.status, check.status), check.detail
+    return "<tr>{}</tr>".format(
+        "".join(f'<td style="text-align:left">{prose_html(cell)}</td>' for cell in cells)
+    )

@@ -1,9 +1,12 @@
 """fitline fit"""
 
 import json
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import click
+from click.core import ParameterSource
 
 from fitline.checkup.checklist import finding_kinds
 from fitline.cli.options import fit_file, flag, given, model_options
@@ -15,7 +18,9 @@ from fitline.cli.sections import (
     section_options,
     section_text,
 )
+from fitline.cli.sharing import shared_flag
 from fitline.exceptions import FitlineError, one_of
+from fitline.options import OPTIONS, READING
 from fitline.output.files import require_distinct, write_frames
 from fitline.output.plain import strict
 
@@ -24,7 +29,7 @@ FOUND = 1  # the exit status when --fail-on finds something
 
 @click.command()
 @click.argument("file")
-@click.argument("formula")
+@click.argument("formula", required=False)
 @click.option("--json", "as_json", is_flag=True, help="Print the results as JSON.")
 @click.option("--full", is_flag=True, help="Print every coefficient, column and measure.")
 @click.option("--no-check", is_flag=True, help="Skip the check-up.")
@@ -36,17 +41,24 @@ FOUND = 1  # the exit status when --fail-on finds something
 @flag("by")
 @section_options
 @model_options
-def fit(file: str, formula: str, as_json: bool, full: bool, no_check: bool, **flags: Any) -> None:
+def fit(
+    file: str, formula: str | None, as_json: bool, full: bool, no_check: bool, **flags: Any
+) -> None:
     """Fit FORMULA to FILE, and check the fit.
 
     FILE is a table, a folder, a quoted glob, a URL, a database, or - for standard input.
+    With no FORMULA, it lists the columns and proposes one.
 
     \b
     Examples:
+      fitline fit wages.xlsx
       fitline fit wages.xlsx "log(wage) ~ education + experience" --report wages.html
       fitline fit panel.parquet "y ~ x | firm + year" --cluster firm --json
       fitline fit shop.sqlite "sales ~ price" --query "select * from orders"
     """
+    if formula is None:
+        _list_columns(file, flags)
+        return
     report, save, influence = (flags.pop(name) for name in ("report", "save", "influence"))
     require_distinct([file, flags["errors"]], [report, save, influence])
     fatal = _fatal_kinds(flags.pop("fail_on"), no_check)
@@ -55,33 +67,75 @@ def fit(file: str, formula: str, as_json: bool, full: bool, no_check: bool, **fl
         raise FitlineError("--repair needs the check-up, which --no-check skips.")
     if repair and file == "-":
         raise FitlineError("--repair reads the data several times. Save standard input to a file.")
-    asked = {name: flags.pop(name) for name in HEADINGS}
-    # With --bootstrap the seed is the bootstrap's, and otherwise the model's.
-    seed = flags.pop("seed") if asked["bootstrap"] else None
+    asked = _take_sections(flags)
 
     model = fit_file(file, formula, given(flags))
     if repair:
         model = model.repair()
-    sections = compute_sections(model, asked, seed or 0)
-    findings = model.check().findings if fatal else []
-    found = {finding.kind for finding in findings} & fatal
+
+    # The fit may have taken hours, so one output that is refused must not cost the others.
+    refusals: list[str] = []
+    if save:
+        with _noting(refusals):
+            model.save(save)
+    sections: dict[str, Any] = {}
+    for name in (name for name in HEADINGS if asked.get(name)):
+        alone = asked | {other: None for other in HEADINGS if other != name}
+        with _noting(refusals):
+            sections |= compute_sections(model, alone, asked["seed"] or 0)
+    if influence:
+        with _noting(refusals):
+            write_frames(method_of(model, "influence_blocks", "influence")(), influence)
+    if report:
+        with _noting(refusals):
+            model.report(report, {HEADINGS[name]: result for name, result in sections.items()})
+
     if as_json:
         further = {name: strict(section_data(result)) for name, result in sections.items()}
         output = json.dumps(model.to_dict(check=not no_check) | further, allow_nan=False, indent=2)
     else:
         texts = [f"{HEADINGS[name]}\n{section_text(result)}" for name, result in sections.items()]
         output = "\n\n".join([model.summary(check=not no_check, full=full), *texts])
-
-    if influence:
-        write_frames(method_of(model, "influence_blocks", "influence")(), influence)
-    if report:
-        model.report(report)
-    if save:
-        model.save(save)
     click.echo(output)
-    if found:
+    if refusals:
+        raise FitlineError("\n".join([*refusals, "All else that was asked for is done."]))
+    findings = model.check().findings if fatal else []
+    if found := {finding.kind for finding in findings} & fatal:
         click.echo(f"The check-up found: {', '.join(sorted(found))}.", err=True)
         raise click.exceptions.Exit(FOUND)
+
+
+@contextmanager
+def _noting(refusals: list[str]) -> Iterator[None]:
+    try:
+        yield
+    except FitlineError as refusal:
+        refusals.append(str(refusal))
+
+
+def _take_sections(flags: dict[str, Any]) -> dict[str, Any]:
+    """Takes what the sections need from among the flags, and leaves the model's options."""
+    of_model = {*OPTIONS, "method", "scheduler"}
+    asked = {name: flags.pop(name) for name in list(flags) if name not in of_model}
+    validating = asked.get("cross_validate") or asked.get("fold_column")
+    wanted = {"seed": validating or asked["bootstrap"], "folds": validating}
+    for name, is_wanted in wanted.items():
+        asked[name] = shared_flag(flags, name) if is_wanted else flags[name]
+    return asked
+
+
+def _list_columns(file: str, flags: dict[str, Any]) -> None:
+    """Any flag but those for reading shows that a fit was meant."""
+    from fitline.cli.columns import columns_text
+
+    context = click.get_current_context()
+    for name in context.params.keys() - {"file", "formula", *READING}:
+        if context.get_parameter_source(name) is ParameterSource.COMMANDLINE:
+            raise FitlineError(
+                'The formula is missing, as in fitline fit FILE "y ~ x". To list the columns, '
+                "give only the file and how to read it."
+            )
+    click.echo(columns_text(file, given({name: flags[name] for name in READING})))
 
 
 def _fatal_kinds(fail_on: tuple[str, ...], no_check: bool) -> set[str]:

@@ -108,10 +108,21 @@ class _Parser:
         self.absent_removal = ""
         self.numbers: dict[Expression, int] = {}  # each variable, by first appearance
 
+    def require_tilde(self) -> None:
+        """An = in its place is answered with the corrected formula."""
+        tokens, needs = self.tokens, "A formula needs a ~ between the response and its terms"
+        has_tilde = any(token[:2] == ("symbol", "~") for token in tokens.items)
+        first, later = tokens.outermost("=", "==", "~", "|"), tokens.outermost("~", "|")
+        if first and first is not later and not (later and later.value == "~"):
+            response, terms = tokens.text[: first.start].strip(), tokens.text[first.end :].strip()
+            if response and terms:
+                tokens.fail(f"{needs}, not {first.value}. Write: {response} ~ {terms}", first)
+        if not has_tilde:
+            tokens.fail(f'{needs}, as in "y ~ x".')
+
     def formula(self) -> Formula:
         tokens = self.tokens
-        if not any(token[:2] == ("symbol", "~") for token in tokens.items):
-            tokens.fail('A formula needs a ~ between the response and its terms, as in "y ~ x".')
+        self.require_tilde()
         response = read_variable(tokens, partial(read_expression, weakest=SUM))
         tokens.expect("~")
         main = self.sum()

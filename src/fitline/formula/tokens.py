@@ -125,6 +125,15 @@ class Tokens:
         if self.next.kind != "end":
             self.unexpected("an operator")
 
+    def outermost(self, *symbols: str) -> Token | None:
+        """The first of these symbols that stands outside all brackets."""
+        depth = 0
+        for token in (token for token in self.items if token.kind == "symbol"):
+            depth += (token.value in ("(", "[")) - (token.value in (")", "]"))
+            if not depth and token.value in symbols:
+                return token
+        return None
+
     def since(self, start: int) -> str:
         """The text from character `start` to the end of the last token taken."""
         return self.text[start : self.items[self.position - 1].end]

@@ -114,7 +114,7 @@ def _columns(summary: Summary, terms: list[TermRow], full: bool) -> dict[str, Ca
     if errors and shows_ratio_limits(summary, full):
         keys = {f"{ratio_of} ratio": "estimate", "95% low": "ci_low", "95% high": "ci_high"}
         columns |= {label: _ratio(key, of_intercept=False) for label, key in keys.items()}
-    elif errors:
+    elif errors and "selection" not in summary:
         columns |= {"95% low": _resolved("ci_low"), "95% high": _resolved("ci_high")}
     if errors and errors["conventional"] and (full or not (ranked or beside or ratio_of)):
         columns[f"{errors['conventional']} error"] = _plain("conventional_error")
@@ -133,7 +133,7 @@ def _inference_columns(
     if tested and full:
         columns["t" if errors.get("adjusted") or errors["df"] is not None else "z"] = _plain("t")
     few = any((term["df"] or FEW_DEGREES) < FEW_DEGREES for term in terms)
-    if errors.get("adjusted") and (full or few):
+    if tested and errors.get("adjusted") and (full or few):
         columns["df"] = lambda term: degrees(term["df"])
     if tested:
         columns["p"] = lambda term: (p_value if full else rounded_p)(term["p"])

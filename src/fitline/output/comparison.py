@@ -1,30 +1,17 @@
 """Several models side by side."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import pairwise
-from typing import Any
 
-from fitline.display import html_text, table_html
-from fitline.estimators.contract import MEAN
 from fitline.output import tables
-from fitline.output.ratios import RATIO_OF
-from fitline.output.summary import Summary
-from fitline.text import for_terminal, number, plain_division, printable, table
-
-_MEASURES = {
-    "n": "rows",
-    "r2": "R²",
-    "adj_r2": "adjusted R²",
-    "within_r2": "within R²",
-    "rmse": "RMSE",
-    "aic": "AIC",
-    "bic": "BIC",
-}
-_FOR_ANY_TARGET = ("n", "rmse")
-_UNLIKE = (
-    "The models estimate different things, so their coefficients answer different questions. R² "
-    "and likelihoods cannot be compared, and are left out. RMSE favours a fit of the mean."
+from fitline.output.paper.layout import Cell, Line, Section, Style, Value, numbers_by_column
+from fitline.text import (
+    at_the_point,
+    for_terminal,
+    paragraph,
+    plain_division,
+    printable,
+    terminal_width,
 )
 
 
@@ -33,89 +20,103 @@ class Comparison:
     """Each coefficient has its standard error under it in brackets."""
 
     names: tuple[str, ...]
-    _summaries: Sequence[Summary]
-    notes: tuple[str, ...]
+    notes: tuple[str, ...]  # what the table holds, and what it cannot be used for
+    _responses: Line
+    _lines: Sequence[Sequence[Line]]  # the coefficients, the settings and the measures
+    _style: Style
+    _formulas: Line
+    _methods: Sequence[str]  # sentences that say how the models were fitted
+    _origins: Sequence[str]  # the same, with each formula unless terms are hidden or relabelled
 
-    @property
-    def _targets(self) -> list[str]:
-        """What each model's coefficients add up to."""
-        return [
-            f"log {RATIO_OF[m['link']]}" if m["link"] in RATIO_OF else m.get("centre", MEAN)
-            for m in self._summaries
+    def _sections(self) -> list[Section]:
+        head = [[Cell(""), *map(Cell, row)] for row in (self.names, self._responses.values)]
+        bodies = [
+            [row for line in lines for row in self._style.rows(line)] for lines in self._lines
         ]
-
-    def _sections(self, show: Callable[[Any], str] = number) -> list[list[list[str]]]:
-        models = self._summaries
-        coefficients = []
-        for term in dict.fromkeys(row["term"] for model in models for row in model["terms"]):
-            coefficients.append(
-                [term, *(show(m["coef"][term]) if term in m["coef"] else "" for m in models)]
-            )
-            errors = [f"({show(m['se'][term])})" if term in m.get("se", {}) else "" for m in models]
-            coefficients += [["", *errors]] if any(errors) else []
-        alike = len(set(self._targets)) == 1
-        own = dict.fromkeys(label for model in models for label in model.get("figures", {}))
-        about = [
-            ["fits the", *(() if alike else self._targets)],
-            ["errors", *(m["errors"]["kind"] if m.get("errors") else "" for m in models)],
-            ["absorbed", *(", ".join(m.get("absorbed", {})) for m in models)],
-            *(
-                [
-                    label,
-                    *("" if m["stats"].get(key) is None else show(m["stats"][key]) for m in models),
-                ]
-                for key, label in _MEASURES.items()
-                if alike or key in _FOR_ANY_TARGET
-            ),
-            *(
-                [label, *(show(m["figures"][label]) for m in models)]
-                for label in own
-                if alike and all(m.get("figures", {}).get(label) is not None for m in models)
-            ),
-        ]
-        return [[["term", *self.names]], coefficients, [row for row in about if any(row[1:])]]
-
-    def _rows(self, show: Callable[[Any], str] = number) -> list[list[str]]:
-        return [row for section in self._sections(show) for row in section]
-
-    def _footer(self) -> list[str]:
-        models = zip(self.names, self._summaries, strict=True)
-        return [
-            *(f"{name} {model['title']}: {model['formula']}" for name, model in models),
-            *self.notes,
-            *([_UNLIKE] if len(set(self._targets)) > 1 else []),
-        ]
+        return [head, *filter(None, bodies)]
 
     def to_text(self) -> str:
-        return "\n".join([table(self._rows()), "", *map(printable, self._footer())])
+        sections = self._sections()
+        aligned = list(map(_aligned, numbers_by_column(sections)))
+
+        def shown(cell: Cell, numbers: dict[str, str]) -> str:
+            return numbers[cell.text] if cell.is_number else printable(cell.text)
+
+        blocks = [[list(map(shown, row, aligned)) for row in section] for section in sections]
+        columns = zip(*(row for block in blocks for row in block), strict=True)
+        widths = [max(map(terminal_width, column)) for column in columns]
+        rule = "-" * (sum(widths) + 2 * (len(widths) - 1))
+        lines = []
+        for block in blocks:
+            lines += [*(_centred(row, widths) for row in block), rule]
+        return "\n".join([*lines, *map(printable, self._origins), *map(paragraph, self.notes)])
 
     def to_markdown(self) -> str:
-        return "\n".join(
-            [
-                tables.markdown(self._rows()),
-                "",
-                *(f"- {tables.markdown_text(line)}" for line in self._footer()),
-            ]
-        )
+        (names, responses), *bodies = self._sections()
+        rows = [names, [Cell(self._responses.label), *responses[1:]]]
+        rows += [row for body in bodies for row in body]
+        notes = (f"- {tables.markdown_text(note)}" for note in (*self._origins, *self.notes))
+        return "\n".join([tables.markdown([[c.text for c in row] for row in rows]), "", *notes])
 
     def to_html(self) -> str:
-        footer = "<br>".join(map(html_text, self._footer()))
-        return plain_division(f"{table_html(self._rows())}<p>{footer}</p>")
+        """A whole page, with its own style."""
+        from fitline.output.paper.page import html_page
+
+        return html_page(self._repr_html_())
 
     def to_latex(self) -> str:
-        return "\n\n".join(
-            [tables.latex(*self._sections()), *map(tables.latex_text, self._footer())]
-        )
+        """A tabular with its notes, for a document that loads booktabs."""
+        from fitline.output.paper.latex import latex_table
+
+        return latex_table(self._sections(), [*self._methods, *self.notes])
 
     def to_csv(self) -> str:
-        """With every digit. Errors get rows of their own, since spreadsheets read (1) as -1."""
-        rows = self._rows(str)
-        for above, row in pairwise(rows):
-            if not row[0]:
-                row[:] = [f"{above[0]} (std error)", *(cell.strip("()") for cell in row[1:])]
-        return tables.csv([*rows, ["formula", *(model["formula"] for model in self._summaries)]])
+        """With every digit, unless `digits` was given. Numbers stay numbers.
+
+        Errors get their own rows, since spreadsheets read (1) as -1. P-values stand for stars.
+        """
+
+        def exact(value: Value) -> str:
+            return "" if value is None or value != value else str(value)
+
+        def rounded(value: Value) -> str:
+            if isinstance(value, float) and value == value and self._style.digits is not None:
+                return f"{value:z.{self._style.digits}f}"
+            return exact(value)
+
+        rows = [["term", *self.names]]
+        lines = [line for section in self._lines for line in section]
+        for line in [*lines, self._responses, self._formulas]:
+            rows.append([line.label, *map(rounded, line.values)])
+            if any(error is not None for error in line.errors):
+                rows.append([f"{line.label} (std error)", *map(rounded, line.errors)])
+            if self._style.stars and any(p is not None for p in line.p_values):
+                rows.append([f"{line.label} (p)", *map(exact, line.p_values)])
+        return tables.csv(rows)
 
     def __repr__(self) -> str:
         return for_terminal(self.to_text())
 
-    _repr_html_ = to_html
+    def _repr_html_(self) -> str:
+        from fitline.output.paper.page import html_table
+
+        return plain_division(html_table(self._sections(), [*self._origins, *self.notes]))
+
+
+def _aligned(numbers: list[str]) -> dict[str, str]:
+    """Each number, with spaces that make them all one width and line up their points."""
+    parts = {number: at_the_point(number) or (number, "") for number in numbers}
+    left, right = (max((len(each[side]) for each in parts.values()), default=0) for side in (0, 1))
+    return {
+        number: whole.rjust(left) + rest.ljust(right) for number, (whole, rest) in parts.items()
+    }
+
+
+def _centred(row: list[str], widths: list[int]) -> str:
+    """The label flush left, and each other cell in the middle of its column."""
+    cells = []
+    for cell, width in zip(row, widths, strict=True):
+        spare = width - terminal_width(cell)
+        before = spare // 2 if cells else 0
+        cells.append(" " * before + cell + " " * (spare - before))
+    return "  ".join(cells).rstrip()

@@ -1,6 +1,7 @@
 """An estimate and its errors as plain data, from which summaries and reports are written."""
 
 from collections.abc import Collection
+from itertools import zip_longest
 from typing import Any
 
 import numpy as np
@@ -9,6 +10,7 @@ from fitline.estimators.contract import Feature
 from fitline.estimators.estimate import Estimate
 from fitline.inference.coefficients import coefficient_columns
 from fitline.inference.covariances.choice import StandardErrors
+from fitline.inference.covariances.covariance import Covariance
 from fitline.numerics.triangular import lengths
 
 
@@ -34,6 +36,7 @@ def description(
     for term in terms:
         if term["term"] in confounded:
             term |= dict.fromkeys(term.keys() - {"term"})
+    endogenous = estimate.design.terms[len(estimate.design.formula.terms) :]
     return {
         "title": estimate.title,
         "centre": estimate.estimator.centre,
@@ -44,15 +47,35 @@ def description(
             "df": chosen.df,
             "adjusted": chosen.is_adjusted,
             "description": chosen.description,
+            "clusters": _clusters(chosen),
             "conventional": conventional and conventional.kind,
         },
         "absorbed": {effect.name: len(effect.grouping) for effect in estimate.effects},
+        "endogenous": [name for term in endogenous for name in term.column_names()],
         "instrument_tests": tests,
         "figures": {f.label: f.value for f in estimate.estimator.figures(estimate) if f.label},
         "effect_sizes": _effect_sizes(estimate),
         "precision": estimate.solution.precision,
         **({"beside": other[0]} if other else {}),
     }
+
+
+def clusters_of(summary: dict[str, Any]) -> dict[str, int | None]:
+    """The count of clusters in each variable that the errors are clustered by."""
+    return (summary["errors"] or {}).get("clusters", {})
+
+
+def first_stage_statistics(summary: dict[str, Any]) -> dict[str, float | None]:
+    """The F of each endogenous column, under the fit's own errors. Their tests come first."""
+    tests = zip(summary.get("endogenous", []), summary.get("instrument_tests", []), strict=False)
+    return {name: test["statistic"] for name, test in tests}
+
+
+def _clusters(errors: Covariance) -> dict[str, int | None]:
+    """How many clusters each variable has. Of several, a model saved by 0.1.0 does not say."""
+    if len(errors.cluster) == 1:
+        return {errors.cluster[0]: int(errors.df) + 1}
+    return dict(zip_longest(errors.cluster, getattr(errors, "cluster_counts", ())))
 
 
 def _effect_sizes(estimate: Estimate) -> dict[str, Any]:

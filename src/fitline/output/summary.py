@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from fitline.checkup.verdict import checkup_html, checkup_text
-from fitline.display import html_text, numbers_html
+from fitline.display import html_text, numbers_html, prose_html
 from fitline.output.coefficients import (
     WIDE,
     Listing,
@@ -69,6 +69,8 @@ def _rows_line(summary: Summary) -> str:
 def _reference(summary: Summary, full: bool) -> str:
     """The distribution behind the p-values and intervals, to end the line on the errors."""
     errors = summary["errors"]
+    if "selection" in summary:
+        return ""
     if errors.get("adjusted") and full:
         return (
             ". p-values and intervals allow for each error's own bias and noise, with the degrees "
@@ -85,7 +87,10 @@ def _reference(summary: Summary, full: bool) -> str:
 
 
 def selection_rows(summary: Summary) -> Rows:
-    """The best model of each size, header first; empty unless a search chose the terms."""
+    """The best model of each size, header first; empty unless a search chose the terms.
+
+    Each is given by how it differs from the one above it.
+    """
     if not (selection := summary.get("selection")):
         return []
     criterion, rows, before = selection["criterion"], [], []
@@ -94,9 +99,10 @@ def selection_rows(summary: Summary) -> Rows:
         changes += [f"- {term}" for term in before if term not in best["terms"]]
         score = significant(None) if best["score"] is None else measure(criterion, best["score"])
         mark = "chosen" if best["chosen"] else ""
-        rows.append([" ".join(changes) or "none", str(len(best["terms"])), score, mark])
+        explained = significant(best["r2"])
+        rows.append([" ".join(changes) or "no terms", str(best["size"]), explained, score, mark])
         before = best["terms"]
-    return [["best model of each size", "terms", _CRITERIA[criterion], ""], *rows]
+    return [["best model of each size", "slopes", "R²", _CRITERIA[criterion], ""], *rows]
 
 
 def _group_rows(summary: Summary, terms: list[dict[str, object]]) -> Rows:
@@ -161,11 +167,11 @@ def summary_html(summary: Summary, full: bool = False) -> str:
     shown = _layout(summary, full)
     settings = "<br>".join(map(html_text, shown.settings))
     measures = "<br>".join("&emsp;".join(map(html_text, line)) for line in shown.measures)
-    notes = "".join(f"<li>{html_text(note)}</li>" for note in summary["notes"])
+    notes = "".join(f"<li>{prose_html(note)}</li>" for note in summary["notes"])
     sections = [
         f"<p><strong>{html_text(heading(summary))}</strong><br>{settings}</p>",
         numbers_html(shown.coefficients),
-        f"<p>{html_text(shown.remark)}</p>" if shown.remark else "",
+        f"<p>{prose_html(shown.remark)}</p>" if shown.remark else "",
         f"<p>{measures}</p>",
         *map(numbers_html, shown.further),
         f"<ul>{notes}</ul>" if notes else "",

@@ -24,7 +24,7 @@ def file_table(data: Any, request: ColumnRequest, client: Any) -> Table:
     with ExitStack() as stack:
         name, files = find_files(data, stack)
         confirm = _watch(files)
-        kinds = [_format(file, request) for file in files]
+        kinds = [format_of(file, request) for file in files]
         if request.options.sheet is not None and "excel" not in kinds and all(kinds):
             raise DataError(f"{name} is not a workbook, so it has no sheet to choose.")
         if sources := _rereadable(files, kinds, request, client):
@@ -40,7 +40,7 @@ def file_table(data: Any, request: ColumnRequest, client: Any) -> Table:
         return table
 
 
-def _format(file: File, request: ColumnRequest) -> str:
+def format_of(file: File, request: ColumnRequest) -> str:
     """Empty for a remote file whose name does not say, until it has been downloaded."""
     if file.remote:
         return request.options.format or format_named(file.name) or ""

@@ -1,16 +1,11 @@
 """How a fitted model shows itself, in a terminal or a notebook."""
 
-from abc import ABC, abstractmethod
-from typing import Any
-
 from fitline.output.summary import summary_html, summary_text
+from fitline.results.publishing.maketables import MakeTables
 from fitline.text import for_terminal
 
 
-class Shown(ABC):
-    @abstractmethod
-    def to_dict(self, check: bool = True) -> dict[str, Any]: ...
-
+class Shown(MakeTables):
     def summary(self, check: bool = True, *, full: bool = False) -> str:
         """The results as text. `check=False` leaves out the check-up.
 

@@ -37,9 +37,9 @@ class QueryResult:
             self._batches.append((len(columns[0]), offsets))
 
     def table(self, request: ColumnRequest) -> Table:
-        return stored_table(NAME, self._pieces(request), request)
+        return stored_table(NAME, self.pieces(request), request)
 
-    def _pieces(self, request: ColumnRequest) -> Iterator[Piece]:
+    def pieces(self, request: ColumnRequest) -> Iterator[Piece]:
         origin = Origin(NAME, self._header)
         chosen = request.choose(self._header, NAME, origin.notes)
         for size, offsets in self._batches:

@@ -1,0 +1,1 @@
+"""A table of several models, and each form that it can be written in."""
