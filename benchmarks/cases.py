@@ -108,6 +108,15 @@ def polars_ds(data, kind="se"):
     return call
 
 
+def intelex(X, y):
+    """Coefficients only, from arrays. None, like any peer, if it is not installed."""
+    if not importlib.util.find_spec("sklearnex"):
+        return None
+    from sklearnex.linear_model import LinearRegression
+
+    return lambda: (LinearRegression().fit(X, y).coef_.flat[-1],)
+
+
 def statsmodels(data, extra="", weights=None, **fit_options):
     import statsmodels.formula.api as smf
 
@@ -159,6 +168,8 @@ def labour_market(local_moves, n=1_000_000, workers=100_000, firms=5_000):
 def plain(n, k, target, kind="classical", **shape):
     data = table(n, k, **shape)
     peers = {"polars-ds": polars_ds(data, "se" if kind == "classical" else "hc3")}
+    if kind == "classical":
+        peers["scikit-learn-intelex"] = intelex(*arrays(data))
     about = ", correlated with offsets" if shape else ""
     agreement = 1e-3 if shape else 1e-7  # polars-ds does not shift, and keeps few digits there
     return Case(f"{n:,} × {k}, {kind}{about}", target, ours(data, se=kind), peers, data, agreement)
@@ -181,7 +192,7 @@ def tiny(**shape):
     peers = {"statsmodels": statsmodels(data)}
     return Case(
         f"100 × 3 with a formula{', correlated with offsets' * bool(shape)}",
-        10,
+        20,
         ours(data, se="classical"),
         peers,
     )
@@ -194,7 +205,7 @@ def with_factor(kind="classical"):
     data = table(10**6, 10).with_columns(g=labels)
     peers = {"fixest": fixest(data, " + g"), "pyfixest": pyfixest(data, " + g", "iid")}
     return Case(
-        "1,000,000 × 10 and a factor of 50 levels", 10, ours(data, " + g", se=kind), peers, data
+        "1,000,000 × 10 and a factor of 50 levels", 30, ours(data, " + g", se=kind), peers, data
     )
 
 
@@ -205,14 +216,16 @@ def clustered():
         "fixest": fixest(data, vcov="~g"),
         "statsmodels": statsmodels(data, cov_type="cluster", cov_kwds=groups),
     }
-    return Case("1,000,000 × 10, 5,000 clusters, CR1", 4, ours(data, cluster="g"), peers, data)
+    return Case(
+        "1,000,000 × 10, 5,000 clusters, CR1", 15, ours(data, cluster="g", se="CR1"), peers, data
+    )
 
 
 def newey_west():
     data = table(10**6, 10)
     peers = {"statsmodels": statsmodels(data, cov_type="HAC", cov_kwds={"maxlags": 30})}
     return Case(
-        "1,000,000 × 10, Newey-West, 30 lags", 10, ours(data, se="HAC", lags=30), peers, data
+        "1,000,000 × 10, Newey-West, 30 lags", 30, ours(data, se="HAC", lags=30), peers, data
     )
 
 
@@ -225,7 +238,7 @@ def influence():
 
     peer = InR(f"{{m <- lm({formula_of(data)}, d); influence.measures(m); m}}", data, "x10")
     return Case(
-        "1,000,000 × 10, fit and influence table", 8, call, {"R influence.measures": peer}, data
+        "1,000,000 × 10, fit and influence table", 50, call, {"R influence.measures": peer}, data
     )
 
 
@@ -236,7 +249,7 @@ def absorbed(local_moves):
     # fixest stops iterating at a tolerance of 1e-6.
     return Case(
         name,
-        4 if local_moves else 2,
+        70 if local_moves else 3,
         ours(data, extra, cluster="worker"),
         {"fixest": fixest(data, extra, "~worker")},
         data,
@@ -256,7 +269,7 @@ def instrumented():
     }
     return Case(
         "1,000,000 rows, 4 controls, 1 instrument, HC1",
-        10,
+        50,
         ours(data, extra, "price", se="HC1"),
         peers,
         data,
@@ -275,7 +288,7 @@ def by_group():
         report = pds.lin_reg_report(*predictors(data), target="y", add_bias=True).alias("report")
         return data.group_by("g").agg(report).filter(g=0)["report"][0].struct.unnest().row(-2)[1:3]
 
-    return Case("1,000,000 × 3 in 10,000 groups", 5, call, {"polars-ds": peer}, data)
+    return Case("1,000,000 × 3 in 10,000 groups", 12, call, {"polars-ds": peer}, data)
 
 
 def rolling():
@@ -305,7 +318,21 @@ def lasso_path():
 
     # The folds differ, so the two choose slightly different penalties.
     peers = {"scikit-learn": lambda: (LassoCV(cv=10).fit(X, y).coef_[-1],)}
-    return Case("200,000 × 100, lasso path, 10-fold cross-validation", 10, call, peers, data, 0.02)
+    return Case("200,000 × 100, lasso path, 10-fold cross-validation", 20, call, peers, data, 0.02)
+
+
+def many_targets():
+    from fitline.sklearn import LinearRegression
+
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(200_000, 20))
+    y = X @ rng.normal(size=(20, 200)) + rng.normal(size=(200_000, 200))
+
+    def call():
+        return (LinearRegression().fit(X, y).coef_[-1, -1],)
+
+    name = "200,000 × 20, 200 targets, `fitline.sklearn`"
+    return Case(name, 2, call, {"scikit-learn-intelex": intelex(X, y)})
 
 
 def by_method(method, data, extra="", **options):
@@ -324,7 +351,6 @@ def arrays(data):
 
 
 def glum(data, family):
-    """None, like any peer, if it is not installed."""
     if not importlib.util.find_spec("glum"):
         return None
     from glum import GeneralizedLinearRegressor
@@ -419,14 +445,14 @@ def robust(loss, name, target, package, function):
 
 HARD = {"correlation": 0.9, "offset": 1000.0}
 CASES = {
-    "1": lambda: plain(10**6, 10, 4),
-    "1b": lambda: plain(10**6, 10, 4, **HARD),
-    "2": lambda: plain(5 * 10**6, 20, 4),
-    "2b": lambda: plain(3 * 10**6, 15, 4, **HARD),
-    "3": lambda: plain(10**6, 10, 4, "HC3"),
-    "3b": lambda: plain(10**6, 10, 4, "HC3", **HARD),
-    "4": lambda: plain(10**5, 500, 2),
-    "4b": lambda: plain(10**5, 300, 2, **HARD),
+    "1": lambda: plain(10**6, 10, 3),
+    "1b": lambda: plain(10**6, 10, 3, **HARD),
+    "2": lambda: plain(5 * 10**6, 20, 3),
+    "2b": lambda: plain(3 * 10**6, 15, 3, **HARD),
+    "3": lambda: plain(10**6, 10, 8, "HC3"),
+    "3b": lambda: plain(10**6, 10, 8, "HC3", **HARD),
+    "4": lambda: plain(10**5, 500, 1.25),
+    "4b": lambda: plain(10**5, 300, 1.25, **HARD),
     "5": tiny,
     "5b": lambda: tiny(**HARD),
     "6": with_factor,
@@ -440,6 +466,7 @@ CASES = {
     "14": lasso_path,
     "17": printed,
     "17b": lambda: printed(**HARD),
+    "19": many_targets,
     "20": logistic,
     "21": poisson,
     "22": poisson_absorbed,

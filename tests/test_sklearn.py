@@ -16,7 +16,8 @@ from sklearn.utils.estimator_checks import check_estimator
 
 import fitline as fl
 from fitline import sklearn as ours
-from fitline.estimators.penalised import direct
+from fitline.estimators.penalised import direct, targets
+from fitline.numerics import tuning
 
 SETTINGS = {
     "LinearRegression": {},
@@ -67,8 +68,25 @@ def test_same_answers(name, shape, intercept):
 @pytest.mark.parametrize("container", [np.array, sparse.csc_matrix])
 def test_the_routes_for_large_input(name, shape, container, monkeypatch):
     monkeypatch.setattr(direct, "SMALL", 0)
+    monkeypatch.setattr(targets, "SMALL", 0)
     (X, y, w), (mine, peer) = sample(*shape), pair(name)
     assert_alike(mine.fit(container(X), y, w), peer.fit(X, y, w), container(X))
+
+
+@pytest.mark.parametrize("name", ["LinearRegression", "Ridge", "Lasso"])
+@pytest.mark.parametrize("intercept", [True, False])
+@pytest.mark.parametrize("compiled", [True, False])
+@pytest.mark.parametrize("constant_target", [True, False])
+def test_many_targets(name, intercept, compiled, constant_target, monkeypatch):
+    tuning.load()
+    monkeypatch.setattr(tuning, "SHORTEST_BLOCK", 0 if compiled else np.inf)
+    (X, y, w), (mine, peer) = sample(63, 5), pair(name, fit_intercept=intercept)
+    Y = y[:, None] * np.arange(1, 13) + np.random.default_rng(0).normal(50, size=(63, 12))
+    Y[:, 3] = 7 if constant_target else Y[:, 3]
+    assert_alike(mine.fit(X, Y, w), peer.fit(X, Y, w), X)
+    Y[40, 11] = np.nan
+    with pytest.raises(ValueError, match="y contains NaN in row 41"):
+        mine.fit(X, Y)
 
 
 @pytest.mark.parametrize("name", ["LinearRegression", "Ridge", "ElasticNet"])

@@ -14,10 +14,11 @@ from fitline.checkup.unused_columns import UnusedColumns
 from fitline.design.levels import Grouping
 from fitline.design.reader import group_codes
 from fitline.design.screen import UsableRows
-from fitline.engine import Reducer
+from fitline.engine import Reducer, add
 from fitline.engine.states import GroupSums
 from fitline.estimators.estimate import Estimate
 from fitline.estimators.residuals import FULL_LEVERAGE, Residuals
+from fitline.inference.statistics import fold_beside_row_sums
 from fitline.numerics.matrix import Matrix
 
 SAMPLE_ROWS = 10_000
@@ -77,7 +78,7 @@ class CheckSample(NamedTuple):
         """Some values of the sampled rows, followed by those of the other extreme rows."""
         if self.whole:
             return values_of(self.rows)
-        others = ~np.isin(self.extremes.numbers, self.rows.numbers)
+        others = (self.extremes.numbers[:, None] != self.rows.numbers).all(axis=1)
         return np.concatenate([values_of(self.rows), values_of(self.extremes)[..., others]], -1)
 
 
@@ -94,7 +95,7 @@ def sample_rows(context: CheckContext) -> CheckSample:
         keys, run = (None if context.tied else context.periods), RUN
     clusters = context.clusters
 
-    def step(block: Residuals) -> tuple[list[SampledRows], SampledRows, tuple[GroupSums, ...]]:
+    def step(block: Residuals) -> tuple[list[SampledRows], list[SampledRows], tuple[Any, ...]]:
         kept, leverage = block.rows.kept, block.leverage
         order = block.numbers if keys is None else group_codes(keys, kept)
         sampled = _sampled(order // run, block.counts, rate)
@@ -109,14 +110,14 @@ def sample_rows(context: CheckContext) -> CheckSample:
             )
             for by in clusters
         )
-        return [take(block, sampled)] if len(sampled) else [], take(block, extreme), sums
+        return [take(block, sampled)] if len(sampled) else [], [take(block, extreme)], sums
 
     def merge(left: Any, right: Any) -> Any:
-        both = SampledRows.joined([left[1], right[1]])
-        sums = tuple(a + b for a, b in zip(left[2], right[2], strict=True))
-        return left[0] + right[0], both[_extreme(both.e, both.leverage)], sums
+        parts, candidates, sums = add(left, right)
+        return parts, [_most_extreme(candidates)] if len(candidates) > 32 else candidates, sums
 
-    parts, extremes, sums = estimate.fold(Reducer(step, merge))
+    parts, candidates, sums = fold_beside_row_sums(estimate, Reducer(step, merge))
+    extremes = _most_extreme(candidates)
     rows = SampledRows.joined(parts or [extremes])
     return CheckSample(rows, rate == 1, by_level, extremes, sums, _unused(context, rows, extremes))
 
@@ -151,17 +152,28 @@ def _sampled(keys: np.ndarray, counts: np.ndarray | None, rate: float) -> np.nda
     return np.repeat(np.arange(len(keys)), (counts * rate + (draws >> 40) / 2**24).astype(int))
 
 
+def _most_extreme(candidates: list[SampledRows]) -> SampledRows:
+    rows = SampledRows.joined(candidates)
+    return rows[_extreme(rows.e, rows.leverage)]
+
+
 def _extreme(e: np.ndarray, leverage: np.ndarray) -> np.ndarray:
     """The places, in order, of the rows of highest leverage and of largest residual."""
     if len(e) <= EXTREMES:
         return np.arange(len(e))
     deletion_gain = e * e / np.maximum(1 - leverage, 1 - FULL_LEVERAGE)
-    places = []
-    # Single precision lets values that differ only by rounding error tie.
-    for key in (leverage.astype(np.float32), deletion_gain.astype(np.float32)):
-        high = np.flatnonzero(key >= np.partition(key, -EXTREMES)[-EXTREMES])
-        places += high[np.argsort(-key[high], kind="stable")[:EXTREMES]].tolist()
-    return np.array(sorted(set(places)))
+    return np.array(sorted({*_highest(leverage), *_highest(deletion_gain)}))
+
+
+def _highest(values: np.ndarray) -> list[int]:
+    """The places of the EXTREMES highest values. Of equal ones, the first are taken."""
+    key = values.astype(np.float32)  # so that values that differ only by rounding error tie
+    # Each of EXTREMES runs holds a value at least as high as the least of their maxima.
+    floor = key[: len(key) // EXTREMES * EXTREMES].reshape(EXTREMES, -1).max(axis=1).min()
+    high = np.flatnonzero(key >= floor)
+    if len(high) > 64 * EXTREMES:
+        high = high[key[high] >= np.partition(key[high], -EXTREMES)[-EXTREMES]]
+    return high[np.argsort(-key[high], kind="stable")[:EXTREMES]].tolist()
 
 
 def _row_taker(context: CheckContext) -> Callable[[Residuals, np.ndarray], SampledRows]:
@@ -197,7 +209,7 @@ def _row_taker(context: CheckContext) -> Callable[[Residuals, np.ndarray], Sampl
             times=few.numbers if periods is None else periods.encode(columns),
             moments=moments if isinstance(moments, np.ndarray) else few.numbers,
             units=np.zeros(len(at), int) if units is None else units.encode(columns),
-            z=block.z.take(at, axis=1),
+            z=block.z_at(at),
             e=block.e[at],
             leverage=block.leverage[at],
             root=root,

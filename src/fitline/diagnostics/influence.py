@@ -35,12 +35,13 @@ def influence_blocks(estimate: Estimate) -> Iterator[pl.DataFrame]:
     has_residuals = estimate.sigma > 0
 
     def step(block: Residuals) -> dict[str, np.ndarray]:
+        z = block.z  # first, since the leverage and residual then come with it
         leverage, one_minus_h = np.minimum(block.leverage, 1), block.one_minus_h
         e = block.e if has_residuals else np.full(block.size, np.nan)
         left_out = e / one_minus_h
         s = np.sqrt(np.maximum(df - e * left_out, 0) / (df - 1 if df > 1 else np.nan))
         scaled = left_out / s
-        dfbetas = Matrix(block.z).combine(directions, root=scaled) if names else block.z
+        dfbetas = Matrix(z).combine(directions, root=scaled) if names else z
         return {
             "row": block.numbers,
             "fitted": block.fitted,

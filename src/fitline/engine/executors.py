@@ -72,7 +72,9 @@ class Engine:
         return None
 
     def rows_per_block(self, width: int) -> int:
-        return self.block_rows or min(max(BLOCK_VALUES // width, SHORTEST_BLOCK), LONGEST_BLOCK)
+        # Each column of a block has a fixed cost, so wide blocks are allowed to outgrow the cache.
+        shortest = SHORTEST_BLOCK * (2 if width <= 600 else 1)
+        return self.block_rows or min(max(BLOCK_VALUES // width, shortest), LONGEST_BLOCK)
 
     def _states(self, reducer: Reducer, table: Table, width: int) -> Any:
         rows = self.rows_per_block(width)
@@ -86,6 +88,7 @@ class Engine:
             ahead = 4 * max(sum(client.nthreads().values()), 1)
             yield from _in_order(partial(client.submit, job, pure=False), table.parts, ahead)
         else:
+            tuning.count_pass(table.n_rows * width)
             job = partial(_fold_part, reducer, rows)
             # Rows already in memory are shared out, a block or two at a time.
             run = rows * (2 if table.n_rows > 12 * rows else 1)

@@ -20,8 +20,9 @@ from fitline.frozen import FrozenList
 from fitline.lazy import lazy
 from fitline.notes import Note
 from fitline.numerics.extended import Extended, rounded
-from fitline.numerics.matrix import OptionalArray, times
+from fitline.numerics.matrix import WIDEST_KERNEL, OptionalArray, times
 from fitline.numerics.triangular import EPSILON
+from fitline.numerics.tuning import kernels_for
 
 
 @dataclass(frozen=True)
@@ -169,6 +170,11 @@ class Estimate:
         self._confirm(*(states[-1] if states else (0, 0.0)))
         return states[0] if len(reducers) == 1 else states[:-1]
 
+    @lazy
+    def kept_states(self) -> dict[object, Any]:
+        """States that one pass has found ahead of need, to spare another."""
+        return {}
+
     def map(self, step: Callable[[Residuals], Any]) -> Iterator[Any]:
         """`step` on each block of Residuals, in order. It ends by refusing if the rows changed."""
         residuals, rows, squares = self._residuals, 0, 0.0
@@ -188,8 +194,8 @@ class Estimate:
         scale = np.ones(len(self.solution.coef) + 1)
         scale[-1] = 0 if self.exact else 1 / unit
         basis, form = rounded(source.combinations)[:-1], None
-        # Z is dense even where A is mostly indicators. Working on A squares the condition number.
-        if self.design.levels and source.row_error**2 < 1e-11 * EPSILON and _squarable(basis):
+        # Working on A saves writing Z out, but squares the condition number.
+        if len(basis) and source.row_error**2 < 1e-11 * EPSILON and _squarable(basis):
             form = basis.T @ basis
         counted = self.sample.weight_type == "frequency"
         return partial(
@@ -216,7 +222,9 @@ def _residuals_of(
     rows: Rows,
 ) -> Residuals:
     counts = rows.weights if counted else None
-    return Residuals(rows, combinations, shift, unit, counts, form if rows.matrix.sparse else None)
+    # Z is dense even where A is mostly indicators. Otherwise only the kernels gain by avoiding it.
+    pays = rows.matrix.sparse or (len(shift) <= WIDEST_KERNEL and kernels_for(rows.matrix.size))
+    return Residuals(rows, combinations, shift, unit, counts, form if pays else None)
 
 
 def _squarable(values: np.ndarray) -> bool:

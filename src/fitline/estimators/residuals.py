@@ -34,7 +34,7 @@ class Residuals:
     shift: np.ndarray
     unit: float  # σ, or 1 where that is zero or undefined
     counts: OptionalArray  # the frequency weights
-    form: OptionalArray  # basisᵀbasis, if A has indicators and is conditioned well enough to use it
+    form: OptionalArray  # basisᵀbasis, if A is conditioned well enough to be used in Z's place
 
     @lazy
     def root(self) -> OptionalArray:
@@ -59,14 +59,23 @@ class Residuals:
         """The residuals, which are cheap on their own and free once `z` is known."""
         if self._has_z:
             return self._z_and_e[-1]
+        if "_leverage_and_e" in self.__dict__:
+            return self._leverage_and_e[-1]
         return self._combine(self.combinations[-1:])[0]
+
+    @lazy
+    def _leverage_and_e(self) -> np.ndarray:
+        pooled = len(self.combinations) - 1
+        return self.rows.matrix.combine(self.combinations, self.shift, self.root, pooled)
 
     @lazy
     def own_leverage(self) -> np.ndarray:
         """|z|², which leaves out any absorbed effect."""
-        if self.form is not None and not self._has_z:
+        if self.form is None or self._has_z:
+            return np.einsum("ij,ij->j", self.z, self.z)
+        if self.rows.matrix.sparse:
             return self.rows.matrix.quadratic(self.form, self.shift, self.root)
-        return np.einsum("ij,ij->j", self.z, self.z)
+        return self._leverage_and_e[0]
 
     @lazy
     def leverage(self) -> np.ndarray:

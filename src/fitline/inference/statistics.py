@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from math import inf, log
-from typing import NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
@@ -23,6 +23,9 @@ from fitline.numerics.matrix import OptionalArray, times
 from fitline.numerics.tails import f_p
 from fitline.numerics.triangular import EPSILON, lengths
 from fitline.wording import did_you_mean
+
+if TYPE_CHECKING:
+    from fitline.estimators.penalised.estimate import PenalisedEstimate
 
 NAN = float("nan")
 
@@ -78,9 +81,10 @@ class ErrorSums(NamedTuple):
     @staticmethod
     def of(errors: np.ndarray, response: np.ndarray, weights: OptionalArray) -> "ErrorSums":
         size = np.abs(errors)
-        relative = size / np.abs(response)
-        weights = np.ones(len(size)) if weights is None else weights
-        return ErrorSums(weights.sum(), size @ weights, (size * weights) @ size, relative @ weights)
+        weighted, weight = times(size, weights), len(size) if weights is None else weights.sum()
+        relative = np.abs(response, dtype=float)
+        np.divide(weighted, relative, out=relative)
+        return ErrorSums(np.float64(weight), weighted.sum(), weighted @ size, relative.sum())
 
     def means(self, unit: float = 1.0) -> dict[str, float]:
         """MAE, MSE, RMSE and MAPE. MAPE is undefined if any response is zero."""
@@ -102,10 +106,8 @@ def without_mape_of_logs(measures: dict[str, float], response: Expression) -> di
     return measures | {"mape": NAN} if holds_logarithm(response) else measures
 
 
-def row_statistics(estimate: Estimate) -> dict[str, float]:
-    """The statistics that take a pass over the rows."""
+def _row_sums(estimate: Estimate) -> Reducer:
     weight_type = estimate.sample.weight_type  # None for the weights that GLS finds itself
-
     estimator = estimate.estimator
 
     def step(block: Residuals) -> tuple[ErrorSums, float, float]:
@@ -115,7 +117,22 @@ def row_statistics(estimate: Estimate) -> dict[str, float]:
         log_loss = total_log_loss(response, block.fitted, weights) if is_chance else 0.0
         return misses, estimator.block_likelihood(block), log_loss
 
-    misses, total, log_loss = estimate.fold(Reducer(step))
+    return Reducer(step)
+
+
+def fold_beside_row_sums(estimate: Estimate, reducer: Reducer) -> Any:
+    """The reducer's state, from a pass that also spares `row_statistics` its own."""
+    if _row_sums in estimate.kept_states:
+        return estimate.fold(reducer)
+    state, estimate.kept_states[_row_sums] = estimate.fold(reducer, _row_sums(estimate))
+    return state
+
+
+def row_statistics(estimate: Estimate) -> dict[str, float]:
+    """The statistics that take a pass over the rows."""
+    if _row_sums not in estimate.kept_states:
+        estimate.kept_states[_row_sums] = estimate.fold(_row_sums(estimate))
+    estimator, (misses, total, log_loss) = estimate.estimator, estimate.kept_states[_row_sums]
     found = misses.means(estimate.sigma if estimate.sigma > 0 else 1.0)
     if estimator.link is LOGIT:
         found["log_loss"] = float(log_loss / misses.weight)
@@ -175,7 +192,7 @@ def statistics(estimate: Estimate, covariance: Covariance, from_rows: dict[str, 
     return replace(stats, r2=NAN, adj_r2=NAN, sigma=NAN, f=NAN, f_p=NAN, figures=own)
 
 
-def typical_weight(estimate: Estimate) -> float:
+def typical_weight(estimate: "Estimate | PenalisedEstimate") -> float:
     """Sampling weights have no scale of their own, so a row counts as having their mean."""
     sample = estimate.sample
     return sample.weight_total / sample.n if sample.weight_type == "sampling" else 1.0

@@ -104,9 +104,9 @@ class Matrix:
         if self.sparse:
             return self._sparse_cross_products(shift, root)
         width = len(self.pieces)
-        if width <= WIDEST_KERNEL and (kernels := kernels_for(self.size)):
-            sums = np.zeros((width + 2, width + 2))
-            run(kernels.cross_products, self.pieces, shift, root, _tile(kernels, width), sums)
+        if (kernels := kernels_for(self.size)) and width <= kernels.WIDEST_PRODUCTS:
+            sums = np.zeros((width + kernels.SPARE,) * 2)
+            run(kernels.cross_products, self.pieces, shift, root, sums)
             return np.where(np.tri(width, dtype=bool), sums.T[:width, :width], sums[:width, :width])
         stacked = self.stack(shift, root)
         return stacked @ stacked.T
@@ -116,23 +116,29 @@ class Matrix:
         combinations: np.ndarray | Extended,
         shift: OptionalArray = None,
         root: OptionalArray = None,
+        pooled: int = 0,
     ) -> np.ndarray:
         """combinations @ Aᵀ: each row of `combinations` makes one new column.
 
-        With extended combinations, nothing is rounded until the end.
+        The first `pooled` columns, if any, are given as one: the sum of their squares. With
+        extended combinations, nothing is rounded until the end.
         """
+        width, count = len(self.pieces), len(combinations)
         if isinstance(combinations, Extended):
-            return extended_columns.combine(self.columns(), combinations, shift, root)
-        if self.sparse:
-            return self._sparse_combine(combinations, shift, root)
-        width = len(self.pieces)
-        if min(width, len(combinations)) <= WIDEST_KERNEL and (kernels := kernels_for(self.size)):
-            padded = np.zeros((len(combinations), width + 3))
+            out = extended_columns.combine(self.columns(), combinations, shift, root)
+        elif self.sparse:
+            out = self._sparse_combine(combinations, shift, root)
+        elif min(width, count) <= WIDEST_KERNEL and (kernels := kernels_for(self.size)):
+            padded = np.zeros((count, width + kernels.SPARE))
             padded[:, :width] = combinations
-            out = np.empty((len(combinations), self.size))
-            run(kernels.combine, self.pieces, shift, root, _tile(kernels, width), padded, out)
+            out = np.empty((count - max(pooled - 1, 0), self.size))
+            run(kernels.combine, self.pieces, shift, root, padded, pooled, out)
             return out
-        return combinations @ self.stack(shift, root)
+        else:
+            out = combinations @ self.stack(shift, root)
+        if not pooled:
+            return out
+        return np.vstack([np.einsum("ij,ij->j", out[:pooled], out[:pooled]), out[pooled:]])
 
     def group_sums(
         self,
@@ -148,7 +154,7 @@ class Matrix:
             into = np.zeros((groups, len(columns)))
         sums = np.require(into, float, ["C", "W"])
         if kernels := kernels_for(self.size):
-            run(kernels.group_sums, columns, shift, root, _tile(kernels, len(columns)), codes, sums)
+            run(kernels.group_sums, columns, shift, root, codes, sums)
         else:
             for total, column in zip(sums.T, Matrix(columns).stack(shift, root), strict=True):
                 np.add.at(total, codes, column)
@@ -214,10 +220,22 @@ class Matrix:
         return out
 
 
+def products_with_rows(
+    left: np.ndarray, right: np.ndarray, shift: np.ndarray, root: OptionalArray
+) -> np.ndarray:
+    """leftᵀB for B = (right - shift) * root, and then a row of B's sums of squares.
+
+    Both arrays have one row of data in each array row.
+    """
+    if right.flags.c_contiguous and (kernels := kernels_for(len(left))):
+        sums = np.zeros((left.shape[1] + 1, len(shift)))
+        left, root = np.ascontiguousarray(left), np.empty(0) if root is None else root
+        kernels.products_with_rows(left, right, shift, root, sums)
+        return sums
+    right = times(right - shift, None if root is None else root[:, None])
+    return np.vstack([(right.T @ left).T, np.einsum("ij,ij->j", right, right)])
+
+
 def times(a: Any, b: Any) -> Any:
     """a * b, where None stands for ones."""
     return b if a is None else a if b is None else a * b
-
-
-def _tile(kernels: Any, width: int) -> np.ndarray:
-    return np.zeros((width + 3, kernels.PADDED))  # spare rows: kernels take columns 3 or 4 at once

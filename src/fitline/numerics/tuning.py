@@ -1,7 +1,8 @@
 """Readies the process for large jobs, above all by loading the compiled kernels when they pay.
 
-Loading takes about half a second, more than they save on one fit of ten million values. So a
-process loads them at its second large job, or at once for a huge one.
+Loading takes about half a second, more than they save on a few fits of ten million values. So a
+process loads them at the start of the job that brings its passes to HUGE_JOB values in all. Values
+are counted, and not seconds, so that a program gives the same last digits each time that it runs.
 """
 
 from functools import cache
@@ -16,16 +17,20 @@ LARGE_JOB = 500_000  # values
 HUGE_JOB = 300_000_000
 SHORTEST_BLOCK = 1024  # rows
 
+_FLOAT = np.dtype(float)
 _loaded = False
-_seen_large_job = False
+_passed_over = 0  # values
 
 
 def expect(values: int) -> None:
     """Announce a job over this many values."""
-    global _seen_large_job
-    if values >= HUGE_JOB or (values >= LARGE_JOB and _seen_large_job):
+    if values >= LARGE_JOB and values + _passed_over >= HUGE_JOB:
         load()
-    _seen_large_job |= values >= LARGE_JOB
+
+
+def count_pass(values: int) -> None:
+    global _passed_over
+    _passed_over += values if values >= LARGE_JOB else 0
 
 
 def load() -> None:
@@ -50,12 +55,15 @@ def kernels_for(rows: int, module: str = "kernels") -> Any:
 def run(kernel: Any, columns: list[Any], shift: Any, root: Any, *rest: np.ndarray) -> None:
     """Calls a kernel on columns that stay where they lie."""
     # `arrays` keeps any converted copies alive while the kernel holds only their addresses.
-    arrays = [np.asarray(rounded(column), float) for column in columns]
-    arrays = [array if array.flags.aligned else array.copy() for array in arrays]
+    arrays = [np.require(rounded(c), float, "A") if _needs_copy(c) else c for c in columns]
     places = np.array([(array.ctypes.data, array.strides[0] // 8) for array in arrays], np.int64)
     shift = np.zeros(len(arrays)) if shift is None else np.array(shift, float)
     root = np.empty(0) if root is None else np.require(root, float, ["C", "W"])
     kernel(places, shift, root, len(arrays[0]), *rest)
+
+
+def _needs_copy(column: Any) -> bool:
+    return not (type(column) is np.ndarray and column.dtype == _FLOAT and column.flags.aligned)
 
 
 def reuse_scratch_memory() -> None:

@@ -6,7 +6,7 @@ import numpy as np
 from sklearn.base import MultiOutputMixin, RegressorMixin
 from sklearn.utils.validation import check_array, validate_data
 
-from fitline.estimators.penalised.direct import coefficients_of, require_finite
+from fitline.estimators.penalised.direct import coefficients_of
 from fitline.estimators.penalised.penalty import Penalty
 from fitline.exceptions import FitlineError
 from fitline.request import Request
@@ -46,11 +46,8 @@ class _Linear(MultiOutputMixin, RegressorMixin, LinearPredictor):
         return self._linear_predictor(X)
 
     def _checked(self, X: Any, y: Any) -> tuple[Any, np.ndarray]:
-        if (
-            self._is_plain(X)
-            and type(y) is np.ndarray
-            and (y.shape, y.dtype) == (X.shape[:1], float)
-        ):
+        is_plain = type(y) is np.ndarray and y.dtype == float and y.ndim in (1, 2) and y.size
+        if is_plain and self._is_plain(X) and len(y) == len(X):
             self.n_features_in_ = X.shape[1]
         else:
             accepted = {"accept_sparse": "csr", "dtype": FLOATS, "ensure_all_finite": False}
@@ -63,7 +60,6 @@ class _Linear(MultiOutputMixin, RegressorMixin, LinearPredictor):
                 **accepted,
             )
             y = check_array(y, ensure_2d=False, dtype=float, input_name="y")
-        require_finite("y", y)
         return X, y
 
     def _options(self, targets: int) -> list[dict[str, Any]]:

@@ -1,7 +1,4 @@
-"""Coefficients straight from arrays, with no formula, table or statistics on the way.
-
-The first pass of `moments` is redone here on the arrays, since a stream would slow a small fit.
-"""
+"""Coefficients straight from arrays, with no formula, table or statistics on the way."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -13,20 +10,15 @@ from fitline.design.arrays import as_table
 from fitline.design.design import ones
 from fitline.design.prepare import MAX_COLUMNS, prepare
 from fitline.design.source import Source
-from fitline.design.stream import PREVIEW_ROWS
-from fitline.engine import Engine, Reducer
+from fitline.engine import Engine
 from fitline.engine.threads import single_blas
-from fitline.estimators.moments import LARGEST_SQUARE, SMALLEST_SQUARE
 from fitline.estimators.penalised.estimate import carefully, coefficients, penalised
 from fitline.estimators.penalised.penalty import Penalty
-from fitline.estimators.penalised.standardised import Held, Products
+from fitline.estimators.penalised.standardised import Held
+from fitline.estimators.penalised.targets import FEW_TARGETS, SMALL, target_sums
 from fitline.exceptions import DataError
-from fitline.numerics import tuning
-from fitline.numerics.matrix import WIDEST_KERNEL, Matrix, OptionalArray
+from fitline.numerics.matrix import OptionalArray
 from fitline.request import Request
-from fitline.sources import Block, Table
-
-SMALL = 100_000  # values; fewer are summed in one piece
 
 
 def coefficients_of(
@@ -39,29 +31,24 @@ def coefficients_of(
 ) -> np.ndarray:
     """One row of intercept and slopes for each column of Y, with its own alpha.
 
-    X is a float array or a sparse matrix. Y and the weights must be finite.
+    X is a float array or a sparse matrix. The weights must be finite.
     """
     rows, width = X.shape
     if not isinstance(X, np.ndarray):
         if rows * width > 10 * SMALL:
             return _from_sparse(X, Y, weights, intercept, penalty, alphas)
         X = X.toarray()
-    shift = np.zeros(1 + width + Y.shape[1])
     with np.errstate(all="ignore"):
-        if intercept:
-            shift[1:] = _leading_means(X, Y, weights)
-        products = _products(X, Y, weights, shift) if rows > width else None
-    found = []
-    for target, alpha in enumerate(alphas):
-        own = np.append(np.arange(width + 1), width + 1 + target)
-        if products is not None:
-            sums = Products(products.take(own, 0).take(own, 1))
-            problem = sums.standardised(shift[own], intercept)
-            if (beta := penalty.attempt(problem, alpha)) is not None:
-                found.append(coefficients(problem.residual_combinations(beta), shift[own]))
-                continue
+        sums = target_sums(X, Y, weights, intercept) if rows > width else None
+    shared = len(alphas) > FEW_TARGETS and len(set(alphas)) == 1
+    if sums and shared and (together := sums.fit_all(penalty, alphas[0])) is not None:
+        return together
+    found = [sums.fit(at, penalty, alpha) if sums else None for at, alpha in enumerate(alphas)]
+    if unsolved := [target for target, own in enumerate(found) if own is None]:
+        require_finite("y", Y)
         require_finite("X", X)
-        found.append(_from_rows(X, Y[:, target], weights, intercept, penalty, alpha))
+    for target in unsolved:
+        found[target] = _from_rows(X, Y[:, target], weights, intercept, penalty, alphas[target])
     return np.array(found)
 
 
@@ -76,46 +63,6 @@ def require_finite(name: str, values: Any) -> None:
         f"{name} contains {'NaN' if np.isnan(entries[at]) else 'infinity'} in row {row:,}. Drop "
         "that row, or fill the value in."
     )
-
-
-def _leading_means(X: np.ndarray, Y: np.ndarray, weights: OptionalArray) -> np.ndarray:
-    head = np.s_[:PREVIEW_ROWS] if weights is None else np.flatnonzero(weights)[:PREVIEW_ROWS]
-    shares = ones(len(X[head])) if weights is None else weights[head]
-    return np.append(shares @ X[head], shares @ Y[head]) / shares.sum()
-
-
-def _products(
-    X: np.ndarray, Y: np.ndarray, weights: OptionalArray, shift: np.ndarray
-) -> OptionalArray:
-    """The cross-products of [1 X Y] less the shift; None if they left the safe range."""
-    arrays = {"X": X, "Y": Y} | ({} if weights is None else {"root": np.sqrt(weights)})
-    by_columns = X.size > SMALL and len(shift) <= WIDEST_KERNEL
-
-    def step(block: Block) -> np.ndarray:
-        part: Any = block.columns
-        if by_columns:
-            matrix = Matrix([ones(block.size), *part["X"].T, *part["Y"].T])
-            return matrix.cross_products(shift, part.get("root"))
-        rows = np.column_stack([ones(block.size), part["X"], part["Y"]])
-        rows -= shift
-        if "root" in part:
-            rows *= part["root"][:, None]
-        return rows.T @ rows
-
-    whole = Block(arrays, 0, len(X))
-    if X.size <= SMALL:
-        products = step(whole)
-    else:
-        tuning.expect(X.size if by_columns else 0)
-        products = Engine().fold(Reducer(step), Table("X", {}, (), [whole], len(X)), len(shift))
-    squares, width = products.diagonal(), X.shape[1]
-    if not (squares.max() < LARGEST_SQUARE and squares[0] > SMALLEST_SQUARE):
-        return None
-    for j in np.flatnonzero(squares < SMALLEST_SQUARE).tolist():  # constant, or underflowing
-        column = X[:, j - 1] if j <= width else Y[:, j - 1 - width]
-        if np.ptp(column) or 0 < abs(column[0]) < SMALLEST_SQUARE**0.5:
-            return None
-    return products
 
 
 def _from_rows(
@@ -152,6 +99,7 @@ def _from_sparse(
     from fitline.estimators.penalised.iterative import SparseRows
 
     X = canonical(X)
+    require_finite("y", Y)
     require_finite("X", X)
     with single_blas.held():  # its idle threads would spin while ours multiply
         rows, found = SparseRows(X, weights, intercept), []

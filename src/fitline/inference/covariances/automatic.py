@@ -107,6 +107,7 @@ def _two_way(first: Covariance, second: Covariance, by_row: Covariance) -> Covar
         description=f"{main.description}, and by {other.cluster[0]} ({other.df + 1:,}) as well",
         notes=(*first.notes, *second.notes),
         cluster=first.cluster + second.cluster,
+        cluster_counts=first.cluster_counts + second.cluster_counts,
     )
     return at_least(combined, [first, second])
 

@@ -78,7 +78,12 @@ class _Clustering:
         if kind == "CR1" and len(self.ways) > 1:
             description += ", G the smallest count" if self.smallest_g else " in each part"
         found = Covariance(
-            kind, meat, min(map(len, self.ways)) - 1, description, cluster=self.names
+            kind,
+            meat,
+            min(map(len, self.ways)) - 1,
+            description,
+            cluster=self.names,
+            cluster_counts=tuple(map(len, self.ways)),
         )
         if not corrected:
             return found

@@ -1,6 +1,6 @@
 """The covariance of the coefficients: σ² L M Lᵀ, with L the bread's factor and M the meat."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -49,6 +49,7 @@ class Covariance:
     unidentified: OptionalArray = None
     notes: tuple[Note, ...] = ()
     cluster: tuple[str, ...] = ()
+    cluster_counts: tuple[int, ...] = field(default=(), kw_only=True)
     moments: JackknifeMoments | Wishart | None = None  # None: the textbook's t and F
     candidates: tuple["Covariance", ...] = ()
     only_widens: bool = False  # a candidate that may widen an interval, but gives no error
