@@ -176,8 +176,11 @@ class AllRows:
 def _newton_sums(
     loss: Loss, x: np.ndarray, u: np.ndarray, psi: np.ndarray, counts: OptionalArray
 ) -> NewtonSums:
-    bent = x * times(loss.curvature(u), counts)
-    return NewtonSums(x @ psi, bent @ x.T, bent @ u)
+    bends, both = np.asarray(times(loss.curvature(u), counts), float), Matrix([*x, u])
+    products = both.cross_products(root=np.sqrt(bends.clip(min=0)))
+    if len(falling := np.flatnonzero(bends < 0)):
+        products -= both[falling].cross_products(root=np.sqrt(-bends[falling]))
+    return NewtonSums(x @ psi, products[:-1, :-1], products[:-1, -1])
 
 
 def _binned(u: np.ndarray, counts: OptionalArray, centre: float) -> np.ndarray:
