@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from fitline.design.design import encode_known
+from fitline.design.design import encode_known, unknown_combinations
 from fitline.design.levels import Grouping
 from fitline.design.screen import UsableRows
 from fitline.engine import Reducer
@@ -15,13 +15,14 @@ from fitline.estimators.absorbing.effects import without_parts
 from fitline.estimators.contract import LOG, MEAN, Feature
 from fitline.estimators.estimate import Estimate
 from fitline.estimators.residuals import Residuals
-from fitline.exceptions import DataError, FitlineError
-from fitline.formula.logarithms import undoable_logarithm
+from fitline.exceptions import FitlineError
+from fitline.formula.logarithms import Logarithm, undoable_logarithm
 from fitline.inference.covariances.covariance import Covariance
 from fitline.inference.statistics import typical_weight
 from fitline.numerics.matrix import Matrix, OptionalArray
 from fitline.numerics.tails import t_critical
 from fitline.numerics.triangular import lengths
+from fitline.prediction.shape import Shape
 from fitline.prediction.variance_function import VarianceFunction
 
 
@@ -94,6 +95,7 @@ class Predictor:
     covariance: Covariance
     training_range: TrainingRange
     spread: VarianceFunction
+    shape: Shape | None  # None for normal errors
     level: float
     original_units: bool
 
@@ -113,18 +115,18 @@ class Predictor:
             multiple = of_rows if covariance.is_adjusted else textbook
             placed = estimate.absorbed.place(kept, codes)
             of_mean = of_mean + multiple * variances * estimate.absorbed.variance(placed)
-        of_row = of_rows * variances / (typical if weights is None else weights)
+        own_variances = variances / (typical if weights is None else weights)
+        of_row = of_rows * own_variances
         if not estimate.supports(Feature.ROW_INTERVALS):
             of_row = np.nan
         limits = with_limits(mean, estimate.sigma, of_mean, of_row)
+        if self.shape:
+            limits |= self._shaped_limits(self.shape, z, mean, of_mean, own_variances)
         columns = {name: estimate.estimator.link.mean(values) for name, values in limits.items()}
         if estimate.estimator.link is LOG and estimate.supports(Feature.ROW_INTERVALS):
             columns |= self._count_limits(columns["prediction"], of_mean, variances, weights)
         if self.original_units:
-            lift = self.spread.smearing * variances * (1 if weights is None else typical / weights)
-            if estimate.estimator.centre != MEAN:  # a log's median is the median's log
-                lift = 0 * lift
-            columns = self._unlogged(columns, lift)
+            columns = self._unlogged(columns, _lift(estimate, self.spread, variances, weights))
         beyond = outside(self.training_range.columns, designed) | (
             leverage > self.training_range.leverage * (1 + 1e-7)
         )
@@ -133,12 +135,18 @@ class Predictor:
         return columns | {"extrapolated": beyond | self.undetermined(matrix, codes)}
 
     def error_variances(self, z: np.ndarray, linear: np.ndarray, matrix: Matrix) -> Any:
-        """The variance v of each new row's error: the estimator's own, or else as learned."""
+        return _error_variances(self.estimate, self.spread, z, linear, matrix)
+
+    def _shaped_limits(
+        self, shape: Shape, z: np.ndarray, mean: np.ndarray, of_mean: np.ndarray, variances: Any
+    ) -> dict[str, np.ndarray]:
+        """The residuals' shape holds a typical row's doubt about its mean. Any more is normal."""
         estimate = self.estimate
-        shift = estimate.solution.shift[: estimate.design.model_width]
-        if (modelled := estimate.estimator.error_variances(matrix, shift)) is not None:
-            return modelled
-        return self.spread.variances(z, estimate.estimator.link.mean(linear))
+        square = t_critical(self.level, estimate.df_resid) ** 2
+        held = np.minimum(of_mean / square, variances * estimate.n_parameters / estimate.df_resid)
+        spread = estimate.sigma * np.sqrt(variances + held)
+        margin = estimate.sigma * np.sqrt(np.maximum(of_mean - square * held, 0))
+        return shape.limits(mean, self.spread.position(z, mean), spread, margin, self.level)
 
     def _count_limits(
         self, means: np.ndarray, of_mean: np.ndarray, variances: Any, weights: OptionalArray
@@ -156,7 +164,6 @@ class Predictor:
         return {"pi_low": low, "pi_high": high}
 
     def _unlogged(self, columns: dict[str, np.ndarray], lift: Any) -> dict[str, np.ndarray]:
-        """The limits of one row carry over as they are. A mean is multiplied by exp(lift)."""
         logarithm = undoable_logarithm(self.estimate.design.formula.response)
         of_mean = self.estimate.estimator.centre == MEAN
         if of_mean and self.estimate.sigma > 0 and not self.spread.smearing:
@@ -164,14 +171,7 @@ class Predictor:
                 "This model was saved without the smearing factor that original units need. "
                 "Fit it again."
             )
-        found = {
-            name: logarithm.undone(values, 0 if "pi_" in name else lift)
-            for name, values in columns.items()
-        }
-        if not logarithm.is_increasing:
-            for low, high in (("ci_low", "ci_high"), ("pi_low", "pi_high")):
-                found[low], found[high] = found[high], found[low]
-        return found
+        return unlogged(logarithm, columns, lift)
 
     def undetermined(self, matrix: Matrix, codes: list[np.ndarray]) -> Any:
         """Rows that break a relation among the fitted columns, or join effects never linked."""
@@ -188,6 +188,48 @@ class Predictor:
             ]
             found = found | (np.ptp(components, axis=0) > 0)
         return found
+
+
+def _error_variances(
+    estimate: Estimate, spread: VarianceFunction, z: np.ndarray, linear: np.ndarray, matrix: Matrix
+) -> Any:
+    """The variance v of each new row's error: the estimator's own, or else as learned."""
+    shift = estimate.solution.shift[: estimate.design.model_width]
+    if (modelled := estimate.estimator.error_variances(matrix, shift)) is not None:
+        return modelled
+    return spread.variances(z, estimate.estimator.link.mean(linear))
+
+
+def _lift(
+    estimate: Estimate, spread: VarianceFunction, variances: Any, weights: OptionalArray
+) -> Any:
+    """The log of each row's smearing factor. A log's median is the median's log, and needs none."""
+    if estimate.estimator.centre != MEAN:
+        return 0.0
+    return (
+        spread.smearing * variances * (1 if weights is None else typical_weight(estimate) / weights)
+    )
+
+
+def log_smearing(
+    estimate: Estimate, spread: VarianceFunction, kept: UsableRows, weights: OptionalArray
+) -> Any:
+    """What `Predictor` adds to a predicted log before it is undone, without the intervals."""
+    linear, matrix, _ = expected(estimate, kept, estimate.design.predictors(kept))
+    variances = _error_variances(estimate, spread, in_basis(estimate, matrix), linear, matrix)
+    return _lift(estimate, spread, variances, weights)
+
+
+def unlogged(
+    logarithm: Logarithm, columns: dict[str, np.ndarray], lift: Any
+) -> dict[str, np.ndarray]:
+    """The limits of one row carry over as they are. A mean is multiplied by exp(lift)."""
+    swapped = {"ci_low": "ci_high", "ci_high": "ci_low", "pi_low": "pi_high", "pi_high": "pi_low"}
+    names = {} if logarithm.is_increasing else swapped
+    return {
+        name: logarithm.undone(columns[names.get(name, name)], 0 if "pi_" in name else lift)
+        for name in columns
+    }
 
 
 def with_limits(
@@ -232,8 +274,5 @@ def known_groups(grouping: Grouping, kept: UsableRows) -> np.ndarray:
     for name, levels in zip(grouping.names, grouping.levels, strict=True):
         codes = encode_known(levels, kept.columns[name], name, kept)
     if grouping.pairs and (codes := grouping.encode(kept.columns)).min() < 0:
-        raise DataError(
-            f"Row {kept.numbers[codes.argmin()]} has a combination of `{grouping.name}` that the "
-            "model was not fitted on."
-        )
+        raise unknown_combinations(grouping.name, codes < 0, kept)
     return codes

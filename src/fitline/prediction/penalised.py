@@ -10,7 +10,7 @@ from fitline.engine.states import Range
 from fitline.estimators.penalised.estimate import PenalisedEstimate
 from fitline.estimators.penalised.solvers.conjugate import Implicit
 from fitline.estimators.penalised.standardised import reciprocals
-from fitline.estimators.residuals import FULL_LEVERAGE
+from fitline.estimators.residuals import one_minus
 from fitline.estimators.unchanged import Fingerprint, require_unchanged
 from fitline.inference.statistics import NAN, ErrorSums, Stats, without_mape_of_logs
 from fitline.numerics.matrix import Matrix, times
@@ -27,28 +27,50 @@ class Measures:
     loo_rmse: float
 
 
-def measure(estimate: PenalisedEstimate) -> Measures:
-    """Ridge's leave-one-out error in a row is e / (1 - h), with h from its own hat matrix."""
-    solved, shift, sample = estimate.solved, estimate.shift, estimate.sample
-    problem, beta, unit = solved.problem, solved.beta, solved.problem.unit
-    combinations, effective_df = estimate.residual_combination[None] / unit, NAN
-    is_ridge, iterative = not estimate.penalty.l1_ratio, isinstance(problem.loss, Implicit)
-    if not (is_ridge and iterative):
+@dataclass(frozen=True)
+class Smoother:
+    """What gives a row's residual, in the response's deviations, and its leverage."""
+
+    combinations: np.ndarray  # the residual, and then any z for which h = w |z|² / Σw
+    shift: np.ndarray
+    weight_total: float
+    copies: bool  # whether the weights count rows, of which only one is left out
+    has_leverage: bool
+
+    def residuals(self, rows: Rows) -> tuple[np.ndarray, np.ndarray]:
+        """e and e/(1 - h), which is NaN where h is 1."""
+        combined = rows.matrix.combine(self.combinations, self.shift)
+        e, z, weights = combined[0], combined[1:], None if self.copies else rows.weights
+        leverage = times(np.einsum("ij,ij->j", z, z), weights) / self.weight_total
+        return e, e / one_minus(leverage)
+
+
+def smoother_of(estimate: PenalisedEstimate, with_leverage: bool) -> tuple[Smoother, float]:
+    """It comes with the effective df. A lasso's leverage is that of the terms it leaves in."""
+    problem, beta, shift = estimate.solved.problem, estimate.solved.beta, estimate.shift
+    combinations, effective_df = estimate.residual_combination[None] / problem.unit, NAN
+    iterative = isinstance(problem.loss, Implicit)
+    if estimate.penalty.l1_ratio or not iterative:
         basis, effective_df = estimate.penalty.smoother(problem, estimate.alpha, beta)
-    if has_leverage := is_ridge and not iterative:
+    if has_leverage := with_leverage and not iterative:
         slopes = basis * reciprocals(problem.sizes[:-1])
         whitening = np.column_stack([-slopes @ problem.means[:-1], slopes, np.zeros(len(slopes))])
         constant = np.eye(1, len(shift))[: int(estimate.design.intercept)]
         combinations = np.vstack([combinations, constant, whitening])
-    total, copies = problem.weight, sample.weight_type == "frequency"
+    copies = estimate.sample.weight_type == "frequency"
+    return Smoother(combinations, shift, problem.weight, copies, has_leverage), effective_df
+
+
+def measure(estimate: PenalisedEstimate) -> Measures:
+    """Ridge's leave-one-out error in a row is e / (1 - h), with h from its own hat matrix."""
+    solved, sample = estimate.solved, estimate.sample
+    problem, beta, unit = solved.problem, solved.beta, solved.problem.unit
+    smoother, effective_df = smoother_of(estimate, with_leverage=not estimate.penalty.l1_ratio)
+    total = problem.weight
 
     def step(rows: Rows) -> tuple[ErrorSums, Range, float, int]:
-        combined, weights = rows.matrix.combine(combinations, shift), rows.weights
-        e, z, left_out = combined[0], combined[1:], NAN
-        if has_leverage:
-            leverage = times(np.einsum("ij,ij->j", z, z), None if copies else weights) / total
-            press = np.where(leverage < FULL_LEVERAGE, e / (1 - leverage), NAN)
-            left_out = press @ times(press, weights)
+        (e, press), weights = smoother.residuals(rows), rows.weights
+        left_out = press @ times(press, weights) if smoother.has_leverage else NAN
         ranges = column_ranges(Matrix(rows.matrix.pieces[:-1]))
         return ErrorSums.of(e, rows.response, weights), ranges, left_out, rows.kept.checksum()
 

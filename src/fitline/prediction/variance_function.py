@@ -18,12 +18,14 @@ from fitline.estimators.log_variance import LogVariance
 from fitline.estimators.residuals import Residuals
 from fitline.formula.logarithms import logarithm_in
 from fitline.inference.statistics import typical_weight
-from fitline.numerics.matrix import Matrix
+from fitline.numerics.matrix import Matrix, OptionalArray, times
 from fitline.numerics.tails import chi2_p
+from fitline.prediction.shape import FEWEST_FOR_SHAPE, Shape, histogram, shape_of
 
 FEWEST_DF = 20
 MOST_GROUPS = 20
 BINS, BINS_PER_UNIT = 512, 60  # of asinh(index): fine near the middle, and out to 35 deviations
+NO_Z = np.empty((0, 1))  # for an index that follows the prediction alone
 
 
 @dataclass(frozen=True)
@@ -47,6 +49,9 @@ class VarianceFunction:
     knots: np.ndarray
     deviations: np.ndarray
     smearing: float  # for a logged response, log E[exp(error)] per unit of variance over σ²
+
+    def position(self, z: np.ndarray, prediction: np.ndarray) -> np.ndarray | float:
+        return self.index.at(z, prediction) if len(self.knots) > 1 else 0.0
 
     def variances(self, z: np.ndarray, prediction: np.ndarray) -> np.ndarray | float:
         if len(self.knots) == 1:
@@ -72,9 +77,7 @@ class _Sums(NamedTuple):
 
 def learn_variance_function(estimate: Estimate, varying: bool) -> VarianceFunction:
     """With `varying` false the spread is constant, and the smearing is Duan's."""
-    flat = VarianceFunction(
-        Index(np.zeros(len(estimate.solution.coef))), np.zeros(1), np.ones(1), 0.0
-    )
+    flat = constant_spread(len(estimate.solution.coef))
     if estimate.estimator.link is LOG and estimate.has_residuals:
         from fitline.estimators.glm.spread import learn_count_spread
 
@@ -104,14 +107,55 @@ def learn_variance_function(estimate: Estimate, varying: bool) -> VarianceFuncti
             if index.length:  # leave each row out of the slopes of log e², as a new row is
                 own = block.leverage * _tempered_log(squares, mean_log) * weight**0.5 / index.length
                 position = (position - own) / np.maximum(1 - block.leverage, 1e-9)
-            bins = np.clip(np.arcsinh(position) * BINS_PER_UNIT + BINS / 2, 0, BINS - 1).astype(int)
-            columns = Matrix(_Sums(ones, position, squares, squares**2, smeared, inverse_weights))
-            histograms.append(
-                columns.group_sums(bins, BINS, root=None if by_precision else block.rows.weights)
-            )
+            counts = None if by_precision else block.rows.weights
+            histograms.append(binned(position, squares, smeared, inverse_weights, counts))
         return np.array(histograms)
 
-    histograms = estimate.fold(Reducer(step)) / (sampled or 1)
+    return from_bins(estimate.fold(Reducer(step)) / (sampled or 1), indexes, normal, varying)
+
+
+def learn_shape(estimate: Estimate, spread: VarianceFunction) -> Shape | None:
+    """The leave-one-out residual e/(1 - h), over its own deviation, is e/√(v (1 - h))."""
+    has_intervals = estimate.supports(Feature.ROW_INTERVALS) and estimate.estimator.link is not LOG
+    if not (has_intervals and estimate.sigma > 0 and estimate.df_resid >= FEWEST_FOR_SHAPE):
+        return None
+    by_precision = estimate.sample.weight_type in (None, "precision")
+    sampled = typical_weight(estimate) if estimate.sample.weight_type == "sampling" else None
+    along_z = spread.index.direction.any()
+
+    def step(block: Residuals) -> np.ndarray:
+        z = times(block.z, None if block.root is None else 1 / block.root) if along_z else NO_Z
+        squares = _squares(block, sampled, at_one=np.nan) / spread.variances(z, block.fitted)
+        errors = np.copysign(np.sqrt(squares), block.e)
+        counts = None if by_precision else block.rows.weights
+        return histogram(errors, spread.position(z, block.fitted), spread.knots, counts)
+
+    return shape_of(estimate.fold(Reducer(step)) / (sampled or 1), spread.knots)
+
+
+def constant_spread(width: int) -> VarianceFunction:
+    return VarianceFunction(Index(np.zeros(width)), np.zeros(1), np.ones(1), 0.0)
+
+
+def binned(
+    position: np.ndarray,
+    squares: np.ndarray,
+    smeared: np.ndarray,
+    inverse_weights: np.ndarray,
+    counts: OptionalArray,
+) -> np.ndarray:
+    """One block's sums in each bin of an index."""
+    bins = np.clip(np.arcsinh(position) * BINS_PER_UNIT + BINS / 2, 0, BINS - 1).astype(int)
+    ones = np.ones(len(bins))
+    columns = Matrix(_Sums(ones, position, squares, squares**2, smeared, inverse_weights))
+    return columns.group_sums(bins, BINS, root=counts)
+
+
+def from_bins(
+    histograms: np.ndarray, indexes: list[Index], normal: float, varying: bool
+) -> VarianceFunction:
+    """The curve along the clearest index. `normal` is the log of the smearing of normal errors."""
+    flat = constant_spread(len(indexes[0].direction))
     weights = [_shrinkage_weight(_even_groups(bins)) if varying else 0.0 for bins in histograms]
     best = int(np.argmax(weights))
     if not (kept := weights[best]):
@@ -125,13 +169,13 @@ def learn_variance_function(estimate: Estimate, varying: bool) -> VarianceFuncti
     )
 
 
-def _squares(block: Residuals, mean_weight: float | None) -> np.ndarray:
+def _squares(block: Residuals, mean_weight: float | None, at_one: float = 1.0) -> np.ndarray:
     """e²/(1 - h), whose expectation is the row's variance over σ².
 
     Sampling weights, whose mean is given, say nothing of a row's variance and are taken out.
     """
     squares = block.e**2 / block.one_minus_h
-    squares[np.isnan(squares)] = 1.0  # a row of leverage 1 is taken to be typical
+    squares[np.isnan(squares)] = at_one  # by default a row of leverage 1 is taken to be typical
     if mean_weight is None or block.rows.weights is None:
         return squares
     return squares * mean_weight / block.rows.weights

@@ -32,7 +32,12 @@ from fitline.output.description import description
 from fitline.prediction.estimability import confounded_note
 from fitline.prediction.intervals import Predictor, TrainingRange, expected, learn_training_range
 from fitline.prediction.new_rows import Predict
-from fitline.prediction.variance_function import VarianceFunction, learn_variance_function
+from fitline.prediction.shape import Shape
+from fitline.prediction.variance_function import (
+    VarianceFunction,
+    learn_shape,
+    learn_variance_function,
+)
 from fitline.request import Request
 from fitline.results.base import Result
 from fitline.results.estimable import Estimable
@@ -58,6 +63,7 @@ class _Cache:
     checkup: Checkup | None = None
     instrument_tests: "list[InstrumentTest] | None" = None
     recent: "Recent | str | None" = None  # or why a saved model cannot forecast
+    shape: tuple[Shape | None] | None = None  # in a tuple, since normal errors have none
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -80,6 +86,10 @@ class Fit(Questions):
     @property
     def sample(self) -> Sample:
         return self.estimate.sample
+
+    @property
+    def _stream(self) -> Stream:
+        return self.estimate.stream
 
     @property
     def coef(self) -> dict[str, float]:
@@ -345,14 +355,16 @@ class Fit(Questions):
 
         return backtest_trials(self, steps, origins, level).frame()
 
-    def _plain_predictor(self, level: float) -> Predictor:
+    def _plain_predictor(self, level: float, shaped: bool = False) -> Predictor:
         checked_level(level)
-        learned = self._training_range, self._variance_function
+        learned = self._training_range, self._variance_function, self._shape if shaped else None
         return Predictor(self._rowless, self._for_predictions, *learned, level, False)
 
     def _predictor(self, level: float, original_units: bool) -> Predict:
         estimate, estimable = self._rowless, self._estimable
-        predictor = replace(self._plain_predictor(level), original_units=original_units)
+        predictor = replace(
+            self._plain_predictor(level, shaped=True), original_units=original_units
+        )
 
         def predict(kept: UsableRows, weights: OptionalArray) -> dict[str, np.ndarray]:
             return estimable.predictions(estimate, kept, predictor(kept, weights))
@@ -364,10 +376,20 @@ class Fit(Questions):
         return self._once("training_range", learn_training_range)
 
     @property
-    def _variance_function(self) -> VarianceFunction:
+    def _learns_errors(self) -> bool:
+        """Classical errors take the spread as constant and normal, and GLS has its own model."""
         modelled = self.estimate.estimator.models_variance
-        varying = self.errors.chosen.kind != "classical" and not modelled
-        return self._once("spread", partial(learn_variance_function, varying=varying))
+        return self.errors.chosen.kind != "classical" and not modelled
+
+    @property
+    def _variance_function(self) -> VarianceFunction:
+        return self._once("spread", partial(learn_variance_function, varying=self._learns_errors))
+
+    @property
+    def _shape(self) -> Shape | None:
+        if not self._learns_errors:
+            return None
+        return self._once("shape", lambda own: (learn_shape(own, self._variance_function),))[0]
 
     @lazy
     def _for_predictions(self) -> Covariance:
@@ -407,6 +429,7 @@ class Fit(Questions):
             if recent and not isinstance(recent, str)
             else None,
             no_forecast=recent if isinstance(recent, str) else None,
+            shape=saved.SavedShape.of(self._shape),
         )
 
     @classmethod
@@ -415,9 +438,10 @@ class Fit(Questions):
         computed = _Cache(
             record.measures.restored(),
             record.training_range.restored(estimate),
-            record.variance_function.restored(estimate),
+            record.variance_function.restored(len(estimate.solution.coef)),
             record.checkup.restored(),
             None if tests is None else [test.restored() for test in tests],
+            shape=(record.shape.restored() if record.shape else None,),
         )
         request, recent = record.request.restored(), record.recent
         computed.recent = (

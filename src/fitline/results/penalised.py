@@ -13,8 +13,8 @@ from fitline.design.design import Design
 from fitline.design.prepare import prepare
 from fitline.design.screen import UsableRows
 from fitline.design.source import Source
+from fitline.design.stream import Stream
 from fitline.design.terms.catalogue import parse_formula
-from fitline.engine.states import Range
 from fitline.estimators.baselines import unused_baseline_notes
 from fitline.estimators.estimate import Sample
 from fitline.estimators.penalised.estimate import (
@@ -28,10 +28,15 @@ from fitline.exceptions import FitlineError
 from fitline.frozen import freeze_arrays
 from fitline.inference.statistics import Stats
 from fitline.lazy import lazy
-from fitline.numerics.matrix import OptionalArray
-from fitline.prediction.intervals import outside
+from fitline.numerics.tails import checked_level
 from fitline.prediction.new_rows import Predict
 from fitline.prediction.penalised import Measures, measure, penalised_statistics
+from fitline.prediction.penalised_intervals import (
+    NewErrors,
+    PenalisedPredictor,
+    learn_new_errors,
+    penalised_mean,
+)
 from fitline.request import Request
 from fitline.results.estimates_only import NO_INFERENCE, EstimatesOnly
 from fitline.results.validation.methods import Trainer
@@ -73,6 +78,7 @@ class _Cache:
     measures: Measures | None = None
     path: np.ndarray | None = None  # each row holds an alpha and its coefficients
     checkup: Checkup | None = None
+    new_errors: tuple[NewErrors | None] | None = None  # in a tuple, since they may be unknown
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -105,6 +111,10 @@ class PenalisedFit(EstimatesOnly):
     def alpha_max(self) -> float:
         """The least alpha at which every slope is zero; infinite for ridge."""
         return self.estimate.alpha_max
+
+    @property
+    def _stream(self) -> Stream:
+        return self.estimate.solved.stream
 
     @property
     def coef(self) -> dict[str, float]:
@@ -211,19 +221,30 @@ class PenalisedFit(EstimatesOnly):
         return lambda stream: replace(self, estimate=fitted(stream))._mean()
 
     def _described(self) -> dict[str, Any]:
-        return self._described_as(TITLES[self.request.method])
+        *spreads, own = self.estimate.sizes
+        sizes = -self.estimate.residual_combination[1:-1] * spreads / (own or np.nan)
+        effects = {
+            "sizes": dict(zip(self.design.names[1:-1], sizes.tolist(), strict=True)),
+            "standardised": self.design.intercept,
+        }
+        return self._described_as(TITLES[self.request.method]) | {"effect_sizes": effects}
 
     def _predictor(self, level: float, original_units: bool) -> Predict:
-        if original_units:
-            raise FitlineError(
-                "Original units need the spread of the errors on new rows, which a penalised "
-                "fit's residuals understate. Predict on the scale of the formula's response."
-            )
-        return partial(_predict, replace(self.estimate, source=None), self._measures.columns)
+        estimate, ranges = replace(self.estimate, source=None), self._measures.columns
+        return PenalisedPredictor(
+            estimate, ranges, self._new_errors, checked_level(level), original_units
+        )
+
+    @property
+    def _new_errors(self) -> NewErrors | None:
+        if self._cache.new_errors is None:
+            _ = self._measures  # its pass confirms that the rows are those fitted
+            self._cache.new_errors = (learn_new_errors(self.estimate),)
+        return self._cache.new_errors[0]
 
     def _mean(self) -> Callable[[UsableRows], np.ndarray]:
         estimate = replace(self.estimate, source=None)
-        return lambda kept: _predict(estimate, None, kept, None)["prediction"]
+        return lambda kept: penalised_mean(estimate, kept, estimate.design.predictors(kept))
 
     def _record(self) -> "SavedPenalisedFit":
         from fitline.saving import penalised as saved
@@ -240,6 +261,7 @@ class PenalisedFit(EstimatesOnly):
             loo_rmse=self._measures.loo_rmse,
             checkup=saved.SavedCheckup.of(self.check()),
             path=self._cache.path if narrow else None,
+            new_errors=saved.SavedNewErrors.of(self._new_errors) if self._new_errors else None,
         )
 
     @classmethod
@@ -249,14 +271,6 @@ class PenalisedFit(EstimatesOnly):
         estimate = record.estimate.restored()
         measures = record.restored_measures(estimate.design)
         path = record.restored_path(estimate.design)
-        computed = _Cache(measures, path, record.checkup.restored())
+        new_errors = record.new_errors.restored() if record.new_errors else None
+        computed = _Cache(measures, path, record.checkup.restored(), (new_errors,))
         return cls(record.request.restored(), estimate, computed)
-
-
-def _predict(
-    estimate: PenalisedEstimate, ranges: Range | None, kept: UsableRows, _: OptionalArray
-) -> dict[str, np.ndarray]:
-    matrix, shift = estimate.design.predictors(kept), estimate.shift
-    fitted = matrix.combine(-estimate.residual_combination[None, :-1], shift[:-1])[0]
-    columns = {"prediction": fitted + (shift[-1] + estimate.design.offset(kept))}
-    return columns | ({"extrapolated": outside(ranges, matrix)} if ranges else {})

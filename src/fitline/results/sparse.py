@@ -1,12 +1,11 @@
 """Fits to a SciPy sparse matrix: in full if it is narrow, and by iteration if it is wide."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from os import PathLike
 from typing import TYPE_CHECKING, Any, NoReturn, Self, Unpack
 
 import numpy as np
-import polars as pl
 
 from fitline.design.arrays import RESPONSE, as_table, one_column
 from fitline.design.design import INTERCEPT, Design
@@ -22,8 +21,9 @@ from fitline.exceptions import DataError, FitlineError
 from fitline.formula.terms import MAX_TERMS
 from fitline.inference.statistics import NAN, Stats
 from fitline.lazy import lazy
-from fitline.options import ERRORS, READING, RUNNING, NewRowOptions, Options, RefitOptions
-from fitline.prediction.new_rows import COLUMNS, Predict, prediction_frame
+from fitline.options import ERRORS, READING, RUNNING, Names, NewRowOptions, Options, RefitOptions
+from fitline.prediction.new_rows import COLUMNS, Predict, Predictions, prediction_frame
+from fitline.prediction.odd_rows import Reasons
 from fitline.prediction.scores import PredictionSums, Score
 from fitline.request import Request
 from fitline.request.validation import require_known
@@ -153,7 +153,7 @@ class SparseFit(EstimatesOnly):
 
     @property
     def stats(self) -> Stats:
-        return Stats(n_dropped=0, figures={"alpha": self.alpha}, **vars(self.training))
+        return Stats(figures={"alpha": self.alpha}, **vars(self.training))
 
     @property
     def notes(self) -> list[str]:
@@ -177,26 +177,31 @@ class SparseFit(EstimatesOnly):
         formula: str | None = None,
         *,
         method: str | None = None,
+        data: Any = None,
         **options: Unpack[RefitOptions],
     ) -> NoReturn:
         raise Unavailable(f"`refit` does not apply to {self._noun}. Call ols_arrays again.")
 
     def predict_blocks(
         self,
-        new: Any,
+        new: Any = None,
         level: float = 0.95,
         *,
         weights: str | float | None = None,
         original_units: bool = False,
+        keep: Names = (),
+        strict: bool = False,
         **options: Unpack[NewRowOptions],
-    ) -> Iterator[pl.DataFrame]:
-        if original_units or not _is_matrix(new):
+    ) -> Predictions:
+        if original_units or keep or not _is_matrix(new):
+            given: dict[str, Any] = {"keep": keep, "strict": strict, **options}
             return super().predict_blocks(
-                new, level, weights=weights, original_units=original_units, **options
+                new, level, weights=weights, original_units=original_units, **given
             )
         means = self._expected(new, options)
-        blank = dict.fromkeys(COLUMNS, np.full(len(means), NAN))
-        return iter([prediction_frame(blank | {"prediction": means})])
+        blank, reasons = dict.fromkeys(COLUMNS, np.full(len(means), NAN)), Reasons.none(len(means))
+        reasons.give(np.flatnonzero(np.isnan(means)), "a value is missing or infinite")
+        return Predictions(iter([prediction_frame(blank | {"prediction": means}, reasons)]), "X")
 
     def score(
         self,
@@ -204,15 +209,17 @@ class SparseFit(EstimatesOnly):
         y: Any = None,
         *,
         original_units: bool = False,
+        strict: bool = False,
         **options: Unpack[NewRowOptions],
     ) -> Score:
         if original_units or not _is_matrix(new):
-            return super().score(new, y, original_units=original_units, **options)
+            return super().score(new, y, original_units=original_units, strict=strict, **options)
         means = self._expected(new, options)
         observed = _numbers("y", y, means)
         means[~np.isfinite(observed)] = NAN
         with np.errstate(all="ignore"):
-            return PredictionSums.of(observed, means, None).score()
+            found = PredictionSums.of(observed, means, None).score()
+        return replace(found, n_dropped=len(means) - found.n)
 
     def _expected(self, X: Any, options: Iterable[str]) -> np.ndarray:
         """The prediction for each row of a matrix; NaN for one with a missing or infinite value."""

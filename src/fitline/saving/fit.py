@@ -6,6 +6,7 @@ from fitline.estimators.estimate import Estimate
 from fitline.inference.covariances.choice import StandardErrors
 from fitline.inference.tests.instruments import InstrumentTest
 from fitline.prediction.intervals import TrainingRange
+from fitline.prediction.shape import Shape
 from fitline.prediction.variance_function import Index, VarianceFunction
 from fitline.saving.checkup import SavedCheckup
 from fitline.saving.common import SavedMeasures, SavedRange, SavedRequest
@@ -75,16 +76,32 @@ class SavedVarianceFunction(Record):
             smearing=found.smearing,
         )
 
-    def restored(self, estimate: Estimate) -> VarianceFunction:
+    def restored(self, width: int) -> VarianceFunction:
         knots = self.array("knots", ANY_LENGTH)
         require(len(knots), "its variance function has no knots")
-        direction = self.array("direction", len(estimate.solution.coef))
+        direction = self.array("direction", width)
         return VarianceFunction(
             index=Index(direction, slope=self.slope, centre=self.centre, length=self.length),
             knots=knots,
             deviations=self.array("deviations", len(knots)),
             smearing=self.smearing,
         )
+
+
+class SavedShape(Record):
+    knots: np.ndarray
+    farthest: float
+    quantiles: np.ndarray
+
+    @classmethod
+    def of(cls, shape: Shape | None) -> "SavedShape | None":
+        return cls(shape.knots, shape.farthest, shape.quantiles) if shape else None
+
+    def restored(self) -> Shape:
+        knots = self.array("knots", ANY_LENGTH)
+        quantiles = self.array("quantiles", len(knots), ANY_LENGTH)
+        require(quantiles.size, "the shape of its errors has no quantiles")
+        return Shape(knots, self.farthest, quantiles)
 
 
 class SavedInstrumentTest(Record):
@@ -118,3 +135,4 @@ class SavedFit(Record):
     # Only for a model of time: the end of each series, or else why it cannot forecast.
     recent: SavedRecent | None = None
     no_forecast: str | None = None
+    shape: SavedShape | None = None  # only for errors that are not taken as normal

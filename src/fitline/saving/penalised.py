@@ -7,6 +7,7 @@ from fitline.estimators.penalised.cross_validation import Validation
 from fitline.estimators.penalised.estimate import PenalisedEstimate
 from fitline.estimators.penalised.penalty import Penalty
 from fitline.prediction.penalised import Measures
+from fitline.prediction.penalised_intervals import NewErrors
 from fitline.saving.checkup import SavedCheckup
 from fitline.saving.common import (
     SavedDesign,
@@ -18,6 +19,7 @@ from fitline.saving.common import (
     restored_notes,
     saved_notes,
 )
+from fitline.saving.fit import SavedShape, SavedVarianceFunction
 from fitline.saving.record import ANY_LENGTH, Count, Number, Record, require
 
 
@@ -91,6 +93,20 @@ class SavedPenalisedEstimate(Record):
         )
 
 
+class SavedNewErrors(Record):
+    sigma: float
+    variance_function: SavedVarianceFunction
+    shape: SavedShape | None = None
+
+    @classmethod
+    def of(cls, found: NewErrors) -> "SavedNewErrors":
+        return cls(found.sigma, SavedVarianceFunction.of(found.spread), SavedShape.of(found.shape))
+
+    def restored(self) -> NewErrors:
+        shape = self.shape.restored() if self.shape else None
+        return NewErrors(self.sigma, self.variance_function.restored(0), shape)
+
+
 class SavedPenalisedFit(Record):
     request: SavedRequest
     estimate: SavedPenalisedEstimate
@@ -100,6 +116,7 @@ class SavedPenalisedFit(Record):
     loo_rmse: float
     checkup: SavedCheckup
     path: np.ndarray | None = None  # each row holds an alpha and its coefficients
+    new_errors: SavedNewErrors | None = None  # without them it has no intervals
 
     def restored_measures(self, design: Design) -> Measures:
         return Measures(
