@@ -118,7 +118,7 @@ def _take_sections(flags: dict[str, Any]) -> dict[str, Any]:
     of_model = {*OPTIONS, "method", "scheduler"}
     asked = {name: flags.pop(name) for name in list(flags) if name not in of_model}
     validating = asked.get("cross_validate") or asked.get("fold_column")
-    wanted = {"seed": validating or asked["bootstrap"], "folds": validating}
+    wanted = {"seed": validating or asked["bootstrap"] or asked["importance"], "folds": validating}
     for name, is_wanted in wanted.items():
         asked[name] = shared_flag(flags, name) if is_wanted else flags[name]
     return asked

@@ -20,30 +20,30 @@ NAMED_ZEROS = 6
 FEW_DEGREES = 30  # below this, the degrees of freedom widen an interval visibly
 
 
-class Listing(NamedTuple):
+class ListedTerms(NamedTuple):
     terms: list[TermRow]
     remark: str = ""  # how they were chosen, and what is not among them
 
 
-def brief_listing(summary: Summary) -> Listing:
+def brief_listing(summary: Summary) -> ListedTerms:
     terms = summary["terms"]
     if terms and "group" in terms[0]:
         return _first_groups(terms)
     if len(terms) > WIDE or summary["stats"].get("l1_ratio"):
         return _largest_first(summary)
-    return Listing(terms)
+    return ListedTerms(terms)
 
 
-def _first_groups(terms: list[TermRow]) -> Listing:
+def _first_groups(terms: list[TermRow]) -> ListedTerms:
     groups = len({term["group"] for term in terms})
     each = len(terms) // groups
     shown = max(WIDE // each, 1)
     if shown >= groups:
-        return Listing(terms)
-    return Listing(terms[: shown * each], f"These are the first {shown} of {groups:,} groups.")
+        return ListedTerms(terms)
+    return ListedTerms(terms[: shown * each], f"These are the first {shown} of {groups:,} groups.")
 
 
-def _largest_first(summary: Summary) -> Listing:
+def _largest_first(summary: Summary) -> ListedTerms:
     """A few terms of one column are listed whatever their size: the factors are their controls."""
     effects = summary.get("effect_sizes", {})
     sizes = effects.get("sizes", summary["coef"])
@@ -70,7 +70,7 @@ def _largest_first(summary: Summary) -> Listing:
         remarks.append(f"{len(zeros):,} of {counted(len(slopes), 'slope')} {verb} zero{names}.")
     if left_out := sum(term["estimate"] is None for term in slopes):
         remarks.append(f"Left out of the fit: {counted(left_out, 'column')}.")
-    return Listing([*intercept, *shown], " ".join(remarks))
+    return ListedTerms([*intercept, *shown], " ".join(remarks))
 
 
 def coefficient_rows(summary: Summary) -> list[list[str]]:

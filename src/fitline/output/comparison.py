@@ -4,7 +4,14 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from fitline.output import tables
-from fitline.output.paper.layout import Cell, Line, Section, Style, Value, numbers_by_column
+from fitline.output.paper.layout import (
+    Section,
+    Style,
+    TableCell,
+    TableLine,
+    Value,
+    numbers_by_column,
+)
 from fitline.text import (
     at_the_point,
     for_terminal,
@@ -21,15 +28,17 @@ class Comparison:
 
     names: tuple[str, ...]
     notes: tuple[str, ...]  # what the table holds, and what it cannot be used for
-    _responses: Line
-    _lines: Sequence[Sequence[Line]]  # the coefficients, the settings and the measures
+    _responses: TableLine
+    _lines: Sequence[Sequence[TableLine]]  # the coefficients, the settings and the measures
     _style: Style
-    _formulas: Line
+    _formulas: TableLine
     _methods: Sequence[str]  # sentences that say how the models were fitted
     _origins: Sequence[str]  # the same, with each formula unless terms are hidden or relabelled
 
     def _sections(self) -> list[Section]:
-        head = [[Cell(""), *map(Cell, row)] for row in (self.names, self._responses.values)]
+        head = [
+            [TableCell(""), *map(TableCell, row)] for row in (self.names, self._responses.values)
+        ]
         bodies = [
             [row for line in lines for row in self._style.rows(line)] for lines in self._lines
         ]
@@ -39,7 +48,7 @@ class Comparison:
         sections = self._sections()
         aligned = list(map(_aligned, numbers_by_column(sections)))
 
-        def shown(cell: Cell, numbers: dict[str, str]) -> str:
+        def shown(cell: TableCell, numbers: dict[str, str]) -> str:
             return numbers[cell.text] if cell.is_number else printable(cell.text)
 
         blocks = [[list(map(shown, row, aligned)) for row in section] for section in sections]
@@ -53,7 +62,7 @@ class Comparison:
 
     def to_markdown(self) -> str:
         (names, responses), *bodies = self._sections()
-        rows = [names, [Cell(self._responses.label), *responses[1:]]]
+        rows = [names, [TableCell(self._responses.label), *responses[1:]]]
         rows += [row for body in bodies for row in body]
         notes = (f"- {tables.markdown_text(note)}" for note in (*self._origins, *self.notes))
         return "\n".join([tables.markdown([[c.text for c in row] for row in rows]), "", *notes])

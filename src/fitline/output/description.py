@@ -73,9 +73,9 @@ def first_stage_statistics(summary: dict[str, Any]) -> dict[str, float | None]:
 
 def _clusters(errors: Covariance) -> dict[str, int | None]:
     """How many clusters each variable has. Of several, a model saved by 0.1.0 does not say."""
-    if len(errors.cluster) == 1:
+    if len(errors.cluster) == 1 and not errors.cluster_counts:
         return {errors.cluster[0]: int(errors.df) + 1}
-    return dict(zip_longest(errors.cluster, getattr(errors, "cluster_counts", ())))
+    return dict(zip_longest(errors.cluster, errors.cluster_counts))
 
 
 def _effect_sizes(estimate: Estimate) -> dict[str, Any]:

@@ -6,7 +6,7 @@ from fitline.checkup.verdict import checkup_html, checkup_text
 from fitline.display import html_text, numbers_html, prose_html
 from fitline.output.coefficients import (
     WIDE,
-    Listing,
+    ListedTerms,
     Summary,
     brief_listing,
     coefficient_rows,
@@ -128,7 +128,7 @@ class _Layout(NamedTuple):
 
 
 def _layout(summary: Summary, full: bool) -> _Layout:
-    terms, remark = Listing(summary["terms"]) if full else brief_listing(summary)
+    terms, remark = ListedTerms(summary["terms"]) if full else brief_listing(summary)
     if len(terms) < len(summary["terms"]):
         remark += " summary(full=True) or --full lists them all."
     sizes = selection_rows(summary)

@@ -57,6 +57,7 @@ class SavedCovariance(Record):
     negligible: float = 1e-10
     notes: tuple[SavedNote, ...] = ()
     cluster: tuple[str, ...] = ()
+    cluster_counts: tuple[Count, ...] = ()
     # With neither of these two, the reference is the textbook's t and F.
     jackknife: SavedJackknife | None = None
     wishart_df: Number | None = None
@@ -75,6 +76,7 @@ class SavedCovariance(Record):
             negligible=covariance.negligible,
             notes=saved_notes(covariance.notes),
             cluster=covariance.cluster,
+            cluster_counts=covariance.cluster_counts,
             jackknife=SavedJackknife.of(moments) if isinstance(moments, JackknifeMoments) else None,
             wishart_df=moments.df if isinstance(moments, Wishart) else None,
             candidates=tuple(map(cls.of, covariance.candidates)),
@@ -94,6 +96,7 @@ class SavedCovariance(Record):
             negligible=self.negligible,
             notes=restored_notes(self.notes),
             cluster=self.cluster,
+            cluster_counts=self.cluster_counts[: len(self.cluster)],
             moments=self.jackknife.restored(k) if self.jackknife else wishart,
             candidates=tuple(candidate.restored(k) for candidate in self.candidates),
             only_widens=self.only_widens,

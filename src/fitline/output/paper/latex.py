@@ -5,7 +5,7 @@ import textwrap
 import unicodedata
 from collections.abc import Sequence
 
-from fitline.output.paper.layout import Cell, Section, column_widths, numbers_by_column
+from fitline.output.paper.layout import Section, TableCell, column_widths, numbers_by_column
 from fitline.text import Padding, printable
 
 NARROWEST_NOTE = 50  # characters
@@ -63,7 +63,7 @@ def latex_table(sections: Sequence[Section], notes: Sequence[str]) -> str:
     )
 
 
-def _cell(cell: Cell, padding: Padding) -> str:
+def _cell(cell: TableCell, padding: Padding) -> str:
     if not cell.is_number:
         return latex_text(cell.text)
     before, after = (

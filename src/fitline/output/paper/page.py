@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from fitline.display import PADDING_STYLE, html_text, padded_cell, prose_html
-from fitline.output.paper.layout import Cell, Section, numbers_by_column
+from fitline.output.paper.layout import Section, TableCell, numbers_by_column
 from fitline.text import Padding
 
 # Every rule names the class, so that the table leaves a notebook or a page around it alone.
@@ -25,7 +25,7 @@ def html_table(sections: Sequence[Section], notes: Sequence[str]) -> str:
     head, *bodies = sections
     paddings = list(map(Padding, numbers_by_column(sections)))[1:]
 
-    def body_row(label: Cell, *cells: Cell) -> str:
+    def body_row(label: TableCell, *cells: TableCell) -> str:
         values = (
             padded_cell(cell.text, padding)
             if cell.is_number
@@ -34,7 +34,7 @@ def html_table(sections: Sequence[Section], notes: Sequence[str]) -> str:
         )
         return f'<tr><th scope="row">{html_text(label.text)}</th>{"".join(values)}</tr>\n'
 
-    def head_row(*cells: Cell) -> str:
+    def head_row(*cells: TableCell) -> str:
         headings = "".join(f'<th scope="col">{html_text(cell.text)}</th>' for cell in cells)
         return f"<tr>{headings}</tr>\n"
 

@@ -6,7 +6,7 @@ from numbers import Integral, Real
 
 from fitline.exceptions import FitlineError
 from fitline.output.comparison import Comparison
-from fitline.output.paper.layout import Line, Style
+from fitline.output.paper.layout import Style, TableLine
 from fitline.results.base import Result
 from fitline.results.fit import Fit
 from fitline.results.publishing import footnotes
@@ -65,8 +65,8 @@ def compare(
     if shown == every and not labels:
         described = zip(names, models.summaries, strict=True)
         origins = [f"Model {name}: {m['title']}, {m['formula']}" for name, m in described]
-    responses = Line("response", [models.label(fit.response) for fit in fits])
-    formulas = Line("formula", [fit.formula for fit in fits])
+    responses = TableLine("response", [models.label(fit.response) for fit in fits])
+    formulas = TableLine("formula", [fit.formula for fit in fits])
     return Comparison(names, tuple(notes), responses, sections, style, formulas, methods, origins)
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence
 
 from fitline.formula.terms import term_name
-from fitline.output.paper.layout import Line, Style
+from fitline.output.paper.layout import Style, TableLine
 from fitline.output.ratios import RATIO_OF
 from fitline.results.publishing.lines import LONGEST_FILTER, Models
 from fitline.wording import listed
@@ -76,7 +76,7 @@ def _why_untested(is_selected: bool, has_errors: bool) -> str | None:
     return None if has_errors else "the method gives no standard errors or p-values"
 
 
-def comparability_notes(models: Models, measures: Sequence[Line]) -> list[str]:
+def comparability_notes(models: Models, measures: Sequence[TableLine]) -> list[str]:
     """Where the columns, or the measures of fit that are shown, cannot be compared."""
     of_fit = list(dict.fromkeys(line.label for line in measures if line.statistic in _OF_FIT))
     samples = {(fit.response, fit.sample.rows, fit.sample.row_checksum) for fit in models.fits}

@@ -10,7 +10,7 @@ from fitline.exceptions import FitlineError
 from fitline.output.coefficients import Summary
 from fitline.output.description import clusters_of, first_stage_statistics
 from fitline.output.measures import LABELS
-from fitline.output.paper.layout import Line, Value
+from fitline.output.paper.layout import TableLine, Value
 from fitline.output.ratios import RATIO_OF
 from fitline.request.selection import CRITERIA
 from fitline.results.base import Result
@@ -56,16 +56,16 @@ class Models:
     def are_alike(self) -> bool:
         return len(set(self.targets)) == 1
 
-    def coefficient_lines(self, shown: Iterable[Coefficient]) -> list[Line]:
+    def coefficient_lines(self, shown: Iterable[Coefficient]) -> list[TableLine]:
         by_name = [{row["term"]: row for row in model["terms"]} for model in self.summaries]
         lines = []
         for coefficient in shown:
             rows = [own.get(coefficient.key) for own in by_name]
             cells = zip(*map(_estimate, rows, self.summaries), strict=True)
-            lines.append(Line(coefficient.labelled(self.labels), *cells))
+            lines.append(TableLine(coefficient.labelled(self.labels), *cells))
         return lines
 
-    def setting_lines(self, shown: Iterable[Coefficient]) -> list[Line]:
+    def setting_lines(self, shown: Iterable[Coefficient]) -> list[TableLine]:
         """How each model was fitted. A line that says nothing of any model is left out."""
         keys = {coefficient.key for coefficient in shown}
         hidden = [
@@ -99,12 +99,12 @@ class Models:
             ),
             ("terms chosen by", [own and CRITERIA[own.criterion] for own in selections]),
         ]
-        return [Line(self.label(label), values) for label, values in lines if any(values)]
+        return [TableLine(self.label(label), values) for label, values in lines if any(values)]
 
     def _weights(self, weights: dict[str, str] | None) -> str | None:
         return f"{self.label(weights['column'])} ({weights['type']})" if weights else None
 
-    def measure_lines(self, keys: Sequence[str] | None) -> list[Line]:
+    def measure_lines(self, keys: Sequence[str] | None) -> list[TableLine]:
         """`keys` are names in `fit.stats`. By default, those that can be set side by side."""
         known = dict.fromkeys(key for model in self.summaries for key in model["stats"])
         known |= dict.fromkeys([*_USUAL, FIRST_STAGE])
@@ -121,26 +121,28 @@ class Models:
             lines += self._first_stages() if key == FIRST_STAGE else [self._measure(key)]
         return [line for line in lines if any(value is not None for value in line.values)]
 
-    def _measure(self, key: str) -> Line:
+    def _measure(self, key: str) -> TableLine:
         label = self.labels.get(key) if key not in self._names else None
         values = [model["stats"].get(key) for model in self.summaries]
-        return Line(label or self.label(_LABELS.get(key, key)), values, statistic=key)
+        return TableLine(label or self.label(_LABELS.get(key, key)), values, statistic=key)
 
     @property
     def _names(self) -> set[str]:
         """The models' own names, whose labels are not meant for a statistic of the same name."""
         return {fit.response for fit in self.fits}.union(*(m["coef"] for m in self.summaries))
 
-    def _first_stages(self) -> list[Line]:
+    def _first_stages(self) -> list[TableLine]:
         found = [first_stage_statistics(model) for model in self.summaries]
         names = dict.fromkeys(name for own in found for name in own)
         label = self.labels.get(FIRST_STAGE, self.label("first-stage F"))
         return [
-            Line(f"{label}, {self.label(name)}" if len(names) > 1 else label, _each(found, name))
+            TableLine(
+                f"{label}, {self.label(name)}" if len(names) > 1 else label, _each(found, name)
+            )
             for name in names
         ]
 
-    def held_out_lines(self, held_out: Sequence[Any], first: str) -> list[Line]:
+    def held_out_lines(self, held_out: Sequence[Any], first: str) -> list[TableLine]:
         """Each model's measures on held-out rows, and their differences from the first model's."""
 
         def of(name: str) -> list[float | None]:
@@ -152,11 +154,11 @@ class Models:
             label = self.label(f"held-out {LABELS[key]}")
             difference = of(f"{key}_difference"), of(f"{key}_difference_se")
             lines += [
-                Line(label, of(key)),
-                Line(f"{LABELS[key]} less that of {first}", *difference),
+                TableLine(label, of(key)),
+                TableLine(f"{LABELS[key]} less that of {first}", *difference),
             ]
         lines += [
-            Line(self.label(f"held-out {LABELS[key]}"), of(key), statistic=key)
+            TableLine(self.label(f"held-out {LABELS[key]}"), of(key), statistic=key)
             for key in ("mape", "r2")
         ]
         return [line for line in lines if any(value is not None for value in line.values)]
