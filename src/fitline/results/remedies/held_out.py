@@ -43,6 +43,7 @@ class HeldOutChange(NamedTuple):
     after: float
     typical: float  # the ratio of the median absolute errors, after to before
     gain: float  # the mean fall in squared error, in its standard errors
+    absolute_gain: float  # the same for the absolute error, which no one row can set
 
     def rises_by(self, share: float) -> bool:
         return self.after > (1 + share) * self.before
@@ -71,9 +72,8 @@ class HeldOut:
             unit = sizes[0].max() or 1.0
             rmse = unit * np.sqrt(np.average((sizes / unit) ** 2, axis=1, weights=weights))
             medians = np.median(sizes, axis=1)
-            falls = weights * ((sizes[0] / unit) ** 2 - (sizes[1] / unit) ** 2)
-            gain = falls.mean() / falls.std() * np.sqrt(len(falls))
-            return HeldOutChange(*map(float, (*rmse, medians[1] / medians[0], gain)))
+            gains = [_gain(weights * (sizes / unit) ** power) for power in (2, 1)]
+            return HeldOutChange(*map(float, (*rmse, medians[1] / medians[0], *gains)))
 
     @lazy
     def folds(self) -> Folds:
@@ -124,6 +124,12 @@ class HeldOut:
                 errors * np.ptp(plain.observed) / np.ptp(observed)
             )  # its two values became 0, 1
         return Scored(numbers, observed, errors, weights)
+
+
+def _gain(losses: np.ndarray) -> float:
+    """The paired t statistic of the fall from the first model's losses to the second's."""
+    falls = losses[0] - losses[1]
+    return falls.mean() / falls.std() * np.sqrt(len(falls))
 
 
 def _stream_of(model: "Result") -> Stream:

@@ -8,21 +8,14 @@ from fitline.checkup.findings import Finding
 from fitline.exceptions import FitlineError, from_rows
 from fitline.request import Change
 from fitline.request.repairs import RepairLog, RepairStep
+from fitline.results.remedies.caution import doubt_about
 from fitline.results.remedies.held_out import HeldOut
-from fitline.results.remedies.trials import (
-    applied,
-    is_harmful,
-    moves_estimates,
-    robust_instead,
-)
+from fitline.results.remedies.trials import Trials, moves_estimates, robust_instead
 
 if TYPE_CHECKING:
     from fitline.results.base import Result
 
 MOST_STEPS = 5
-CLEAR_GAIN = 1.5  # standard errors
-GROUP = 5  # stray rows; fewer may be a long tail, which new rows will have too
-TOLERATED = 0.01  # rise in the held-out RMSE since the start; the user is not there to weigh more
 
 
 class _Declined(Exception):
@@ -33,14 +26,14 @@ def repair(start: "Result") -> "Result":
     """Each kind of finding is treated at most once, so the search ends."""
     from_rows(start.source)
     model, held_out = start, HeldOut(start)
-    steps: list[RepairStep] = []
+    trials, steps = Trials(held_out), list[RepairStep]()
     while True:
         left = []
-        for finding in model.check().findings:
+        for finding in model._untried_check().findings:
             if finding.allowed_for:
                 continue
             try:
-                model, step = _step(model, finding, held_out, steps)
+                model, step = _step(model, finding, trials, steps)
             except _Declined as reason:
                 left.append(f"{heading_of(finding.kind)}: {reason}.")
             else:
@@ -56,20 +49,16 @@ def repair(start: "Result") -> "Result":
 
 
 def _step(
-    model: "Result", finding: Finding, held_out: HeldOut, taken: list[RepairStep]
+    model: "Result", finding: Finding, trials: Trials, taken: list[RepairStep]
 ) -> tuple["Result", RepairStep]:
     if len(taken) == MOST_STEPS:
         raise _Declined(f"repair stops after {MOST_STEPS} steps")
     if any(step.kind == finding.kind for step in taken):
         raise _Declined("it has been treated once already")
-    change, after = _refitted(model, finding)
-    moved = held_out.change(model, after) if moves_estimates(change) else None
-    if moved and _predicts_worse(after, finding, held_out):
-        raise _Declined("its remedy predicts held-out rows worse")
-    # The terms were chosen on these same rows, which flatters their held-out error.
-    widens = after.design.model_width > model.design.model_width and not after.design.scope.calendar
-    if moved and widens and moved.gain < CLEAR_GAIN:
-        raise _Declined("its remedy adds terms without clearly predicting better")
+    change, after = _refitted(model, finding, trials)
+    moved = trials.held_out.change(model, after) if moves_estimates(change) else None
+    if moved and (doubt := doubt_about(model, after, finding, trials.held_out)):
+        raise _Declined(doubt)
     step = RepairStep(
         kind=finding.kind,
         message=finding.message,
@@ -83,25 +72,16 @@ def _step(
     return after, step
 
 
-def _predicts_worse(after: "Result", finding: Finding, held_out: HeldOut) -> bool:
-    overall = held_out.change(held_out.start, after)
-    if after.request.method != "robust":
-        return bool(overall and overall.rises_by(TOLERATED))
-    # A robust fit gives up the stray rows, which would set the RMSE, to fit the others.
-    others = held_out.change(held_out.start, after, unscored=finding.rows)
-    if len(finding.rows) >= GROUP and others and others.after < 0.75 * others.before:
-        return False
-    return is_harmful(overall, TOLERATED)
-
-
-def _refitted(model: "Result", finding: Finding) -> tuple[Change, "Result"]:
-    change = finding.remedy
+def _refitted(model: "Result", finding: Finding, trials: Trials) -> tuple[Change, "Result"]:
+    change = trials.tried(model, finding).remedy
     if not isinstance(change, Change):
         raise _Declined("it has no remedy that can be run")
     if "where" in change.options and not (change := robust_instead(model)):
         raise _Declined("its remedy leaves rows out, which is for you to decide")
+    if change.options.get("impute"):
+        raise _Declined("its remedy fills in values, which is for you to decide")
     try:
-        after = applied(model, change)
+        after = trials.applied(model, change)
     except FitlineError as refusal:
         raise _Declined(f"its remedy was refused. {str(refusal).rstrip('.')}") from None
     if added := after.design.scope.kinds.keys() - model.design.scope.kinds.keys():
