@@ -82,6 +82,8 @@ def test_lost_rows_name_their_column(rng):
     finding = only(fit, "dropped_rows")
     assert (finding.terms, finding.size) == (["w"], 0.3)
     assert remedied(fit).stats.n == N
+    assert finding.remedy.options == {"impute": True}
+    assert fit.repair().repair_log.steps == ()
     assert only(fl.ols("w ~ y", data), "dropped_rows").remedy is None
     assert not kinds(fl.ols("y ~ x + w", data, where="row() > 80"))
 

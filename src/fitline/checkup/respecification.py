@@ -29,6 +29,10 @@ class Respecification(NamedTuple):
         return self.added != ["1"]
 
     @property
+    def is_square(self) -> bool:
+        return self.added[-1].endswith("^2)")
+
+    @property
     def missed(self) -> str:
         return f"a curve in `{self.terms[0]}`" if self.is_curve else self.words
 

@@ -7,6 +7,7 @@ from html import escape
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from fitline.checkup.status import UNTESTABLE
+from fitline.display import prose_html
 from fitline.text import paragraph, printable
 
 if TYPE_CHECKING:
@@ -66,17 +67,17 @@ def checkup_html(checkup: dict[str, Any]) -> str:
     if not checkup["verdict"]:
         return ""
     lead, remedy, others, remarks = layout(checkup)
-    html = f"<p><strong>Check-up:</strong> {_escaped(lead)}</p>"
+    html = f"<p><strong>Check-up:</strong> {prose_html(lead)}</p>"
     if remedy:
         html += f"<pre><code>{_escaped(remedy)}</code></pre>"
     if others:
-        html += f"<p>Also:</p><ul>{''.join(f'<li>{_escaped(line)}</li>' for line in others)}</ul>"
-    return f"{html}<p>{_escaped(f'{remarks} {_caveat(checkup)}'.strip())}</p>"
+        html += f"<p>Also:</p><ul>{''.join(f'<li>{prose_html(line)}</li>' for line in others)}</ul>"
+    return f"{html}<p>{prose_html(f'{remarks} {_caveat(checkup)}'.strip())}</p>"
 
 
 def finding_html(finding: dict[str, Any]) -> str:
-    words, remedy = map(_escaped, _words_and_remedy(finding))
-    return f"{words}<pre><code>{remedy}</code></pre>" if remedy else words
+    words, remedy = _words_and_remedy(finding)
+    return prose_html(words) + (f"<pre><code>{_escaped(remedy)}</code></pre>" if remedy else "")
 
 
 def _line(finding: dict[str, Any]) -> str:

@@ -1,6 +1,7 @@
 """Looks for a curve that the terms miss, and for the simplest change that takes it out."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -26,6 +27,7 @@ from fitline.checkup.status import COEFFICIENTS, PREDICTIONS
 from fitline.checkup.wording import Remedy
 from fitline.formula.rewriting import with_terms
 from fitline.numerics.tails import f_p
+from fitline.request import Change
 from fitline.wording import chance, figure, listed, percent
 
 MOST_CHANGES = 4
@@ -77,7 +79,7 @@ class CurvatureCheck(PatternCheck):
         if cost(rival) < cost(cured) and all(one.place == FITTED for one in nonlinearities(rival)):
             return Outcome()
         changes.sort(key=lambda change: (len(change.terms), change.terms))
-        share, remedy = 1 - cured.rss / fit.rss, _remedy(fit, changes)
+        share, remedy = 1 - cured.rss / fit.rss, _remedy(state, changes)
         error = "squared Pearson residuals" if state.context.is_working_model else "squared error"
         finding = Finding(
             kind=self.kind,
@@ -131,7 +133,10 @@ def _forward_selection(
             break
         options.sort(key=lambda option: np.float32(cost(option[1].fit)))
         place = options[0][0]
-        change, found = _first_cure(place, [change for at, change in options if at == place])
+        own = [change for at, change in options if at == place]
+        if fit.context.in_time:  # BIC takes rows for independent, and rewards following a wander
+            own.sort(key=lambda change: not change.is_square)
+        change, found = _first_cure(place, own)
         changes.append(change)
         if change.is_curve:
             treated.add(place)
@@ -196,12 +201,20 @@ def _other_shapes(fit: AuxiliaryFit) -> list[Nonlinearity]:
     return sorted(found)
 
 
-def _remedy(fit: AuxiliaryFit, changes: list[Respecification]) -> Remedy:
-    formula, request = fit.context.formula, fit.context.request
+def _remedy(state: CheckState, changes: list[Respecification]) -> Remedy:
+    """A curve that was found once a season or a step was allowed for is added along with it."""
+    formula, request = state.context.formula, state.context.request
     added = [term for change in changes for term in change.added]
     removed = [term for change in changes for term in change.removed]
-    advice = f"Try {listed(change.words for change in changes)}:"
-    return Remedy(advice, request.remedy(with_terms(formula, added, removed)))
+    advice, options = f"Try {listed(change.words for change in changes)}", {}
+    for kind, words in (("seasonality", "the season"), ("structural_break", "the step")):
+        earlier = state.findings[kind].remedy if kind in state.findings else None
+        if isinstance(earlier, Change) and (text := earlier.formula):
+            main_end = formula.main_end + len(text) - len(formula.text)
+            formula, options = replace(formula, text=text, main_end=main_end), {**earlier.options}
+            advice += f", along with {words}"
+            break
+    return Remedy(f"{advice}:", request.remedy(with_terms(formula, added, removed), **options))
 
 
 def nonlinearities(fit: AuxiliaryFit) -> list[Nonlinearity]:

@@ -158,7 +158,17 @@ def _remedy(state: CheckState) -> tuple[str, str | None, list[int]]:
         rows = sorted(set(fit.rows.numbers[fit.informative[outliers]].tolist()))
         advice = f"It comes from {named_rows(rows)}. {check_rows(rows)}"
         return advice, context.without_rows(rows), rows
+    advice = _eased_by_log(untreated) or "No simple transform of the response cures it"
     if context.covariance.kind != "classical" or context.estimate.df_resid >= MANY_DF:
-        return "No simple transform of the response cures it.", None, []
-    advice = "No simple transform of the response cures it, so rely on robust errors:"
-    return advice, context.with_errors(), []
+        return f"{advice}.", None, []
+    return f"{advice}, so rely on robust errors:", context.with_errors(), []
+
+
+def _eased_by_log(fit: AuxiliaryFit) -> str:
+    """Words for a log that takes away most of the skew, but not all."""
+    for _, logged in transformed(fit, LOGS):
+        before, after = non_normal_shape(fit), non_normal_shape(logged)
+        if before and after and logged.rss < fit.rss and abs(after.skew) < before.skew / 2:
+            response = fit.context.formula.response.text
+            return f"The log of `{response}` cuts the skew to {figure(after.skew)}, but is no cure"
+    return ""

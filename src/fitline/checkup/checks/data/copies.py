@@ -1,6 +1,6 @@
 """Tells the unused columns that say nothing new: ids, and those computed from the model's own."""
 
-from itertools import combinations
+from itertools import combinations, product
 
 import numpy as np
 
@@ -36,6 +36,31 @@ def is_derived(values: np.ndarray, rows: SampledRows) -> bool:
                 return True
     positive = own[(own > 0).all(axis=1)]
     return bool((values > 0).all()) and _is_combination(np.log(values), np.log(positive))
+
+
+def is_part_of(response: np.ndarray, column: UnusedColumn, unused: list[UnusedColumn]) -> bool:
+    """Whether the response is made from this column and another: as a sum, product or ratio.
+
+    Then the two leave under a thousandth of what either leaves of the response, or of its log.
+    """
+    others = [each.values for each in unused if each.kind == "number" and each is not column]
+    partners = _centred_with_logs([values for values in others if np.isfinite(values).all()])
+    if not len(partners) or not np.isfinite(column.values).all():
+        return False
+    for target, own in product(*(_centred_with_logs([each]) for each in (response, column.values))):
+        left, new = target - own * (own @ target), partners - np.outer(partners @ own, own)
+        together = left @ left - (new @ left) ** 2 / np.maximum(np.square(new).sum(axis=1), 1e-12)
+        alone = np.minimum(left @ left, 1 - (partners @ target) ** 2)
+        if ((alone > 1e-6) & (together < 1e-3 * alone)).any():
+            return True
+    return False
+
+
+def _centred_with_logs(columns: list[np.ndarray]) -> np.ndarray:
+    """The columns that vary, and the logs of the positive ones, each of mean 0 and length 1."""
+    forms = [*columns, *(np.log(values) for values in columns if values.min() > 0)]
+    centred = [(values - values.mean()) / np.ptp(values) for values in forms if np.ptp(values)]
+    return np.array([values / np.linalg.norm(values) for values in centred])
 
 
 def is_banded(codes: np.ndarray, values: np.ndarray) -> bool:

@@ -63,8 +63,28 @@ def _gaps(context: CheckContext) -> tuple[int, dict[str, int]]:
     return lost, dict(sorted(dropped.missing.items(), key=lambda gap: (-gap[1], gap[0])))
 
 
+def _fillable(context: CheckContext) -> set[str]:
+    """The columns that `impute=True` would fill, if it is not yet in force."""
+    from fitline.design.preparation.roles import preparable_columns
+
+    design, options = context.estimate.design, context.request.options
+    if options.impute:
+        return set()
+    factors = [variable for variable in design.formula.variables if variable.text in design.levels]
+    weights = context.estimate.stream.reader.screen.weights
+    roles = preparable_columns(design, factors, weights, options)
+    return {*roles.numbers, *roles.labels}
+
+
 def _remedy(context: CheckContext, lost: int, gaps: dict[str, int]) -> Remedy:
-    """Leaves out the worst column, if that is sure to bring back half of the lost rows."""
+    """Fills the gaps, or else leaves out the worst column, if half of the lost rows come back."""
+    fillable = _fillable(context)
+    if 2 * sum(count for name, count in gaps.items() if name not in fillable) <= lost:
+        return Remedy(
+            "Compare the fit that keeps them by filling the predictors' gaps, which holds those "
+            "predictors fixed only where they are known:",
+            context.request.remedy(impute=True),
+        )
     (name, _), *others = gaps.items()
     formula = context.formula
     own = [term for term in formula.terms if any(name in v.columns() for v in term)]

@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fitline.checkup.auxiliary_fit import AuxiliaryFit
-from fitline.checkup.checks.data.copies import is_derived, is_row_label
+from fitline.checkup.auxiliary_fit import LEAST_ONE_MINUS_H, AuxiliaryFit
+from fitline.checkup.checks.data.copies import is_derived, is_part_of, is_row_label
 from fitline.checkup.checks.data.pictures import bars
 from fitline.checkup.checks.data.symptoms import EVERY_PATTERN
 from fitline.checkup.context import CheckContext
@@ -23,7 +23,10 @@ from fitline.numerics.tails import f_p, t_p
 from fitline.wording import chance, figure, percent
 
 CLEAR_P = 0.001  # after Bonferroni's correction for the columns tried
-SLOPE_P = 0.02
+SLOPE_P = 0.05  # with the column and without it
+CLEAR_SLOPE_P = 0.02  # for at least one of the two
+FAINT_T = 1  # of a pooled slope that groups may reverse, if theirs passes GROUPS_P
+GROUPS_P = 1e-6
 LEAST_PARTIAL_R2 = 0.1
 MOST_GAPS = 0.05  # the share of rows in which a column may be missing
 MOST_LEVELS = 30
@@ -31,6 +34,7 @@ MOST_CODES = 12  # whole numbers that may stand for levels
 ROWS_PER_LEVEL = 4
 ONE_ROW_SHARE = 0.4  # of what a column explains; more makes it a matter of one stray row
 NEAR_COPY = 0.9  # the correlation with the response
+TWIN = 0.98  # that with the predictor, at which the column measures the same thing again
 
 
 class Addition(NamedTuple):
@@ -76,7 +80,7 @@ class OmittedVariableCheck(PatternCheck):
         tried = (each for column in unused for each in _additions(column, context))
         found = filter(None, (slopes.reversed_by(each, len(unused)) for each in tried))
         ranked = sorted(found, key=lambda reversal: -reversal.gain)
-        best = next((each for each in ranked if _is_new(each, fit)), None)
+        best = next((each for each in ranked if _is_new(each, fit, unused)), None)
         if best is None:
             return Outcome()
         name, shift = best.addition.column.name, best.shift
@@ -122,9 +126,9 @@ class Slopes:
         variances = np.einsum("ij,ij->i", weights, weights)
         dependence = np.array([_dependence(fit, each * fit.e) for each in weights])
         t = coef / np.sqrt(variances * dependence * fit.rss / fit.df)
-        clear = (t_p(np.abs(t), fit.df) < SLOPE_P) & (coef * estimate.solution.coef[places] > 0)
+        clear = (np.abs(t) >= FAINT_T) & (coef * estimate.solution.coef[places] > 0)
         self.clear, self.weights = places[clear], weights[clear]
-        self.coef = coef[clear]
+        self.coef, self.p = coef[clear], t_p(np.abs(t[clear]), fit.df)
 
     def reversed_by(self, addition: Addition, tries: int) -> Reversal | None:
         fit, estimate = self.fit, self.estimate
@@ -148,10 +152,19 @@ class Slopes:
         weights = self.weights - overlap @ basis
         dependence = np.array([_dependence(fit, each * left) for each in weights])
         t = np.abs(after) / np.sqrt(np.square(weights).sum(axis=1) * dependence * variance)
-        j = int(np.argmax(t * flipped))
+        slope_p = t_p(t, df)
+        is_clear = np.maximum(self.p, slope_p) < SLOPE_P
+        is_clear &= np.minimum(self.p, slope_p) < CLEAR_SLOPE_P
+        if addition.column.kind == "text":
+            is_clear |= slope_p < GROUPS_P
+        # Leaving out a row moves a slope by its weight times its residual, over 1 - h.
+        one_minus_h = np.maximum(1 - fit.leverage - np.square(basis).sum(axis=0), LEAST_ONE_MINUS_H)
+        one_rows_part = (weights * (left / one_minus_h) / after[:, None]).max(axis=1)
+        reverses = flipped & is_clear & (one_rows_part < 1)
+        j = int(np.argmax(t * reverses))
         f = explained / q / variance / _dependence(fit, effects @ basis * left)
         p = float(f_p(f, q, df)) * tries
-        if not (p < CLEAR_P and t_p(t[j], df) < SLOPE_P):
+        if not (p < CLEAR_P and reverses[j]):
             return None
         place, share = self.clear[j], explained / fit.rss
         slopes = float(estimate.solution.coef[place]), float(after[j] * estimate.sigma)
@@ -196,13 +209,21 @@ def _additions(column: UnusedColumn, context: CheckContext) -> Iterator[Addition
             yield Addition(column, name if column.kind == "text" else f"C({name})", dummies)
 
 
-def _is_new(reversal: Reversal, fit: AuxiliaryFit) -> bool:
+def _is_new(reversal: Reversal, fit: AuxiliaryFit, unused: list[UnusedColumn]) -> bool:
     """A near copy of the response leaves a slope close to nothing, whatever its sign."""
     column, shift = reversal.addition.column, reversal.shift
+    if len(column.values) - np.bincount(column.level_codes()).max() < ROWS_PER_LEVEL:
+        return False  # it marks a few rows, which is a matter of influence
     if column.kind == "text":
         return True
     present = np.isfinite(column.values)
     likeness = np.corrcoef(column.values[present], fit.rows.response[present])[0, 1]
     if abs(likeness) > NEAR_COPY and 4 * abs(shift.without_rows) < abs(shift.with_rows):
         return False
-    return not (is_row_label(column) or is_derived(column.values, fit.rows))
+    for variable, values in zip(fit.context.numeric, fit.rows.values, strict=True):
+        overlap = np.corrcoef(column.values[present], values[present])[0, 1]
+        if variable.text == shift.term and abs(overlap) > TWIN:
+            return False
+    if is_row_label(column) or is_derived(column.values, fit.rows):
+        return False
+    return not is_part_of(fit.rows.response, column, unused)

@@ -1,5 +1,6 @@
 """Finds the unused columns that name units, such as firms or patients, whose rows are alike."""
 
+import re
 from typing import NamedTuple
 
 import numpy as np
@@ -15,6 +16,15 @@ LEAST_DESIGN_EFFECT = 2
 CLEAR_P = 0.001  # after Bonferroni's correction for the columns tried
 MOST_DUMMIES = 60
 MOST_BENT = 20  # predictors whose curves are taken out first
+# Numbers alone cannot always tell a unit from a measurement, so a column's last word has a say.
+UNIT_WORDS = re.compile(
+    r".*id|no|nr|num|number|code|key|fips|firm|company|school|class|subject|patient|person|family|"
+    r"household|site|cent(er|re)|hospital|village|district|county|state|country|cluster|group"
+)
+MEASUREMENT_WORDS = re.compile(
+    r"age|educ|education|exper|experience|tenure|height|weight|income|price|tax|score|size|count|"
+    r"rate|hours|days|weeks|months|years"
+)
 
 
 class DesignEffect(NamedTuple):
@@ -95,15 +105,19 @@ def _names_units(column: UnusedColumn, codes: np.ndarray, fit: AuxiliaryFit) -> 
 def _is_measurement(column: UnusedColumn, codes: np.ndarray) -> bool:
     """A measurement's counts trace a smooth histogram, with rare values in its tails.
 
-    The size of a unit has nothing to do with its number.
+    The size of a unit has nothing to do with its number. Nor are units heaped on round values.
     """
     sizes = np.bincount(codes)
-    if column.name.lower().endswith("id") or sizes.max() <= 2 * sizes.min():
+    word = "".join(re.findall("[A-Z]?[a-z]+|[A-Z]+", column.name)[-1:]).lower()
+    if UNIT_WORDS.fullmatch(word) or sizes.max() <= 2 * sizes.min():
         return False
+    if MEASUREMENT_WORDS.fullmatch(word):
+        return True
     has_gaps = np.ptp(column.values) >= len(sizes)
+    is_heaped = sizes.max() > (5 if has_gaps else 20) * np.median(sizes)
     logs = np.log(sizes) - np.log(sizes).mean()
     is_smooth = logs[1:] @ logs[:-1] / (logs @ logs) > max(0.3, 2 / len(sizes) ** 0.5)
-    return bool(is_smooth or (has_gaps and np.mean(sizes == 1) > 0.2))
+    return bool(is_smooth or is_heaped or (has_gaps and np.mean(sizes == 1) > 0.2))
 
 
 def _without_trends(fit: AuxiliaryFit, column: UnusedColumn) -> AuxiliaryFit:

@@ -8,6 +8,7 @@ import numpy as np
 from scipy import special
 
 from fitline.checkup.auxiliary_fit import AuxiliaryFit
+from fitline.checkup.checks.curvature import nonlinearities
 from fitline.checkup.context import ALPHA
 from fitline.estimators.robust.start import s_estimate
 from fitline.estimators.robust.subsample import Subsample, steadied_solve
@@ -16,6 +17,7 @@ SEARCH_ROWS = 1000  # on which the starts are found
 FEWEST_ROWS, ROWS_PER_COLUMN, WIDEST = 15, 3, 40
 GAP = 1.4  # rows within this factor of the cutoff are neither clearly good nor clearly bad
 MOST_STEPS = 30
+APART = 3
 
 
 def bad_group(fit: AuxiliaryFit) -> np.ndarray:
@@ -96,6 +98,16 @@ def _forward_search(x: np.ndarray, y: np.ndarray, start: np.ndarray) -> np.ndarr
     return sizes
 
 
+def _lie_apart(fit: AuxiliaryFit, bad: np.ndarray) -> bool:
+    """Whether each has far more leverage on the others' fit than any of those rows has itself.
+
+    Then they do not carry on from the others' range, however each predictor looks alone.
+    """
+    good = fit.z[:, ~bad]
+    leverages = np.einsum("ij,ij->j", fit.z, np.linalg.pinv(good @ good.T) @ fit.z)
+    return bool(leverages[bad].min() > APART * leverages[~bad].max())
+
+
 def _is_structure(fit: AuxiliaryFit, bad: np.ndarray) -> bool:
     """Whether the model's own variables mark the rows: as a level, or as one end of a range."""
     rows, count = fit.rows, np.count_nonzero(bad)
@@ -107,9 +119,17 @@ def _is_structure(fit: AuxiliaryFit, bad: np.ndarray) -> bool:
         level = np.count_nonzero(values == codes[counts.argmax()])
         if counts.max() >= 0.9 * count and count < level <= 3 * count:
             return True
-    for values in rows.values[:, : fit.size]:
+    for place, values in enumerate(rows.values[:, : fit.size]):
         inside, outside = values[~bad], values[bad]
         gap = max(outside.min() - inside.max(), inside.min() - outside.max())
-        if 0 <= gap < inside.std() / 2:
+        if 0 <= gap < inside.std() / 2 and not _lie_apart(fit, bad):
+            return True
+        if 0 <= gap < np.ptp(outside) and _others_bend(fit, bad, place):
             return True
     return False
+
+
+def _others_bend(fit: AuxiliaryFit, bad: np.ndarray, place: int) -> bool:
+    """Whether the other rows curve in this predictor, so that their line fails further out."""
+    others = fit.setting_aside(fit.rows.numbers[: fit.size][bad])
+    return any(found.place == place for found in nonlinearities(others))
