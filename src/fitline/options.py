@@ -132,9 +132,7 @@ class SampleOptions(TypedDict, total=False):
     impute: Annotated[
         bool | None,
         Option(
-            BOOLEAN,
-            "Fill a predictor's gaps: with the median and an indicator, or with a level.",
-            default=False,
+            BOOLEAN, "Fill a predictor's gaps: with the median and an indicator, or with a level."
         ),
     ]
     min_level: Annotated[

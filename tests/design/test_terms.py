@@ -127,7 +127,8 @@ def test_a_new_column_may_be_wholly_missing(blank):
     fit = fl.ols("y ~ ifelse(x > 0, gappy, 0) + ifelse(x > 0, g, 'none')", DATA)
     found = fit.predict({"x": [-1], "gappy": blank, "g": [None]})["prediction"]
     assert found.to_list() == pytest.approx([DATA.filter(pl.col("x") <= 0)["y"].mean()])
-    assert fl.ols("y ~ cut(x, 3)", DATA).predict({"x": blank})["prediction"].to_list() == [None]
+    with pytest.raises(fl.DataError, match="Row 1: `x` is missing"):
+        fl.ols("y ~ cut(x, 3)", DATA).predict({"x": blank})
 
 
 def test_a_logarithm_to_any_base_is_undone_and_read_out():
@@ -135,7 +136,8 @@ def test_a_logarithm_to_any_base_is_undone_and_read_out():
     for base in (10, 3, 0.5):
         fit = fl.ols(f"log(y, {base}) ~ x", DATA)
         np.testing.assert_allclose(
-            fit.predict(DATA, original_units=True), natural.predict(DATA, original_units=True)
+            fit.predict(DATA, original_units=True).drop("note"),
+            natural.predict(DATA, original_units=True).drop("note"),
         )
         assert fit.interpret() == natural.interpret()
 
@@ -208,6 +210,6 @@ def test_a_function_from_outside_the_package(monkeypatch, tmp_path):
     fl.ols("x ~ share(y)", DATA, block_rows=16).save(tmp_path / "model.json")
     loaded, plain = fl.load(tmp_path / "model.json"), fl.ols("x ~ y", DATA)
     assert loaded.coef["share(y)"] == pytest.approx(plain.coef["y"] * DATA["y"].sum())
-    np.testing.assert_allclose(loaded.predict(DATA[:3]), plain.predict(DATA[:3]))
+    np.testing.assert_allclose(loaded.predict(DATA[:3])[:, :6], plain.predict(DATA[:3])[:, :6])
     with pytest.raises(fl.FormulaError, match="already"):
         catalogue.register(Share())

@@ -96,7 +96,7 @@ def test_a_fit_from_arrays_predicts_from_arrays():
     fit = fl.ols_arrays(X, y, cluster=DATA["firm"].to_numpy(), weights=DATA["w"].to_numpy())
     named = fl.ols("y ~ x + z", DATA, cluster="firm", weights="w")
     assert list(fit.se) == ["Intercept", "x1", "x2"]
-    np.testing.assert_allclose(fit.predict(X), named.predict(DATA, weights=1))
+    np.testing.assert_allclose(fit.predict(X)[:, :6], named.predict(DATA, weights=1)[:, :6])
     assert fit.predict(X[0]).equals(fit.predict(X).head(1))
     assert fit.score(X, y).rmse == pytest.approx(named.score(DATA.drop("w")).rmse)
     with pytest.raises(fl.FitlineError, match="fitted on 2 columns"):
@@ -105,11 +105,9 @@ def test_a_fit_from_arrays_predicts_from_arrays():
 
 def test_odd_new_rows():
     fit = fl.ols("y ~ log(w) + g", DATA)
-    assert fit.predict(DATA.head(0)).shape == (0, 6)
-    assert fit.predict({"w": [None, None], "g": ["a", None]})["prediction"].to_list() == [
-        None,
-        None,
-    ]
+    assert fit.predict(DATA.head(0)).shape == (0, 7)
+    with pytest.raises(fl.FitlineError, match="No row of the data can be predicted"):
+        fit.predict({"w": [None, None], "g": ["a", None]})
     assert fit.predict({"w": [0, 1], "g": ["a", "a"]})["prediction"].to_list() == [
         None,
         pytest.approx(fit.coef["Intercept"]),

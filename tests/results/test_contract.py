@@ -35,7 +35,7 @@ OTHER_METHODS = {
 }
 KINDS += tuple(OTHER_METHODS)
 OPTIONAL = [name for name in vars(Refusals) if not name.startswith("_") and name != "offers"]
-PREDICTED = ["prediction", "ci_low", "ci_high", "pi_low", "pi_high", "extrapolated"]
+PREDICTED = ["prediction", "ci_low", "ci_high", "pi_low", "pi_high", "extrapolated", "note"]
 TYPES = (fl.Fit, fl.GroupedFit, fl.PenalisedFit, fl.SparseFit)
 
 
@@ -217,7 +217,8 @@ def test_rounding_is_not_taken_for_an_edit(formula, scale):
 def test_a_grouped_score_passes_over_a_row_that_cannot_be_predicted():
     fits = fl.ols_by("y ~ x + g", UNBALANCED, by="firm")
     assert len(UNBALANCED) < len(DATA)
-    assert vars(fits.score(DATA)) == pytest.approx(vars(fits.score(UNBALANCED)))
+    unscored = {"n_dropped": len(DATA) - len(UNBALANCED)}
+    assert vars(fits.score(DATA)) == pytest.approx(vars(fits.score(UNBALANCED)) | unscored)
     with pytest.raises(fl.FitlineError, match="none of these rows"):
         fits.score(DATA.filter(firm=0, g="a"))
 

@@ -1,5 +1,6 @@
 """Plain arrays as named columns, so that they take the same path as any table."""
 
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import numpy as np
@@ -99,10 +100,30 @@ def named_columns(new: Any, design: Design, y: Any = None) -> Any:
     """New rows for a model. An array takes the names x1, x2, ... of a fit from arrays."""
     if _lacks_names(new):
         new = _numbered_columns(new, design)
+    elif isinstance(new, Mapping) and any(map(_is_scalar, new.values())):
+        rows = next((len(each) for each in new.values() if _is_column(each)), 1)
+        new = {name: _repeated(each, rows) for name, each in new.items()}
     if y is None:
         return new
     columns = new if isinstance(new, dict) else predictor_columns(new)
     return columns | {design.formula.response.columns()[0]: one_column(RESPONSE, y)}
+
+
+def _is_scalar(value: Any) -> bool:
+    if isinstance(value, np.ndarray):
+        return value.ndim == 0
+    return isinstance(value, str) or not (isinstance(value, Iterable) or hasattr(value, "__len__"))
+
+
+def _is_column(value: Any) -> bool:
+    return not _is_scalar(value) and hasattr(value, "__len__")
+
+
+def _repeated(value: Any, rows: int) -> Any:
+    """A single value stands for itself in every row."""
+    if not _is_scalar(value):
+        return value
+    return np.repeat(value, rows) if isinstance(value, np.ndarray | np.generic) else [value] * rows
 
 
 def _lacks_names(new: Any) -> bool:

@@ -74,6 +74,8 @@ class CodedTerm:
 
     def pieces(self, values: Mapping[str, Any]) -> list[Any]:
         """Its columns, from each variable's values (level positions for a factor) by its text."""
+        if len(self.codings) == 1 and self.codings[0].columns_of is None:
+            return self.codings[0].columns(values[self.codings[0].variable.text])
         if self.width >= FEWEST_INDICATORS and (indicators := self._indicators(values)):
             return [indicators]
         first, *others = (c.columns(values[c.variable.text]) for c in self.codings)

@@ -7,7 +7,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fitline.design.conditions import among
-from fitline.exceptions import DataError, FormulaError
+from fitline.design.levels import UnknownLevel
+from fitline.exceptions import FormulaError
 from fitline.formula.expressions import Expression
 from fitline.sources.table import Coded, Field
 from fitline.sources.values.calendars import in_utc
@@ -126,8 +127,13 @@ def _looked_up(comparison: Expression, text: Any, numbers: dict[str, float], rul
     found = np.array([*(numbers.get(label, nan) for label in labels), nan])[codes]
     if np.count_nonzero(unknown := np.isnan(found) & (codes >= 0)):
         label = labels[np.ravel(codes)[unknown.argmax()]]
-        raise (FormulaError if isinstance(text, str) else DataError)(
+        message = (
             f"In `{comparison.text}`, `{label}` is not one of the levels "
             f"{quoted(list(numbers), most=12)}.{did_you_mean(label, list(numbers))}"
         )
+        if isinstance(text, str):
+            raise FormulaError(message)
+        places = np.flatnonzero(unknown).tolist()  # the caller knows these rows' numbers
+        reasons = [f"`{comparison.text}` cannot place `{labels[codes[at]]}`" for at in places]
+        raise UnknownLevel(message, places, reasons)
     return found

@@ -1,13 +1,12 @@
 """A formula together with what it learned from the data: enough to turn any rows into numbers."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 
 from fitline.design.coding import Averaged, CodedTerm, code_terms
-from fitline.design.levels import Levels, label_of
+from fitline.design.levels import Levels, UnknownLevel, label_of
 from fitline.design.preparation.columns import Preparation
 from fitline.design.scope import Scope
 from fitline.design.screen import UsableRows, not_finite
@@ -33,14 +32,6 @@ _ONES.flags.writeable = False
 
 def ones(size: int) -> np.ndarray:
     return _ONES[:size] if size <= len(_ONES) else np.ones(size)
-
-
-class UnknownLevel(DataError):
-    """A refusal that lists the rows at fault, so that a prediction can go on without them."""
-
-    def __init__(self, message: str, rows: Sequence[int] = (), reasons: Sequence[str] = ()) -> None:
-        super().__init__(message)
-        self.reasons = dict(zip(rows, reasons, strict=True))  # by row number
 
 
 @dataclass(frozen=True)
@@ -226,7 +217,14 @@ def unknown_levels(
         f"{did_you_mean(labels[0], levels.labels[:5000])}",
         kept.numbers[places].tolist(),
         [f"`{name}` is `{label}`, a level that the model was not fitted on" for label in labels],
+        name,
     )
+
+
+def unknown_combinations(name: str, unknown: np.ndarray, kept: UsableRows) -> UnknownLevel:
+    rows = kept.numbers[unknown].tolist()
+    reason = f"has a combination of `{name}` that the model was not fitted on"
+    return UnknownLevel(f"Row {rows[0]} {reason}.", rows, [f"it {reason}"] * len(rows), name)
 
 
 def _label_at(column: Any, at: int, kind: str = "number") -> str:

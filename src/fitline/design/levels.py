@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from fitline.exceptions import DataError
 from fitline.lazy import lazy
 from fitline.numerics.groups import look_up
 from fitline.sources.table import Coded, Column, Field, Spellings
@@ -19,6 +20,16 @@ MISSING, OTHER = "(missing)", "(other)"
 _LARGEST = float(np.finfo(float).max)
 STAND_INS = {MISSING: float(np.nextafter(_LARGEST, 0)), OTHER: _LARGEST}
 _STOOD_FOR = {number: label for label, number in STAND_INS.items()}
+
+
+class UnknownLevel(DataError):
+    """A refusal that lists the rows at fault, so that a prediction can go on without them."""
+
+    def __init__(
+        self, message: str, rows: Sequence[int] = (), reasons: Sequence[str] = (), name: str = ""
+    ) -> None:
+        super().__init__(message)
+        self.rows, self.reasons, self.name = rows, reasons, name  # the name is the factor's
 
 
 def label_of(value: Any, kind: str = "number") -> str:

@@ -8,6 +8,7 @@ import numpy as np
 
 from fitline.design import conditions
 from fitline.design.comparisons import Side, in_same_terms, is_among, require_comparable
+from fitline.design.levels import UnknownLevel
 from fitline.design.series.calendar import Calendar
 from fitline.design.terms.contract import HasColumns, function_of, require_numbers
 from fitline.exceptions import FormulaError
@@ -95,13 +96,8 @@ class Scope:
             return value if isinstance(value, str) else np.float64(value)
         if expression.is_call:
             return function_of(expression).evaluate(expression, self, rows, exact)
-        if name in ("in", "not in"):
-            (subject,) = expression.operands
-            found = is_among(expression, self._side(subject, rows, repeated=True))
-            return found if name == "in" else 1 - found
-        if expression.is_comparison:
-            sides = (self._side(operand, rows) for operand in expression.operands)
-            return conditions.compare(value[0], *in_same_terms(expression, value[0], *sides))
+        if name in ("in", "not in") or expression.is_comparison:
+            return self._compared(expression, rows)
         first, *others = (self.evaluate(operand, rows, exact) for operand in expression.operands)
         if name == "positive":
             return first
@@ -113,6 +109,19 @@ class Scope:
         for symbol, other in zip(value, others, strict=True):
             first = _combine(symbol, first, other)
         return first
+
+    def _compared(self, comparison: Expression, rows: HasColumns) -> Any:
+        is_list = not comparison.is_comparison
+        sides = [self._side(operand, rows, repeated=is_list) for operand in comparison.operands]
+        try:
+            if is_list:
+                found = is_among(comparison, *sides)
+                return found if comparison.operator == "in" else 1 - found
+            symbol = comparison.value[0]
+            return conditions.compare(symbol, *in_same_terms(comparison, symbol, *sides))
+        except UnknownLevel as refusal:
+            refusal.rows = rows.numbers[list(refusal.rows)].tolist()
+            raise
 
     def _side(self, side: Expression, rows: HasColumns, repeated: bool = False) -> Side:
         """One side of a comparison, in its own type, so that long identifiers are not rounded."""

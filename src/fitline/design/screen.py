@@ -155,11 +155,13 @@ class Screen:
         return Screen(scope, tuple(dict.fromkeys([*names, *keys])), optional=optional, **others)
 
     def apply(self, block: Block) -> UsableRows:
-        kept = UsableRows.all_of(block)
+        return self.narrowed(UsableRows.all_of(block))
+
+    def narrowed(self, kept: UsableRows) -> UsableRows:
+        """Those of some rows, as they were read, that pass."""
         if self.where:
             kept = kept.without(self.scope.values(self.where, kept) != 1, "filtered")
-        if self.preparation:
-            kept = replace(kept, columns=self.preparation.applied(kept.columns))
+        kept = self.prepared(kept)
         if self.optional and self.scope.calendar:
             kept = kept.without(self._without_history(kept), "no history")
         gaps = {
@@ -178,6 +180,11 @@ class Screen:
             bad = [not_finite(self.scope.values(variable, kept)) for variable in self.finite]
             kept = kept.without(np.any(bad, axis=0), "infinite")
         return kept
+
+    def prepared(self, rows: UsableRows) -> UsableRows:
+        if not self.preparation:
+            return rows
+        return replace(rows, columns=self.preparation.applied(rows.columns))
 
     def as_read(self, kept: UsableRows) -> Mapping[str, Column]:
         """The rows' columns before any was filled or pooled."""

@@ -1,6 +1,6 @@
 """How well a model predicts: the one scoring that every kind of result uses."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
@@ -21,6 +21,7 @@ class Score(NamedNumbers):
     rmse: float
     mape: float
     r2: float
+    n_dropped: int = field(default=0, kw_only=True)  # the rows with no prediction or no response
 
 
 @dataclass(frozen=True, repr=False)

@@ -1,7 +1,7 @@
 """What every fitted model can do, whatever its estimator."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import asdict, dataclass, field, replace
 from functools import partial
 from os import PathLike
@@ -11,44 +11,44 @@ import numpy as np
 import polars as pl
 
 from fitline.checkup.findings import Checkup
+from fitline.constraints import BOOLEAN, COLUMNS
 from fitline.design.arrays import named_columns
 from fitline.design.design import Design
 from fitline.design.screen import UsableRows
 from fitline.design.source import Source
+from fitline.design.stream import Stream
 from fitline.engine import Engine
 from fitline.estimators.contract import IDENTITY
 from fitline.estimators.estimate import Sample
-from fitline.exceptions import from_rows
+from fitline.exceptions import FitlineError, from_rows
 from fitline.formula.logarithms import undoable_logarithm
 from fitline.frames import stacked
 from fitline.inference.statistics import Stats
 from fitline.lazy import lazy
-from fitline.options import READING, RUNNING, NewRowOptions, RefitOptions
+from fitline.options import READING, RUNNING, Names, NewRowOptions, RefitOptions
 from fitline.output.files import require_not_input, write_text
-from fitline.output.plain import strict
+from fitline.output.plain import strict as plain
 from fitline.output.ratios import exponentiated
 from fitline.prediction import new_rows as prediction
-from fitline.prediction.new_rows import Predict
+from fitline.prediction.new_rows import Predict, Predictions
 from fitline.prediction.scores import Score
 from fitline.request import Request
 from fitline.request.repairs import RepairLog
 from fitline.request.validation import require_known
-from fitline.results.fitting import fit_model
+from fitline.results.fitting import CARRIED_OVER, fit_model, for_other_data
 from fitline.results.publishing.shown import Shown
-from fitline.results.refusals import Refusals
+from fitline.results.refusals import Refusals, Unavailable
 from fitline.results.validation.methods import Validated
 from fitline.saving import files as saving
 from fitline.signatures import shows_options
 from fitline.text import for_terminal, printable
+from fitline.wording import quoted
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
     from fitline.results.charts import ModelCharts
     from fitline.saving.record import Record
-
-# What counts as missing is a fact about the columns, so it carries over to new files.
-CARRIED_OVER = ("missing", "not_missing", "value_labels")
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -134,43 +134,88 @@ class Result(Refusals, Shown, Validated, ABC):
         """The left side of the formula."""
         return self.design.formula.response.text
 
+    @property
+    def _stream(self) -> Stream:
+        """The fitted rows."""
+        return from_rows(None)
+
+    @property
+    def fitted(self) -> pl.Series:
+        """The prediction for each row of the fitted table; null where the row was dropped."""
+        return self._fitted_and_residuals[0].clone()
+
+    @property
+    def residuals(self) -> pl.Series:
+        """The response less `fitted`, unweighted; null where the row was dropped."""
+        return self._fitted_and_residuals[1].clone()
+
+    @lazy
+    def _fitted_and_residuals(self) -> tuple[pl.Series, pl.Series]:
+        from fitline.prediction.fitted_rows import fitted_and_residuals
+
+        try:
+            return fitted_and_residuals(self._stream, self.design, self._mean())
+        except FitlineError as refusal:  # so that `hasattr` and a debugger can ask any result
+            raise Unavailable(str(refusal)) from None
+
     @shows_options
     def predict(
         self,
-        new: Any,
+        new: Any = None,
         level: float = 0.95,
         *,
         weights: str | float | None = None,
         original_units: bool = False,
+        keep: Names = (),
+        strict: bool = False,
         **options: Unpack[NewRowOptions],
     ) -> pl.DataFrame:
         """One row for each of `new`: the prediction, two intervals, and whether it extrapolates.
 
         `ci` is the interval of the mean and `pi` that of a single new row, whose precision weight
-        is `weights`. `original_units` undoes a logged response. `options` say how to read `new`.
+        is `weights`. `original_units` undoes a logged response. `keep` names columns to carry
+        through. `options` say how to read `new`, which by default is the fitted table.
+
+        A row that cannot be predicted is null, with its reason in `note`. With `strict` it is
+        refused instead, unless it only lacks a value.
         """
-        frames = list(
-            self.predict_blocks(
-                new, level, weights=weights, original_units=original_units, **options
-            )
+        given: dict[str, Any] = {"keep": keep, "strict": strict, **options}
+        return stacked(
+            self.predict_blocks(new, level, weights=weights, original_units=original_units, **given)
         )
-        return stacked(frames)
 
     def predict_blocks(
         self,
-        new: Any,
+        new: Any = None,
         level: float = 0.95,
         *,
         weights: str | float | None = None,
         original_units: bool = False,
+        keep: Names = (),
+        strict: bool = False,
         **options: Unpack[NewRowOptions],
-    ) -> Iterator[pl.DataFrame]:
-        """`predict` a block at a time, for data larger than memory."""
+    ) -> Predictions:
+        """`predict` a block at a time, for data larger than memory.
+
+        The iterator's `notes` say how the rows were read, and `unpredicted` counts the null ones.
+        """
         if original_units:
             undoable_logarithm(self.design.formula.response)
+        carried = COLUMNS.check("keep", () if keep is None else keep)
+        strict = BOOLEAN.check("strict", strict)
         predictor = self._predictor(level, original_units)
-        return prediction.predictions(
-            self.design, self.request, *self._new(new, options), predictor, weights
+        if new is not None:
+            source, reading = self._new(new, options)
+            return prediction.predictions(
+                self.design, self.request, source, reading, predictor, weights, carried, strict
+            )
+        if options:
+            raise FitlineError(f"{quoted(options)} applies to new rows, and none are given.")
+        from fitline.prediction.fitted_rows import fitted_predictions
+
+        source = from_rows(self.source, "`predict` without new rows")
+        return fitted_predictions(
+            self._stream, self.design, self.request, source, predictor, weights, carried
         )
 
     @shows_options
@@ -180,20 +225,29 @@ class Result(Refusals, Shown, Validated, ABC):
         y: Any = None,
         *,
         original_units: bool = False,
+        strict: bool = False,
         **options: Unpack[NewRowOptions],
     ) -> Score:
         """MAE, RMSE, MAPE and R² on new rows, on the scale of the formula's response.
 
         `original_units` undoes a logged response, as in `predict`. Only then has it a MAPE.
+        `n_dropped` counts the rows with no prediction or no response. For `strict`, see `predict`.
         """
-        response = self.design.formula.response
-        scored = partial(prediction.score, self.design, self.request, *self._new(new, options, y))
+        return self._scored(new, y, original_units, strict, options)[0]
+
+    def _scored(
+        self, new: Any, y: Any, original_units: bool, strict: bool, options: Mapping[str, Any]
+    ) -> tuple[Score, Sequence[str]]:
+        """The score, and the notes on how the rows were read."""
+        response, (source, reading) = self.design.formula.response, self._new(new, options, y)
+        strict = BOOLEAN.check("strict", strict)
+        scored = partial(prediction.score, self.design, self.request, source, reading)
         if not original_units:
             mean = self._mean()
-            return scored(response, lambda kept, _: mean(kept))
+            return scored(response, lambda kept, _: mean(kept), strict)
         column = undoable_logarithm(response).inside.core
         predict = self._predictor(0.95, original_units=True)
-        return scored(column, lambda kept, weights: predict(kept, weights)["prediction"])
+        return scored(column, lambda kept, weights: predict(kept, weights)["prediction"], strict)
 
     def _new(
         self, new: Any, options: Mapping[str, Any], y: Any = None
@@ -216,12 +270,22 @@ class Result(Refusals, Shown, Validated, ABC):
 
     @overload
     def refit(
-        self, formula: str | None = None, *, method: None = None, **options: Unpack[RefitOptions]
+        self,
+        formula: str | None = None,
+        *,
+        method: None = None,
+        data: Any = None,
+        **options: Unpack[RefitOptions],
     ) -> Self: ...
 
     @overload
     def refit(
-        self, formula: str | None = None, *, method: str | None, **options: Unpack[RefitOptions]
+        self,
+        formula: str | None = None,
+        *,
+        method: str | None,
+        data: Any = None,
+        **options: Unpack[RefitOptions],
     ) -> "Result": ...
 
     @shows_options
@@ -230,10 +294,24 @@ class Result(Refusals, Shown, Validated, ABC):
         formula: str | None = None,
         *,
         method: str | None = None,
+        data: Any = None,
         **options: Unpack[RefitOptions],
     ) -> "Result":
-        """Fit the data again as it now stands, with another formula, method or options."""
-        return fit_model(self.request, from_rows(self.source), formula, method, options)
+        """Fit the data again as it now stands, with another formula, method or options.
+
+        With `data`, the same model is fitted to other rows, which a saved model can do too. All
+        that it learned from the earlier rows is learned afresh.
+        """
+        if data is not None:
+            engine = self.source.engine if self.source else Engine()
+            request = for_other_data(self.request, data)
+            return fit_model(request, Source(data, engine), formula, method, options)
+        if self.source is None:
+            raise FitlineError(
+                "This needs the fitted rows, and a saved model holds none. Fit the data again, "
+                "with refit(data=...)."
+            )
+        return fit_model(self.request, self.source, formula, method, options)
 
     def repair(self) -> "Result":
         """Apply the check-up's remedies in turn, and return the last fit with its `repair_log`.
@@ -268,6 +346,8 @@ class Result(Refusals, Shown, Validated, ABC):
 
     def to_dict(self, check: bool = True) -> dict[str, Any]:
         """The results as plain data, with None for what is undefined."""
+        # The check-up comes first, since its pass also finds the measures of fit.
+        checkup = self.check().to_dict() if check and self.offers("check") else {}
         found = {"method": self.request.method, "formula": self.formula, **self._described()}
         weights = self.request.options.weights
         found["weights"] = weights and {"column": weights, "type": self.sample.weight_type}
@@ -279,9 +359,7 @@ class Result(Refusals, Shown, Validated, ABC):
         }
         if self.repair_log:
             found["repair_log"] = asdict(self.repair_log)
-        if check and self.offers("check"):
-            found |= self.check().to_dict()
-        return strict(found)
+        return plain(found | checkup)
 
     def __repr__(self) -> str:
         return for_terminal(printable(f"<fitline {self.request.method}: {self.formula}>"))

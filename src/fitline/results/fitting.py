@@ -1,7 +1,9 @@
 """From a request and data to a fitted model, whatever the method."""
 
+import os
 from collections.abc import Mapping
 from dataclasses import replace
+from pathlib import PurePath
 from typing import TYPE_CHECKING, Any
 
 from fitline.design.source import Source
@@ -12,6 +14,22 @@ from fitline.request.validation import checked
 
 if TYPE_CHECKING:
     from fitline.results.base import Result
+
+# What counts as missing is a fact about the columns, so it carries over to new files.
+CARRIED_OVER = ("missing", "not_missing", "value_labels")
+
+
+def for_other_data(request: Request, data: Any) -> Request:
+    """The request for other rows. How to read a file carries over only to one of its own kind."""
+    path = os.fspath(data) if isinstance(data, str | os.PathLike) else None
+    is_alike = (
+        path
+        and request.path
+        and PurePath(path).suffixes[-1:] == PurePath(request.path).suffixes[-1:]
+    )
+    kept = request.reading if is_alike else (*CARRIED_OVER, "spellings")
+    reading = {name: value for name, value in request.reading.items() if name in kept}
+    return replace(request, reading=reading, path=path, from_command_line=False)
 
 
 def fit_model(

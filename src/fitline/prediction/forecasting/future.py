@@ -12,7 +12,7 @@ from fitline.design.source import Source
 from fitline.exceptions import DataError
 from fitline.prediction.forecasting.recent import Entries, Recent, known, repeated, series_of
 from fitline.prediction.forecasting.timing import Clock
-from fitline.prediction.new_rows import fitted_fields, require_kind, require_sign
+from fitline.prediction.opening import fitted_fields, require_kind, require_sign
 
 
 def read_future(

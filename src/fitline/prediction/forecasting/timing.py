@@ -90,6 +90,8 @@ def rows_of(
     pairs = {(part.value, back) for part, back in parts if part.operator == "column"}
     pairs |= {(name, 0) for name in keys}
     columns = {shifted_name(name, back): read(name, back) for name, back in pairs}
+    if design.preparation:
+        columns = design.preparation.applied(columns)
     numbers = np.full(size, number)
     columns |= {source_name(back): numbers for _, back in parts if back}
     columns |= {PERIOD: periods.astype(float), ROW_NUMBERS: numbers}
