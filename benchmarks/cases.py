@@ -335,6 +335,21 @@ def many_targets():
     return Case(name, 2, call, {"scikit-learn-intelex": intelex(X, y)})
 
 
+def cross_validated():
+    from sklearn.linear_model import LinearRegression
+    from sklearn.model_selection import cross_val_predict
+
+    data = table(10**6, 10)
+    (X, y), fit = arrays(data), fl.ols(formula_of(data), data)
+
+    def peer():
+        return (np.std(y - cross_val_predict(LinearRegression(), X, y, cv=10)),)
+
+    # The folds differ, so the two errors differ slightly.
+    name, peers = "1,000,000 × 10, 10-fold cross-validation", {"scikit-learn": peer}
+    return Case(name, 30, lambda: (fit.cross_validate().rmse,), peers, data, 1e-4)
+
+
 def by_method(method, data, extra="", **options):
     formula, term = formula_of(data, extra), predictors(data)[-1]
     return lambda: answer(fl.fit(formula, data, method=method, **options), term)
@@ -475,4 +490,5 @@ CASES = {
     "24b": lambda: robust("huber", "Huber", 10, "MASS", "rlm"),
     "25": rolling,
     "26": absorbed_slopes,
+    "27": cross_validated,
 }

@@ -3,17 +3,17 @@
 The sections `huge` and `huge_estimators` each write about 12 GB of temporary files.
 """
 
-import json
 import os
 import pickle
 import sys
 import tempfile
 import time
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 import polars as pl
-from cases import formula_of, table
+from cases import formula_of, labour_market, table
 from timing import allocated, best_time, header, milliseconds, row, run_process
 
 import fitline as fl
@@ -29,17 +29,14 @@ import sys, polars, polars_ds
 data = polars.read_csv(sys.argv[1])
 report = polars_ds.lin_reg_report(*data.columns[1:], target="y", add_bias=True, std_err="hc3")
 print(data.select(report).to_series().struct.unnest())"""
-FIRST_CALLS = """
-import json, time
-from cases import formula_of, table
-{setup}
-data = table(10**6, 10)
-frame, formula, times = data.to_pandas(), formula_of(data), []
-for _ in range(3):
-    start = time.perf_counter()
-    {call}
-    times.append(time.perf_counter() - start)
-print(json.dumps(times))"""
+FIRST_FITS = """
+import time
+import cases
+data = cases.table(10**6, 10)
+call, start = {call}, time.perf_counter()
+for _ in range(5):
+    call()
+print(time.perf_counter() - start)"""
 
 
 def python(code, *arguments, repeats=3):
@@ -64,7 +61,7 @@ def processes(folder):
         cost(ours),
         f"pandas + statsmodels {cost(theirs)}",
         f"{theirs[0] / ours[0]:.1f}×",
-        "2×",
+        "3×",
     )
     ours, theirs = (
         command("fit", large, FORMULA, "--no-check", repeats=5),
@@ -76,29 +73,26 @@ def processes(folder):
         cost(ours),
         f"Polars + polars-ds {cost(theirs)}",
         ratios,
-        "1×, 50%",
+        "1.1×, 50%",
     )
 
 
 def cold(folder):
-    def calls(setup, call):
-        return json.loads(python(FIRST_CALLS.format(setup=setup, call=call), repeats=1)[2])
-
-    tuning.load()  # leaves the compiled kernels on disk
-    ours = calls("import fitline", "fitline.ols(formula, frame).table()")
-    theirs = calls("import statsmodels.formula.api as smf", "smf.ols(formula, frame).fit().bse")
-    times = [", ".join(map(milliseconds, side)) + " ms" for side in (ours, theirs)]
+    ours, theirs = (
+        min(float(python(FIRST_FITS.format(call=call), repeats=1)[2]) for _ in range(3))
+        for call in ("cases.ours(data)", "cases.polars_ds(data, 'hc3')")
+    )
     row(
-        "First three calls in a process, 1,000,000 × 10",
-        times[0],
-        f"statsmodels {times[1]}",
-        f"{theirs[0] / ours[0]:.1f}× on the first",
-        "1×",
+        "18. The first five default fits of 1,000,000 × 10 in a process",
+        f"{milliseconds(ours)} ms",
+        f"polars-ds {milliseconds(theirs)} ms",
+        f"{theirs / ours:.1f}×",
+        "2×",
     )
     os.environ["NUMBA_CACHE_DIR"] = str(folder / "empty")
     seconds = python("import fitline.numerics.kernels", repeats=1)[0]
     del os.environ["NUMBA_CACHE_DIR"]
-    row("Compiling the kernels, once per install", f"{seconds:.1f} s", "", "", "10 s")
+    row("Compiling the kernels, once per install", f"{seconds:.1f} s", "", "", "15 s")
 
 
 def growth(folder):
@@ -106,14 +100,6 @@ def growth(folder):
     small, large = table(10**6, 10), table(10**7, 10)
     fit, ten_times = (
         best_time(lambda data=data: fl.ols(FORMULA, data).table())[0] for data in (small, large)
-    )
-    checked = best_time(lambda: fl.ols(FORMULA, small).check())[0] - fit
-    row(
-        "Check-up at 1,000,000 × 10",
-        f"{milliseconds(checked)} ms",
-        "",
-        f"{checked / fit:.1f} default fits",
-        "3",
     )
     row(
         "Ten times the rows",
@@ -128,6 +114,33 @@ def growth(folder):
         "",
         "",
         "100 MB",
+    )
+
+
+def relative(name, call, unit, unit_call, target):
+    seconds, base = (best_time(each, fewest=1)[0] for each in (call, unit_call))
+    row(name, f"{milliseconds(seconds)} ms", "", f"{seconds / base:.1f} {unit}", target)
+
+
+def relative_costs(folder):
+    """What the extras cost beside the plainer fit."""
+    tuning.load()
+    data = table(10**6, 10).with_columns(g=np.random.default_rng(1).integers(5000, size=10**6))
+    curved = FORMULA + " + I(x1**2) + x2:x3"
+    for name, formula in [("1,000,000 × 10", FORMULA), ("with a square and a product", curved)]:
+        fit = partial(fl.ols, formula, data)
+        relative(f"Average slopes, {name}", fit().slopes, "default fits", fit, "4")
+    workers = labour_market(local_moves=False)
+    for label, fit in [
+        (7, partial(fl.ols, FORMULA, data, cluster="g")),
+        (10, partial(fl.ols, formula_of(workers, " | worker + firm"), workers, cluster="worker")),
+    ]:
+        relative(f"Default errors on row {label}", fit, "times CR1", partial(fit, se="CR1"), "1.5")
+    wide = table(20_000, 2000)
+    fit = partial(fl.ols, formula_of(wide), wide)
+    classical = partial(fit, se="classical")
+    relative(
+        "A printed fit of 20,000 × 2,000", lambda: str(fit()), "classical fits", classical, "4"
     )
 
 
@@ -272,6 +285,7 @@ SECTIONS = {
         processes,
         cold,
         growth,
+        relative_costs,
         text_ids,
         sparse_ridge,
         simulations,

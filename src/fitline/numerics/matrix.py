@@ -16,6 +16,7 @@ from fitline.numerics.extended import Extended, rounded
 from fitline.numerics.tuning import kernels_for, run
 
 WIDEST_KERNEL = 64  # columns; beyond, BLAS is faster
+LONG_COLUMN = 4096  # rows
 OptionalArray = np.ndarray | None
 
 
@@ -88,9 +89,14 @@ class Matrix:
             out = np.empty((len(columns), self.size))
             run(kernels.stack, columns, shift, root, out)
             return out
-        out = np.array([rounded(column) for column in columns], dtype=float)
-        if shift is not None:
-            out -= shift[:, None]
+        if shift is not None and self.size >= LONG_COLUMN:  # copied and shifted in one step
+            out = np.empty((len(columns), self.size))
+            for row, column, centre in zip(out, columns, shift, strict=True):
+                np.subtract(rounded(column), centre, out=row, dtype=float)
+        else:
+            out = np.array([rounded(column) for column in columns], dtype=float)
+            if shift is not None:
+                out -= shift[:, None]
         if root is not None:
             out *= root
         return out
