@@ -158,7 +158,7 @@ def test_hypotheses_are_written_in_term_names():
 @pytest.mark.parametrize(
     ("hypotheses", "message"),
     [
-        (["x * z = 1"], "not linear"),
+        (["x % z = 1"], "can be used"),
         (["g[T.d] = 0"], "Did you mean"),
         (["x = 0", "2 * x = 1"], "repeat or contradict"),
         (["x = x"], "says nothing"),

@@ -36,8 +36,8 @@ def read(formula, y):
         ),
         ("y ~ log(x)", 100 * np.log(X), "log(x)", "Where `x` is 1% higher, `y` is 0.995 higher"),
         ("y ~ log2(x)", 100 * np.log(X), "log2(x)", "Where `x` is 1% higher, `y` is 0.995 higher"),
-        ("y ~ x + I(x^2)", X**2, "x", "`x` moves together with `I(x^2)`"),
-        ("y ~ poly(x, 2)", X**2, "poly(x, 2)[1]", "`poly(x, 2)[1]` is one piece of a curve in `x`"),
+        ("y ~ x + I(x^2)", X**2, "I(x^2)", "`I(x^2)` moves together with `x`"),
+        ("y ~ poly(x, 2)", X**2, "poly(x, 2)[2]", "`poly(x, 2)[2]` is one piece of a curve in `x`"),
         (
             "y ~ x * g",
             X * G,

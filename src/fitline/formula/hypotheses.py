@@ -1,34 +1,82 @@
-"""Linear hypotheses written in the names of coefficients, such as "2 * x = g[T.b] + 1"."""
+"""Hypotheses written in the names of coefficients, such as "2 * x = g[T.b] + 1" or "a / b = 2"."""
 
 import re
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import dataclass, field
 from itertools import pairwise, permutations
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from fitline.exceptions import FormulaError
 from fitline.formula.expressions import SUM, Expression, read_expression
+from fitline.formula.functions import Signature
 from fitline.formula.tokens import MAX_LENGTH, Tokens
 from fitline.wording import did_you_mean, quoted
 
 MOST_REORDERED = 6  # variables of an interaction that may be named in any order
 
 
-def parse_hypothesis(text: str, names: Sequence[str]) -> list[np.ndarray]:
-    """One row (c, d) for each equation c·b + d = 0. Without an = sign, the right side is 0."""
+@dataclass
+class _Smooth(Signature):
+    """A function that a hypothesis may call, with its derivative."""
+
+    name: str = ""
+    apply: Callable[[Any], Any] = np.positive
+    slope: Callable[[Any], Any] = np.ones_like
+
+
+_FUNCTIONS = {
+    function.name: function
+    for function in (
+        _Smooth("exp", np.exp, np.exp),
+        _Smooth("log", np.log, np.reciprocal),
+        _Smooth("sqrt", np.sqrt, lambda x: 0.5 / np.sqrt(x)),
+    )
+}
+
+
+class Tangent(NamedTuple):
+    """An expression's value and gradient at the estimates."""
+
+    value: Any
+    gradient: np.ndarray
+    constant: Any  # its value where every coefficient is 0, or None if it is not linear
+
+    @property
+    def is_number(self) -> bool:
+        return self.constant is not None and not self.gradient.any()
+
+
+class Equation(NamedTuple):
+    """The claim that a quantity, given by its estimate and its gradient, equals a target."""
+
+    estimate: float
+    gradient: np.ndarray
+    target: float
+    is_linear: bool = True
+    divisors: tuple[Tangent, ...] = ()
+
+
+def parse_hypothesis(text: str, names: Sequence[str], coef: np.ndarray) -> list[Equation]:
+    """Each equation at these estimates. Without an = sign, the right side is 0."""
     if not isinstance(text, str) or len(text) > MAX_LENGTH:
         raise FormulaError(
             'A hypothesis is text such as "a = b". Give several as separate arguments.'
         )
-    tokens = Tokens(_with_names_quoted(text, names))
+    tokens = Tokens(_with_names_quoted(text, names), functions=_FUNCTIONS)
     _refuse_calls(tokens, names)
     positions = {name: position for position, name in enumerate(names)}
-    equations = _read_equations(tokens, positions)
+    equations = _read_equations(tokens, _Evaluator(positions, coef))
     while tokens.accept(","):
-        equations += _read_equations(tokens, positions)
+        equations += _read_equations(tokens, _Evaluator(positions, coef))
     tokens.expect_end()
-    if not all(equation[:-1].any() and np.isfinite(equation).all() for equation in equations):
-        raise FormulaError(f"`{text}` says nothing that can be tested about the coefficients.")
+    for estimate, gradient, target, is_linear, _ in equations:
+        is_finite = np.isfinite([estimate, target, *gradient]).all()
+        if not (is_finite or is_linear):
+            raise FormulaError(f"`{text}` is undefined or infinite at the estimated coefficients.")
+        if not (is_finite and gradient.any()):
+            raise FormulaError(f"`{text}` says nothing that can be tested about the coefficients.")
     return equations
 
 
@@ -36,22 +84,93 @@ def _refuse_calls(tokens: Tokens, names: Sequence[str]) -> None:
     """Every coefficient's name is in backticks by now, so a call that is left names none."""
     for position, (token, following) in enumerate(pairwise(tokens.items)):
         if token.kind == "name" and following[:2] == ("symbol", "("):
-            depth = 0
+            depth, has_column = 0, False
             for last in tokens.items[position + 1 :]:
+                has_column |= last.kind == "name" and last.value not in _FUNCTIONS
                 if last.kind == "symbol" and last.value in ("(", ")"):
                     depth += 1 if last.value == "(" else -1
                 if depth == 0:
                     break
-            raise _unknown(tokens.text[token.start : last.end].replace("`", ""), names)
+            if has_column or token.value not in _FUNCTIONS:
+                raise _unknown(tokens.text[token.start : last.end].replace("`", ""), names)
 
 
-def _read_equations(tokens: Tokens, positions: dict[str, int]) -> list[np.ndarray]:
+def _read_equations(tokens: Tokens, evaluator: "_Evaluator") -> list[Equation]:
     sides = [read_expression(tokens, SUM)]
     while tokens.accept("=", "=="):
         sides.append(read_expression(tokens, SUM))
     with np.errstate(all="ignore"):
-        first, *others = (_linear(side, positions) for side in sides)
-        return [first - other for other in others] or [first]
+        first, *others = map(evaluator.tangent, sides)
+        others = others or [evaluator.number(0.0)]
+        return [_equation(first, other, evaluator) for other in others]
+
+
+def _equation(left: Tangent, right: Tangent, evaluator: "_Evaluator") -> Equation:
+    """The quantity is c·b if that is linear, and else the side that is not a mere number."""
+    gradient, divisors = left.gradient - right.gradient, tuple(evaluator.divisors)
+    if left.constant is not None and right.constant is not None:
+        return Equation(gradient @ evaluator.coef, gradient, right.constant - left.constant)
+    if left.is_number:
+        left, right, gradient = right, left, -gradient
+    if right.is_number:
+        return Equation(left.value, gradient, right.value, False, divisors)
+    return Equation(left.value - right.value, gradient, 0.0, False, divisors)
+
+
+@dataclass
+class _Evaluator:
+    positions: dict[str, int]
+    coef: np.ndarray
+    divisors: list[Tangent] = field(default_factory=list)  # those met that hold coefficients
+
+    def number(self, value: float) -> Tangent:
+        return Tangent(np.float64(value), np.zeros(len(self.coef)), np.float64(value))
+
+    def tangent(self, expression: Expression) -> Tangent:
+        name, function = expression.operator, expression.function
+        if name == "column" and expression.value in self.positions:
+            at = self.positions[expression.value]
+            return Tangent(self.coef[at], np.eye(1, len(self.coef), at)[0], np.float64(0))
+        if name == "constant" and not isinstance(expression.value, str):
+            return self.number(expression.value)
+        if name not in ("chain", "negative", "positive") and not isinstance(function, _Smooth):
+            raise _unknown(expression.text, list(self.positions))
+        found, *others = map(self.tangent, expression.operands)
+        if isinstance(function, _Smooth):
+            value = function.apply(found.value)
+            gradient = function.slope(found.value) * found.gradient
+            return self.number(value) if found.is_number else Tangent(value, gradient, None)
+        for symbol, other in zip(expression.value, others, strict=True):
+            if symbol not in _OPERATORS:
+                raise FormulaError(f"In `{expression.text}`, only + - * / and ^ can be used.")
+            found = self._combined(symbol, found, other)
+        return self._combined("-", self.number(0), found) if name == "negative" else found
+
+    def _combined(self, symbol: str, left: Tangent, right: Tangent) -> Tangent:
+        apply, in_left, in_right = _OPERATORS[symbol]
+        a, b = left.value, right.value
+        if left.is_number and right.is_number:
+            return self.number(apply(a, b))
+        gradient = np.zeros(len(self.coef))
+        for side, slope in ((left, in_left), (right, in_right)):
+            if not side.is_number:
+                gradient = gradient + slope(a, b) * side.gradient
+        if symbol == "/" and not right.is_number:
+            self.divisors.append(right)
+        scales = (symbol in "*/" and right.is_number) or (symbol == "*" and left.is_number)
+        is_linear = None not in (left.constant, right.constant) and (symbol in "+-" or scales)
+        constant = apply(left.constant, right.constant) if is_linear else None
+        return Tangent(apply(a, b), gradient, constant)
+
+
+# Each operator, and its derivatives in its left and right sides.
+_OPERATORS: dict[str, tuple[Callable[[Any, Any], Any], ...]] = {
+    "+": (np.add, lambda a, b: 1, lambda a, b: 1),
+    "-": (np.subtract, lambda a, b: 1, lambda a, b: -1),
+    "*": (np.multiply, lambda a, b: b, lambda a, b: a),
+    "/": (np.divide, lambda a, b: 1 / b, lambda a, b: -a / b / b),
+    "^": (np.power, lambda a, b: b * a ** (b - 1), lambda a, b: a**b * np.log(a)),
+}
 
 
 def spellings_in(text: str, names: Collection[str]) -> dict[str, str]:
@@ -113,30 +232,6 @@ def _with_names_quoted(text: str, names: Sequence[str]) -> str:
     if unknown := re.search(r"[\w.:]+\[[^\]]*\]", re.sub("`[^`]*`", " ", marked)):
         raise _unknown(unknown[0], names)
     return marked
-
-
-def _linear(expression: Expression, positions: dict[str, int]) -> np.ndarray:
-    """The multiple of each coefficient, then the constant."""
-    row, name = np.zeros(len(positions) + 1), expression.operator
-    if name == "column" and expression.value in positions:
-        row[positions[expression.value]] = 1
-        return row
-    if name == "constant" and not isinstance(expression.value, str):
-        row[-1] = expression.value
-        return row
-    if name not in ("chain", "negative", "positive"):
-        raise _unknown(expression.text, list(positions))
-    row, *others = (_linear(operand, positions) for operand in expression.operands)
-    for symbol, other in zip(expression.value, others, strict=True):
-        if symbol in ("+", "-"):
-            row = row + other if symbol == "+" else row - other
-        elif symbol in ("*", "/") and not other[:-1].any():
-            row = row * other[-1] if symbol == "*" else row / other[-1]
-        elif symbol == "*" and not row[:-1].any():
-            row = other * row[-1]
-        else:
-            raise FormulaError(f"{expression.text} is not linear in the coefficients.")
-    return -row if name == "negative" else row
 
 
 def _unknown(name: str, names: Sequence[str]) -> FormulaError:

@@ -1,8 +1,8 @@
 """Each coefficient read out in words. The words compare rows, and never claim a cause."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from itertools import product
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -15,8 +15,10 @@ from fitline.estimators.contract import IDENTITY, MEAN, Estimator
 from fitline.estimators.estimate import Estimate
 from fitline.formula.expressions import Expression
 from fitline.formula.logarithms import logarithm_in
+from fitline.formula.terms import term_name
 from fitline.inference.covariances.covariance import Covariance
 from fitline.output.ratios import RATIO_OF
+from fitline.questions.reading import AverageSlope, entangled_variables
 from fitline.wording import figure, listed, quoted
 
 
@@ -51,14 +53,42 @@ class IntervalEstimate(NamedTuple):
         return f"{self.figure(self.values[0])} {self.interval(self.figure)}"
 
 
-def sentences(estimate: Estimate, covariance: Covariance, level: float) -> dict[str, str]:
+class Sentences(dict[str, str]):
+    """Keyed by coefficient. The name of a variable looks up those of its own coefficients."""
+
+    keys_of: Mapping[str, list[str]] = {}
+
+    @staticmethod
+    def of(
+        found: dict[str, str], design: Design, slopes: Mapping[str, AverageSlope]
+    ) -> "Sentences":
+        own: dict[str, list[str]] = {}
+        for term in (term for term in design.terms if len(term.term) == 1):
+            names = [name for name in term.column_names() if name in found]
+            read = [name for name in names if name in slopes]
+            for name in read or names:
+                variable = slopes[name].quantity if read else term.term[0]
+                for column in set(variable.columns()):
+                    keys = own.setdefault(column, [])
+                    keys += [name] if read or not any(key in slopes for key in keys) else []
+        result = Sentences(found)
+        result.keys_of = own
+        return result
+
+    def __missing__(self, variable: str) -> str:
+        return " ".join(self[key] for key in self.keys_of[variable])
+
+
+def sentences(
+    estimate: Estimate, covariance: Covariance, level: float, slopes: Mapping[str, AverageSlope]
+) -> dict[str, str]:
     design = estimate.design
     margins = covariance.uncertainty(estimate).margin(level)
     coefficients = {
         name: IntervalEstimate(coef + np.array([0, -margin, margin]), level)
         for name, coef, margin in zip(estimate.names, estimate.solution.coef, margins, strict=True)
     }
-    writer, found = SentenceWriter(design, estimate.estimator), {}
+    writer, found = SentenceWriter(design, estimate.estimator, slopes), {}
     moved = moved_baselines(estimate) if design.strict else {}
     with np.errstate(all="ignore"):
         if INTERCEPT in coefficients and design.intercept:
@@ -73,7 +103,27 @@ def sentences(estimate: Estimate, covariance: Covariance, level: float) -> dict[
                     )
                 elif name in coefficients:
                     found[name] = writer.column(name, term, parts[::-1], coefficients[name])
-    return found
+    # A model saved by release 0.1.0 keeps its words.
+    return (
+        _as_instrumented(found, design) if design.formula.instruments and design.strict else found
+    )
+
+
+def _as_instrumented(found: dict[str, str], design: Design) -> dict[str, str]:
+    """Instruments' estimates are not what a comparison of the rows would show."""
+    formula = design.formula
+    endogenous, instruments = (
+        quoted(map(term_name, terms)) for terms in (formula.endogenous, formula.instruments)
+    )
+    own = {name for term in design.terms[len(formula.terms) :] for name in term.column_names()}
+    verb = "bear" if len(formula.instruments) > 1 else "bears"
+    proviso = f"if {instruments} {verb} on `{formula.response.text}` only through {endogenous}"
+    by_instruments = f"By the instruments' estimate, which holds {proviso}"
+    return {
+        name: f"{by_instruments if name in own else f'With {endogenous} instrumented'}: "
+        f"{sentence[0].lower()}{sentence[1:]}"
+        for name, sentence in found.items()
+    }
 
 
 def _parts(design: Design, coding: Coding) -> list[Contribution]:
@@ -125,7 +175,10 @@ def _rests_on(coding: Coding, columns: set[str]) -> bool:
 class SentenceWriter:
     """Knows the response's scale, and which terms share a variable."""
 
-    def __init__(self, design: Design, estimator: Estimator) -> None:
+    def __init__(
+        self, design: Design, estimator: Estimator, slopes: Mapping[str, AverageSlope]
+    ) -> None:
+        self.slopes, self.entangled = slopes, entangled_variables(design)
         self.design, response = design, design.formula.response
         self.link, self.centre = estimator.link, estimator.centre
         self.ratio_of = RATIO_OF.get(self.link.name)
@@ -160,25 +213,22 @@ class SentenceWriter:
     ) -> str:
         columns = {column for variable in term.term for column in variable.ingredients()}
         relatives = {id(t): t for column in columns for t in self.terms_using[column]}.values()
-        # Other variables made from the same columns cannot stay fixed while this one moves.
         entangled = [
             variable.text
             for other in relatives
             for variable in other.term
             if variable not in term.term
             and columns.intersection(variable.ingredients())
+            and self._is_tied(term, variable)
             and not (_is_margin(other, term) or _is_margin(term, other))
         ]
-        if any(function_of(variable).is_basis for variable in term.term):
-            return (
-                f"`{name}` is one piece of a curve in {quoted(sorted(columns))}. Its coefficient, "
-                f"{coefficient.plain()}, means nothing alone: compare predictions."
-            )
-        if entangled:
-            return (
-                f"`{name}` moves together with {quoted(dict.fromkeys(entangled))}, so its "
-                f"coefficient, {coefficient.plain()}, is no slope on its own: compare predictions."
-            )
+        is_curve = any(function_of(variable).is_basis for variable in term.term)
+        slope = self.slopes.get(name)
+        if slope and (is_curve or entangled):
+            own = parts[0] if term.term[0].text in self.design.levels else None
+            return self._average(slope, own, coefficient, term)
+        if is_curve or entangled:
+            return self._piece(name, columns, [] if is_curve else entangled, coefficient)
         at_zero = dict.fromkeys(
             self._when_zero(coding)
             for other in relatives
@@ -189,35 +239,97 @@ class SentenceWriter:
         )
         among = [*(part.level for part in parts if part.level), *at_zero]
         contrasts = [part for part in parts if part.contrast]
-        others = len(self.design.terms) > len(relatives)
+        moving = [
+            t
+            for t in relatives
+            if {*t.term} & {*term.term} or _is_margin(t, term) or _is_margin(term, t)
+        ]
+        others = len(self.design.terms) > len(moving)
         if not contrasts:
             if others:
                 among.append("every other term is 0")
             return self._level(f"Where {listed(among)}", coefficient)
-        setting = f", when {listed(among)}" if among else ""
-        if others:
-            setting += ", with the other terms equal"
-        compared = {built_on(v)[0].text for v in term.term if isinstance(v.function, EachLevel)}
-        absorbed = (":".join(effect) for effect in self.design.formula.absorbed)
-        if effects := [effect for effect in absorbed if effect not in compared]:
-            setting += f", within the same {quoted(effects)}"
-        scaled = coefficient._replace(
-            values=coefficient.values * np.prod([p.step for p in contrasts])
-        )
+        setting = (f", when {listed(among)}" if among else "") + self._holding(term, others)
+        step = np.prod([part.step for part in contrasts])
         contrasts.sort(key=lambda part: isinstance(part.variable.function, EachLevel))
         first, *further = (part.contrast for part in contrasts)
-        size, interval = self._ratio(scaled) if self.ratio_of else self._difference(scaled)
-        subject = self.subject or self.response
-        if not further:
-            if not self.subject:
-                size = f"typically {size}" if self.logarithm else f"{size} on average"
-            verb = "are" if self.ratio_of == "odds" else "is"
-            return f"Where {first}, {subject} {verb} {size} {interval}{setting}."
-        gap = f"{'ratio' if self.logarithm or self.ratio_of else 'difference'} in {subject}"
+        size, interval = self._change(coefficient, step)
+        if further:
+            gap = "ratio" if self.logarithm or self.ratio_of else "difference"
+            return (
+                f"The {gap} in {self.subject or self.response} seen where {first} is itself {size} "
+                f"where {listed(further)} {interval}{setting}."
+            )
+        if slope is None:
+            return f"Where {first}, {self._outcome(size)} {interval}{setting}."
+        mean_size, mean_interval = self._change(coefficient._replace(values=slope.values), step)
         return (
-            f"The {gap} seen where {first} is itself {size} where {listed(further)} "
+            f"Where {first}, {self._outcome(mean_size)} {mean_interval} over the fitted rows, but "
+            f"this varies: {'they are' if self.ratio_of == 'odds' else 'it is'} {size} "
             f"{interval}{setting}."
         )
+
+    def _is_tied(self, term: CodedTerm, other: Expression) -> bool:
+        """Whether another variable made from the same columns must move when the term does."""
+        both = (*term.term, other)
+        if any(variable.function.multipliers(variable) for variable in both):
+            return True
+        return other in self.entangled and not self.entangled.isdisjoint(term.term)
+
+    def _holding(self, term: CodedTerm, others: bool) -> str:
+        """What is the same in the rows that are compared."""
+        compared = {built_on(v)[0].text for v in term.term if isinstance(v.function, EachLevel)}
+        absorbed = (":".join(effect) for effect in self.design.formula.absorbed)
+        effects = [effect for effect in absorbed if effect not in compared]
+        within = f", within the same {quoted(effects)}" if effects else ""
+        return f", with the other terms equal{within}" if others else within
+
+    def _outcome(self, size: str) -> str:
+        if not self.subject:
+            size = f"typically {size}" if self.logarithm else f"{size} on average"
+        return (
+            f"{self.subject or self.response} {'are' if self.ratio_of == 'odds' else 'is'} {size}"
+        )
+
+    def _average(
+        self,
+        slope: AverageSlope,
+        part: Contribution | None,
+        coefficient: IntervalEstimate,
+        term: CodedTerm,
+    ) -> str:
+        noun = "difference made by" if part else "slope in"
+        part = part or _numeric_part(self.design, slope.quantity)
+        size, interval = self._change(coefficient._replace(values=slope.values), part.step)
+        jumps = f", apart from any jump in {quoted(slope.jumps)}" if slope.jumps else ""
+        parts_of = ({part for v in each.term for part in v.walk()} for each in self.design.terms)
+        holding = self._holding(term, any(slope.quantity not in own for own in parts_of))
+        outcome = self._outcome(size).removesuffix(" on average")
+        return (
+            f"The {noun} `{slope.quantity.text}` varies; at its average over the "
+            f"fitted rows, where {part.contrast}, {outcome} {interval}{jumps}{holding} "
+            f"(the coefficient, {coefficient.figure(coefficient.values[0])}, means nothing alone)."
+        )
+
+    def _piece(
+        self, name: str, columns: set[str], entangled: list[str], coefficient: IntervalEstimate
+    ) -> str:
+        is_read = any(columns & each.quantity.ingredients() for each in self.slopes.values())
+        advice = "read the average slope" if is_read else "compare predictions"
+        if entangled:
+            meaning = "means nothing alone" if is_read else "is no slope on its own"
+            return (
+                f"`{name}` moves together with {quoted(dict.fromkeys(entangled))}, so its "
+                f"coefficient, {coefficient.plain()}, {meaning}: {advice}."
+            )
+        return (
+            f"`{name}` is one piece of a curve in {quoted(sorted(columns))}. Its coefficient, "
+            f"{coefficient.plain()}, means nothing alone: {advice}."
+        )
+
+    def _change(self, coefficient: IntervalEstimate, step: Any) -> tuple[str, str]:
+        scaled = coefficient._replace(values=coefficient.values * step)
+        return self._ratio(scaled) if self.ratio_of else self._difference(scaled)
 
     def _when_zero(self, coding: Coding) -> str:
         """The condition under which a variable's columns are zero."""

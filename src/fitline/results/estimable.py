@@ -14,7 +14,7 @@ import polars as pl
 from fitline.design.screen import UsableRows
 from fitline.estimators.estimate import Estimate
 from fitline.exceptions import FitlineError
-from fitline.inference.tests.wald import restrictions
+from fitline.inference.tests.wald import equations_of
 from fitline.prediction.estimability import breaks, relations
 from fitline.prediction.intervals import expected
 from fitline.wording import quoted
@@ -50,7 +50,7 @@ class Estimable:
         """Refuses hypotheses about a confounded term."""
         if not (self.confounded and hypotheses):
             return
-        used = restrictions(estimate, hypotheses)[:, :-1].any(axis=0)
+        used = np.any([each.gradient for each in equations_of(estimate, hypotheses)], axis=0)
         if names := [name for name in np.array(estimate.names)[used] if name in self.confounded]:
             raise FitlineError(
                 f"This group cannot estimate {quoted(names)}. Use .refit() to fit it with its own "

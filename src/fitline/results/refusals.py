@@ -1,6 +1,6 @@
 """What only some kinds of result can do. Each refuses alike until a result overrides it."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import TYPE_CHECKING, Any, ClassVar, Unpack
 
 import numpy as np
@@ -9,7 +9,7 @@ import polars as pl
 from fitline.checkup.findings import Checkup
 from fitline.exceptions import FitlineError
 from fitline.inference.tests.wald import FTest
-from fitline.options import ErrorOptions
+from fitline.options import ErrorOptions, Names
 
 if TYPE_CHECKING:
     from fitline.results.base import Result
@@ -54,6 +54,45 @@ class Refusals:
 
     def test(self, *hypotheses: str, level: float = 0.95) -> FTest:
         raise self._refusal("test")
+
+    def slopes(
+        self, *variables: str, by: Names = (), level: float = 0.95, original_units: bool = False
+    ) -> pl.DataFrame:
+        raise self._refusal("slopes")
+
+    def means(
+        self,
+        *variables: str,
+        at: Mapping[str, Any] | None = None,
+        balanced: bool = False,
+        level: float = 0.95,
+        original_units: bool = False,
+    ) -> pl.DataFrame:
+        raise self._refusal("means")
+
+    def pairs(
+        self,
+        variable: str,
+        balanced: bool = False,
+        *,
+        level: float = 0.95,
+        original_units: bool = False,
+    ) -> pl.DataFrame:
+        raise self._refusal("pairs")
+
+    def invert(
+        self,
+        value: float,
+        replicates: int = 1,
+        *,
+        at: Mapping[str, Any] | None = None,
+        level: float = 0.95,
+        original_units: bool = False,
+    ) -> pl.DataFrame:
+        raise self._refusal("invert")
+
+    def importance(self, seed: int = 0) -> pl.DataFrame:
+        raise self._refusal("importance")
 
     def test_nested(self, other: "Result") -> FTest:
         raise self._refusal("test_nested")

@@ -1,4 +1,4 @@
-"""Wald tests of linear hypotheses."""
+"""Wald tests of hypotheses about the coefficients."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -9,7 +9,7 @@ import numpy as np
 from fitline.display import html_text
 from fitline.estimators.estimate import Estimate
 from fitline.exceptions import FitlineError, FormulaError
-from fitline.formula.hypotheses import name_spelled, parse_hypothesis
+from fitline.formula.hypotheses import Equation, name_spelled, parse_hypothesis
 from fitline.inference.covariances.covariance import CANCELLED, Covariance
 from fitline.numerics.tails import f_p
 from fitline.numerics.triangular import lengths
@@ -33,16 +33,19 @@ class FTest:
     ci_low: float | None = None
     ci_high: float | None = None
     level: float | None = None
+    note: str | None = None
 
     def _lines(self) -> list[str]:
         test = (
             f"{self.hypothesis}: F({self.df}, {degrees(self.df_resid)}) = {self.statistic:.4g}, "
             f"p = {self.p:.3g} ({self.kind})"
         )
+        notes = [self.note] if self.note else []
         if self.estimate is None:
-            return [test]
-        interval = f"{self.level:.0%} interval [{self.ci_low:.6g}, {self.ci_high:.6g}]"
-        return [test, f"Estimate {self.estimate:.6g}, error {self.std_error:.4g}, {interval}"]
+            return [test, *notes]
+        interval = f"{100 * (self.level or 0):g}% interval [{self.ci_low:.6g}, {self.ci_high:.6g}]"
+        size = f"Estimate {self.estimate:.6g}, error {self.std_error:.4g}, {interval}"
+        return [test, size, *notes]
 
     def __repr__(self) -> str:
         return for_terminal("\n".join(map(printable, self._lines())))
@@ -111,41 +114,69 @@ def test_of_effects(
     return joint_test(covariance, directions, estimate.solution.effects @ directions / sigma)
 
 
-def restrictions(estimate: Estimate, hypotheses: Sequence[str]) -> np.ndarray:
-    """Rows (c, d) for c·b + d = 0. The name of a term alone sets all its coefficients to 0."""
+def equations_of(estimate: Estimate, hypotheses: Sequence[str]) -> list[Equation]:
+    """The name of a term alone sets all its coefficients to 0."""
     if not hypotheses:
         raise FormulaError('Give at least one hypothesis, such as "x = 0".')
     terms = {term.name: term for term in estimate.design.terms}
-    rows = []
+    coef, found = estimate.solution.coef, []
     for text in hypotheses:
         term = terms.get(name_spelled(text, terms)) if isinstance(text, str) else None
         if term and len(own := np.flatnonzero(np.isin(estimate.solution.columns, term.span))):
-            rows += list(np.eye(len(estimate.names), len(estimate.names) + 1)[own])
+            found += [Equation(coef[at], np.eye(1, len(coef), at)[0], 0.0) for at in own]
         else:
-            rows += parse_hypothesis(text, estimate.names)
-    return np.array(rows)
+            found += parse_hypothesis(text, estimate.names, coef)
+    return found
+
+
+def restrictions(estimate: Estimate, hypotheses: Sequence[str]) -> np.ndarray:
+    """Rows (c, d) for c·b + d = 0."""
+    equations = equations_of(estimate, hypotheses)
+    if not all(equation.is_linear for equation in equations):
+        raise FormulaError(f"{quoted(hypotheses)} is not linear in the coefficients. Use test.")
+    return np.array([[*equation.gradient, -equation.target] for equation in equations])
 
 
 def wald_test(
     estimate: Estimate, covariance: Covariance, hypotheses: Sequence[str], level: float = 0.95
 ) -> FTest:
-    rows, solution = restrictions(estimate, hypotheses), estimate.solution
-    weights, values = rows[:, :-1], rows[:, :-1] @ solution.coef
-    bread_factor = weights @ solution.bread_factor
+    """A nonlinear equation is replaced by its tangent at the estimates: the delta method."""
+    equations, solution = equations_of(estimate, hypotheses), estimate.solution
+    count = len(equations)
+    bread_factor = np.array([equation.gradient for equation in equations]) @ solution.bread_factor
+    gaps = np.array([equation.estimate - equation.target for equation in equations])
     sizes = lengths(bread_factor, axis=1)
     directions, r = np.linalg.qr(bread_factor.T / sizes)
-    if len(rows) > len(solution.coef) or np.abs(r.diagonal()).min() < 1e-13:
+    if count > len(solution.coef) or np.abs(r.diagonal()).min() < 1e-13:
         raise FitlineError(f"The hypotheses {quoted(hypotheses)} repeat or contradict one another.")
     with np.errstate(all="ignore"):
-        distances = np.linalg.solve(r.T, (values + rows[:, -1]) / sizes) / estimate.sigma
-    if covariance.cluster and len(rows) > (most := covariance.df):
+        distances = np.linalg.solve(r.T, gaps / sizes) / estimate.sigma
+    if covariance.cluster and count > (most := covariance.df):
         raise FitlineError(
-            f"{most + 1} clusters can test at most {most} restrictions at once, not {len(rows)}."
+            f"{most + 1} clusters can test at most {most} restrictions at once, not {count}."
         )
     f, df, p = joint_test(covariance, directions, distances)
-    result = ", ".join(hypotheses), f, len(rows), df, p, covariance.kind
-    if len(rows) > 1:
-        return FTest(*result)
-    value, uncertainty = float(values[0]), covariance.uncertainty(estimate, bread_factor)
+    result = ", ".join(hypotheses), f, count, df, p, covariance.kind
+    note = _divisor_note(estimate, covariance, equations, level)
+    if count > 1:
+        return FTest(*result, note=note)
+    value = float(equations[0].estimate)
+    uncertainty = covariance.uncertainty(estimate, bread_factor)
     error, margin = float(uncertainty.error[0]), float(uncertainty.margin(level)[0])
-    return FTest(*result, value, error, value - margin, value + margin, level)
+    return FTest(*result, value, error, value - margin, value + margin, level, note)
+
+
+def _divisor_note(
+    estimate: Estimate, covariance: Covariance, equations: Sequence[Equation], level: float
+) -> str | None:
+    """A ratio has no bounded confidence set if its divisor's interval holds 0 (Fieller)."""
+    for divisor in (divisor for equation in equations for divisor in equation.divisors):
+        along = divisor.gradient[None] @ estimate.solution.bread_factor
+        if along.any() and abs(divisor.value) < covariance.uncertainty(estimate, along).margin(
+            level
+        ):
+            return (
+                "A divisor cannot be told from 0, so the ratio could have almost any size, and "
+                "this result cannot be trusted. Multiply the equation through, and test that."
+            )
+    return None

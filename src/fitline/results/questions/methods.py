@@ -1,27 +1,170 @@
 """The questions that a fit answers from its coefficients and their covariance."""
 
+from abc import abstractmethod
+from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any
 
+import polars as pl
+
+from fitline.constraints import BOOLEAN, COLUMNS
 from fitline.estimators.estimate import Estimate
+from fitline.exceptions import FitlineError
+from fitline.formula.logarithms import undoable_logarithm
 from fitline.inference.covariances.choice import StandardErrors
 from fitline.inference.tests.wald import FTest, wald_test
+from fitline.numerics.tails import checked_level
+from fitline.options import Names
+from fitline.prediction.intervals import Predictor
 from fitline.results.base import Result
 from fitline.results.estimable import Estimable
+
+if TYPE_CHECKING:
+    from fitline.questions.means import Means
+    from fitline.questions.scales import Scale
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Questions(Result):
+    """In each table, what the rows cannot estimate is null, and a last column `note` says why."""
+
     estimate: Estimate
     errors: StandardErrors
     _estimable: Estimable = field(default=Estimable(), kw_only=True)
 
+    @abstractmethod
+    def _plain_predictor(self, level: float) -> Predictor: ...
+
     def test(self, *hypotheses: str, level: float = 0.95) -> FTest:
-        """A joint Wald test of equations such as "a = b", under the fit's own errors."""
+        """A joint Wald test of equations such as "a = b", under the fit's own errors.
+
+        A nonlinear one, such as "-a / (2 * b) = 30", is tested by the delta method.
+        """
+        self.request.require_unselected("test")
         self._estimable.require(self.estimate, hypotheses)
         return wald_test(self.estimate, self.errors.chosen, hypotheses, level)
 
-    def interpret(self, level: float = 0.95) -> dict[str, str]:
-        """Each coefficient read out as a sentence, with its interval."""
-        from fitline.output.sentences import sentences
+    def slopes(
+        self, *variables: str, by: Names = (), level: float = 0.95, original_units: bool = False
+    ) -> pl.DataFrame:
+        """variable, contrast, estimate, std_error, p, ci_low, ci_high; by default for them all.
 
-        return self._estimable.terms(sentences(self.estimate, self.errors.chosen, level))
+        Each is the slope of the prediction in a data column, averaged over the fitted rows, or over
+        those of each group of `by`. A factor has each level against its baseline.
+        """
+        from fitline.questions.inputs import Inputs
+        from fitline.questions.slopes import comparisons_of, slopes
+
+        groups = COLUMNS.check("by", () if by is None else by)
+        scale, inputs = self._scale(level, original_units), Inputs(self.design)
+        named = dict.fromkeys(each for name in variables for each in inputs.named(name))
+        comparisons = [own for each in named or inputs.of_terms for own in comparisons_of(each)]
+        found = slopes(self.estimate, self.errors.chosen, comparisons, scale, groups)
+        return found.table(self.design, level, with_p=not self.request.selection)
+
+    def means(
+        self,
+        *variables: str,
+        at: Mapping[str, Any] | None = None,
+        balanced: bool = False,
+        level: float = 0.95,
+        original_units: bool = False,
+    ) -> pl.DataFrame:
+        """The variables' values, then estimate, std_error, ci_low, ci_high.
+
+        Each is the mean prediction with every fitted row set to those values. `at` gives values by
+        name. `balanced` weighs other factors' levels equally and holds other numbers at their
+        means, as emmeans does.
+        """
+        return self._means(variables, at, balanced, level, original_units).table()
+
+    def _means(
+        self,
+        variables: tuple[str, ...],
+        at: Any,
+        balanced: bool,
+        level: float,
+        original_units: bool,
+        **spacing: int,
+    ) -> "Means":
+        from fitline.questions.inputs import Inputs
+        from fitline.questions.means import grid_of, means
+
+        scale, balanced = self._scale(level, original_units), BOOLEAN.check("balanced", balanced)
+        grid = grid_of(self.estimate, Inputs(self.design), variables, at, **spacing)
+        return means(self.estimate, self.errors.chosen, grid, scale, level, balanced)
+
+    def pairs(
+        self,
+        variable: str,
+        balanced: bool = False,
+        *,
+        level: float = 0.95,
+        original_units: bool = False,
+    ) -> pl.DataFrame:
+        """contrast, estimate, std_error, p, ci_low, ci_high for each pair of a factor's `means`.
+
+        P-values and intervals allow for the number of pairs: by Tukey's method under classical
+        errors, and otherwise by the distribution of the largest t.
+        """
+        from fitline.questions.inputs import Inputs
+        from fitline.questions.pairs import pairs
+
+        scale, balanced = self._scale(level, original_units), BOOLEAN.check("balanced", balanced)
+        factor, with_p = Inputs(self.design).one(variable), not self.request.selection
+        return pairs(self.estimate, self.errors.chosen, factor, scale, level, balanced, with_p)
+
+    def invert(
+        self,
+        value: float,
+        replicates: int = 1,
+        *,
+        at: Mapping[str, Any] | None = None,
+        level: float = 0.95,
+        original_units: bool = False,
+    ) -> pl.DataFrame:
+        """estimate, low, high: the predictor at which the response would be `value`.
+
+        The value is the mean of `replicates` observations, and the interval holds every predictor
+        whose prediction interval holds it. `at` fixes any other predictors.
+        """
+        from fitline.questions.inversion import invert
+
+        unlogged = BOOLEAN.check("original_units", original_units)
+        return invert(self.estimate, self._plain_predictor(level), value, replicates, at, unlogged)
+
+    def importance(self, seed: int = 0) -> pl.DataFrame:
+        """variable, share: each variable's Shapley share of R², the largest first.
+
+        Beyond 15 variables the orders of entry are drawn from `seed`, and `std_error` is added.
+        """
+        from fitline.questions.importance import importance
+
+        return importance(self.estimate, seed)
+
+    def _scale(self, level: float, original_units: bool) -> "Scale":
+        from fitline.questions.scales import mean_scale, original_scale
+
+        checked_level(level)
+        if not BOOLEAN.check("original_units", original_units):
+            return mean_scale(self.estimate)
+        logarithm = undoable_logarithm(self.design.formula.response)
+        return original_scale(logarithm, self._plain_predictor(level))
+
+    def interpret(self, level: float = 0.95) -> dict[str, str]:
+        """Each coefficient read out as a sentence, with its interval.
+
+        A variable in a curve or an interaction is read by its average slope, under its own first
+        coefficient. A variable's name also looks its sentence up.
+        """
+        from fitline.output.sentences import Sentences, sentences
+        from fitline.questions.reading import average_slopes
+
+        covariance, slopes = self.errors.chosen, {}
+        checked_level(level)
+        if self.estimate.source:
+            with suppress(FitlineError):  # if the rows have gone, the coefficients still read truly
+                slopes = average_slopes(self.estimate, covariance, level)
+        found = self._estimable.terms(sentences(self.estimate, covariance, level, slopes))
+        return Sentences.of(found, self.design, slopes)

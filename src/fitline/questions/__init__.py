@@ -1,0 +1,1 @@
+"""Slopes, adjusted means and other answers that follow from a fit's mean and its gradient."""

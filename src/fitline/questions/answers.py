@@ -1,0 +1,117 @@
+"""From values and gradients to a table, under the fit's own covariance."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from fitline.estimators.estimate import Estimate
+from fitline.inference.covariances.covariance import Covariance, Uncertainty
+from fitline.numerics.tails import t_p
+from fitline.numerics.triangular import lengths
+from fitline.prediction.estimability import relations
+from fitline.wording import quoted
+
+UNDEFINED = "The model is undefined or infinite here in some rows."
+NO_ERROR = "It has no standard error: too few rows or clusters bear on it."
+
+
+@dataclass(frozen=True)
+class Answers:
+    """What cannot be estimated is NaN, and its note says why."""
+
+    values: np.ndarray
+    z: np.ndarray  # each gradient as a row, in the fit's orthonormal basis
+    uncertainty: Uncertainty
+    notes: list[str]
+
+    @property
+    def p(self) -> np.ndarray:
+        _, adjusted, df = self.uncertainty
+        return t_p(self.values / np.where(adjusted > 0, adjusted, np.nan), df)
+
+    def limits(self, level: float) -> list[np.ndarray]:
+        margin = self.uncertainty.margin(level)
+        return [self.values - margin, self.values + margin]
+
+    def columns(self, limits: Sequence[np.ndarray], p: Any = None) -> dict[str, np.ndarray]:
+        found = {"estimate": self.values, "std_error": self.uncertainty.error, "p": p}
+        found |= {"ci_low": limits[0], "ci_high": limits[1]}
+        return {name: values for name, values in found.items() if values is not None}
+
+
+def answers(
+    estimate: Estimate,
+    covariance: Covariance,
+    values: np.ndarray,
+    gradients: np.ndarray,
+    level_variances: Any = 0.0,
+    reasons: Sequence[str] = (),
+) -> Answers:
+    """The delta method: the variance is gᵀVg. `reasons` rule some answers out beforehand."""
+    width = estimate.design.model_width
+    is_finite = np.isfinite(values) & np.isfinite(gradients).all(axis=1)
+    gradients = np.where(is_finite[:, None], gradients, 0.0)
+    z = gradients @ estimate.solution.basis[:, :width].T
+    unestimable = _unestimable(estimate, gradients, z)
+    notes = [
+        given or (own if finite else UNDEFINED)
+        for given, own, finite in zip(reasons or [""] * len(z), unestimable, is_finite, strict=True)
+    ]
+    unknown = np.array([bool(note) for note in notes], bool)
+    error, adjusted, df = _uncertainty(estimate, covariance, gradients, z)
+    if estimate.absorbed:
+        known = estimate.estimator.known_sigma if covariance.kind == "classical" else None
+        of_level = (known or estimate.sigma) * gradients[:, 0] * np.sqrt(level_variances)
+        error, adjusted = np.hypot(error, of_level), np.hypot(adjusted, of_level)
+    notes = [note or NO_ERROR * bool(gap) for note, gap in zip(notes, np.isnan(error), strict=True)]
+    values, error, adjusted = (np.where(unknown, np.nan, own) for own in (values, error, adjusted))
+    return Answers(values, z, Uncertainty(error, adjusted, df), notes)
+
+
+def _uncertainty(
+    estimate: Estimate, covariance: Covariance, gradients: np.ndarray, z: np.ndarray
+) -> Uncertainty:
+    """A multiple of one coefficient takes that coefficient's own error and degrees of freedom."""
+    found = np.zeros((3, len(z)))
+    found[2] = covariance.df
+    own = gradients[:, estimate.solution.columns]
+    is_single = (np.count_nonzero(own, axis=1) == 1) & (gradients[:, 0] == 0)
+    if is_single.any():
+        at = np.abs(own[is_single]).argmax(axis=1)
+        of_coefficients = Uncertainty(*np.array(covariance.uncertainty(estimate))[:, at])
+        found[:, is_single] = of_coefficients.times(np.abs(own[is_single]).sum(axis=1))
+    if (others := ~is_single & z.any(axis=1)).any():
+        found[:, others] = covariance.uncertainty(estimate, z[others])
+    return Uncertainty(*found)
+
+
+def _unestimable(estimate: Estimate, gradients: np.ndarray, z: np.ndarray) -> list[str]:
+    """For each gradient, a note if it needs the coefficient of a column that was left out."""
+    if not len(estimate.solution.dependencies):
+        return [""] * len(z)
+    # A gradient has any size. It is measured as a row of leverage 1/n would be.
+    sizes = lengths(z, axis=1) * estimate.sample.weight_total**0.5 if z.size else np.zeros(len(z))
+    broken = np.abs(gradients @ relations(estimate).T) > sizes[:, None]
+    left_out = np.array([np.flatnonzero(each)[-1] for each in estimate.solution.dependencies])
+    names = estimate.design.names
+    note = "The rows cannot estimate this: it needs {}, which had to be left out."
+    needed = (quoted((names[j] for j in left_out[row]), most=3) for row in broken)
+    return [columns and note.format(columns) for columns in needed]
+
+
+def table(keys: Iterable[pl.Series], numbers: dict[str, Any], notes: Sequence[str]) -> pl.DataFrame:
+    """There is a column `note` if any row has one. A key whose name is taken gains underscores."""
+    columns = [pl.Series(name, np.asarray(own), nan_to_null=True) for name, own in numbers.items()]
+    if any(notes):
+        columns.append(pl.Series("note", [note or None for note in notes], pl.String))
+    taken, named = {*numbers, "note"}, []
+    for key in list(keys)[::-1]:
+        name = key.name
+        while name in taken:
+            name += "_"
+        taken.add(name)
+        named.insert(0, key.alias(name))
+    return pl.DataFrame([*named, *columns])

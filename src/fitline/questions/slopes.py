@@ -1,0 +1,236 @@
+"""Average slopes, and each level of a factor against its baseline."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+import polars as pl
+
+from fitline.design.design import Design
+from fitline.design.levels import Grouping
+from fitline.design.reader import group_codes
+from fitline.design.screen import UsableRows
+from fitline.engine import Reducer
+from fitline.engine.states import Range
+from fitline.estimators.estimate import Estimate
+from fitline.exceptions import FitlineError
+from fitline.inference.covariances.covariance import Covariance
+from fitline.questions.answers import Answers, answers, table
+from fitline.questions.averages import Averages, averages
+from fitline.questions.changes import Change, Nudge, Setting
+from fitline.questions.derivatives import Reading, jumps_with
+from fitline.questions.inputs import Input, Inputs, level_series, quantity_of
+from fitline.questions.products import Model
+from fitline.questions.profiles import observed
+from fitline.questions.scales import Scale
+from fitline.wording import counted, quoted
+
+MOST_GROUPS = 1_000
+SLOPE, SWITCH = "slope", "1 - 0"
+
+
+class Comparison(NamedTuple):
+    """A derivative, or one setting less another."""
+
+    input: Input
+    contrast: str
+    change: Change
+    less: Setting | None = None
+
+
+@dataclass(frozen=True)
+class Slopes:
+    """One answer for each comparison and group, the groups running fastest."""
+
+    comparisons: list[Comparison]
+    answers: Answers
+    by: Grouping | None
+
+    def table(self, design: Design, level: float, with_p: bool) -> pl.DataFrame:
+        groups = len(self.by) if self.by else 1
+        rows = [each for each in self.comparisons for _ in range(groups)]
+        keys = []
+        if self.by:
+            places = np.tile(np.arange(groups), len(self.comparisons))
+            members = zip(self.by.names, self.by.members(), strict=True)
+            keys = [level_series(name, levels.take(places)) for name, levels in members]
+        keys.append(pl.Series("variable", [each.input.name for each in rows], pl.String))
+        keys.append(pl.Series("contrast", [each.contrast for each in rows], pl.String))
+        found = self.answers
+        cautions = {each.input: _caution(design, each.input) for each in self.comparisons}
+        notes = [note or cautions[row.input] for note, row in zip(found.notes, rows, strict=True)]
+        p = found.p if with_p else np.full(len(rows), np.nan)
+        return table(keys, found.columns(found.limits(level), p), notes)
+
+
+def comparisons_of(each: Input) -> Iterator[Comparison]:
+    if (levels := each.levels) is not None:
+        first = levels.labels[each.baseline]
+        baseline = Setting({each: (first,)})
+        for label in levels.labels:
+            if label != first:
+                yield Comparison(each, f"{label} - {first}", Setting({each: (label,)}), baseline)
+        return
+    readings = [Reading(each.quantity, back) for back in sorted(each.backs)]
+    for reading in readings:
+        when = f", {_period(reading.back)}" if each.backs != (0,) else ""
+        yield Comparison(each, SLOPE + when, Nudge(frozenset([reading])))
+    if len(readings) > 1:
+        yield Comparison(each, f"{SLOPE}, all periods", Nudge(frozenset(readings)))
+
+
+def _period(back: int) -> str:
+    direction = "earlier" if back > 0 else "later"
+    return f"{counted(abs(back), 'period')} {direction}" if back else "same period"
+
+
+def jumps_in(design: Design, each: Input) -> list[str]:
+    """The variables that jump as a numeric input moves. A slope leaves those jumps out."""
+    if each.levels is not None:
+        return []
+    computed = (v for v in design.formula.predictors if v.operands and v != each.quantity)
+    return [variable.text for variable in computed if jumps_with(variable, each.name)]
+
+
+def _caution(design: Design, each: Input) -> str:
+    jumps = jumps_in(design, each)
+    return f"The slope leaves out any jump in {quoted(jumps)}." if jumps else ""
+
+
+def slopes(
+    estimate: Estimate,
+    covariance: Covariance,
+    comparisons: Sequence[Comparison],
+    scale: Scale,
+    by: Sequence[str] = (),
+) -> Slopes:
+    """A number that is only ever 0 or 1 has no slope between them, and so it is switched."""
+    grouping = None
+    if by:
+        estimate = estimate.over(estimate.stream.having(by))
+        grouping = _grouping(estimate, by)
+    model, design = Model(estimate), estimate.design
+    switches = _switches(estimate, model, comparisons, scale)
+    binary = partial(_are_binary, design, [each.input for each in switches.values()])
+    also = Reducer(lambda block: binary(block.rows.kept), np.logical_and)
+    tried = [*comparisons, *switches.values()]
+    found = compared(estimate, model, tried, scale, grouping, also)
+    places = list(range(len(comparisons)))
+    for j, at in enumerate(switches):
+        places[at] = len(comparisons) + j if found.also[j] else at
+    chosen = [tried[at] for at in places]
+    values, gradients = found.values[places], found.gradients[places]
+    absorbed = absorbed_inputs(estimate, [each.input for each in chosen])
+    groups = values.shape[1]
+    result = answers(
+        estimate,
+        covariance,
+        values.ravel(),
+        gradients.reshape(values.size, design.model_width),
+        np.tile(found.level_variances, len(chosen)),
+        [absorbed.get(each.input, "") for each in chosen for _ in range(groups)],
+    )
+    return Slopes(chosen, result, grouping)
+
+
+def compared(
+    estimate: Estimate,
+    model: Model,
+    comparisons: Sequence[Comparison],
+    scale: Scale,
+    by: Grouping | None = None,
+    also: Reducer | None = None,
+) -> Averages:
+    """The averages of these comparisons. A setting that several share is averaged once."""
+    changes = list(dict.fromkeys(c for each in comparisons for c in (each.change, each.less) if c))
+    found = averages(estimate, model, changes, scale, by, differences=True, also=also)
+    place = {change: at for at, change in enumerate(changes)}
+    values, gradients = (own[[place[each.change] for each in comparisons]] for own in found[:2])
+    for at, each in enumerate(comparisons):
+        if each.less:
+            values[at] -= found.values[place[each.less]]
+            gradients[at] -= found.gradients[place[each.less]]
+    return found._replace(values=values, gradients=gradients)
+
+
+def _grouping(estimate: Estimate, by: Sequence[str]) -> Grouping:
+    known = [estimate.design.levels.get(name) for name in by]
+    levels = [each for each in known if each is not None]
+    grouping = estimate.stream.reader.grouping(by, levels if len(levels) == len(by) else None)
+    if len(grouping) > MOST_GROUPS:
+        raise FitlineError(
+            f"`{grouping.name}` has {len(grouping):,} groups, and the limit is {MOST_GROUPS:,}."
+        )
+    return grouping
+
+
+def _switches(
+    estimate: Estimate, model: Model, comparisons: Sequence[Comparison], scale: Scale
+) -> dict[int, Comparison]:
+    """The change from 0 to 1, for each slope that may vary and whose first rows hold no other."""
+    varying = {
+        at: each.input
+        for at, each in enumerate(comparisons)
+        if isinstance(each.change, Nudge)
+        and each.input.backs == (0,)
+        and (not scale.is_linear or any(p.varying for p in model.derivative(each.change)))
+    }
+    if not varying:
+        return {}
+    binary = partial(_are_binary, estimate.design, list(varying.values()))
+    first_rows = estimate.stream.preview(lambda rows: binary(rows.kept))[0]
+    return {
+        at: Comparison(each, SWITCH, Setting({each: (1.0,)}), Setting({each: (0.0,)}))
+        for j, (at, each) in enumerate(varying.items())
+        if first_rows is None or first_rows[j]
+    }
+
+
+def _are_binary(design: Design, inputs: Sequence[Input], rows: UsableRows) -> np.ndarray:
+    columns = (observed(design, each, rows) for each in inputs)
+    return np.array([((x == 0) | (x == 1)).all() for x in columns], bool)
+
+
+def absorbed_inputs(estimate: Estimate, inputs: Sequence[Input]) -> dict[Input, str]:
+    """The inputs whose own part in the response lies among the absorbed effects, and why.
+
+    In y ~ treated:after | firm + year, the firms' effects hold that of `treated`. An input with a
+    term of its own needs no such search, since that term would have been left out.
+    """
+    if not estimate.absorbed:
+        return {}
+    design, is_absorbed = estimate.design, Inputs(estimate.design).is_absorbed
+    reason = "The absorbed effects of `{}` take in part of this, and they have no standard errors."
+    found = {each: reason.format(each.name) for each in inputs if is_absorbed(each.name)}
+    alone = [quantity_of(term.term[0]) for term in design.terms if len(term.codings) == 1]
+    own_terms = {part for variable in alone for part in variable.walk()}
+    doubtful = [e for e in dict.fromkeys(inputs) if e.quantity not in own_terms and e not in found]
+    if not doubtful or estimate.source is None:
+        return found
+    groupings = estimate.effect_groupings
+    step = partial(_ranges_by_level, design, doubtful, groupings)
+    for grouping, ranges in zip(groupings, estimate.stream.reader.fold(Reducer(step)), strict=True):
+        fixed = (ranges.high <= ranges.low).all(axis=1)
+        found |= {doubtful[at]: reason.format(grouping.name) for at in np.flatnonzero(fixed)}
+    return found
+
+
+def _ranges_by_level(
+    design: Design, inputs: Sequence[Input], groupings: Sequence[Grouping], rows: UsableRows
+) -> tuple[Range, ...]:
+    columns = [
+        observed(design, each, rows)
+        if each.levels is None
+        else each.levels.encode(design.scope.values(each.quantity, rows)).astype(float)
+        for each in inputs
+    ]
+    found = []
+    for grouping in groupings:
+        codes, shape = group_codes(grouping, rows), (len(inputs), len(grouping))
+        found.append(Range(np.full(shape, np.inf), np.full(shape, -np.inf)))
+        for low, high, x in zip(found[-1].low, found[-1].high, columns, strict=True):
+            np.fmin.at(low, codes, x)
+            np.fmax.at(high, codes, x)
+    return tuple(found)
