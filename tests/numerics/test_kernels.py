@@ -39,6 +39,12 @@ def test_primitives_match_their_definitions(shape, order, weighted):
         assert_allclose(found, expected, rtol=1e-12, atol=1e-12)
 
 
+def test_a_tall_triangle_combines_as_any_matrix_does():
+    rng = np.random.default_rng(0)
+    columns, triangle = rng.normal(size=(450, 20)), np.tril(rng.normal(size=(450, 450)))
+    assert_allclose(Matrix(columns).combine(triangle), triangle @ columns, atol=1e-11)
+
+
 def test_the_kernels_load_once_they_would_have_paid(monkeypatch):
     loads = []
     monkeypatch.setattr(tuning, "load", lambda: loads.append(True))

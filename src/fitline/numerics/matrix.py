@@ -16,6 +16,7 @@ from fitline.numerics.extended import Extended, rounded
 from fitline.numerics.tuning import kernels_for, run
 
 WIDEST_KERNEL = 64  # columns; beyond, BLAS is faster
+BAND = 192  # rows of a triangle
 LONG_COLUMN = 4096  # rows
 OptionalArray = np.ndarray | None
 
@@ -141,7 +142,7 @@ class Matrix:
             run(kernels.combine, self.pieces, shift, root, padded, pooled, out)
             return out
         else:
-            out = combinations @ self.stack(shift, root)
+            out = _banded_product(combinations, self.stack(shift, root))
         if not pooled:
             return out
         return np.vstack([np.einsum("ij,ij->j", out[:pooled], out[:pooled]), out[pooled:]])
@@ -224,6 +225,18 @@ class Matrix:
             for total, by_code in zip(out, lookup, strict=True):
                 total += times(by_code.take(piece.codes, mode="clip"), factors)
         return out
+
+
+def _banded_product(left: np.ndarray, right: np.ndarray) -> np.ndarray:
+    """left @ right. A tall `left` is usually a triangle, so each band of it stops at its zeros."""
+    if len(left) <= 2 * BAND:
+        return left @ right
+    out = np.empty((len(left), right.shape[1]))
+    for start in range(0, len(left), BAND):
+        band = left[start : start + BAND]
+        used = len(right) - band.any(axis=0)[::-1].argmax()
+        np.matmul(band[:, :used], right[:used], out=out[start : start + BAND])
+    return out
 
 
 def products_with_rows(
