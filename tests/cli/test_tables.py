@@ -80,6 +80,12 @@ def test_a_refused_output_costs_no_other(folder):
     assert fl.load("model.json").alpha == 1
 
 
+def test_compare_cross_validates_with_the_given_seed():
+    formulas = "y ~ z", "y ~ x"
+    expected = fl.compare(*(fl.ols(formula, "data.csv") for formula in formulas), cv=5, seed=3)
+    assert run("compare", "data.csv", *formulas, "--cv", "5", "--seed", "3") == f"{expected}\n"
+
+
 def test_the_full_summary():
     expected = fl.ols("y ~ x", "data.csv").summary(check=False, full=True)
     assert run("fit", "data.csv", "y ~ x", "--full", "--no-check") == f"{expected}\n"

@@ -103,6 +103,31 @@ def test_the_table_says_how_each_model_was_fitted(tmp_path):
     assert rows_of(fl.compare(*(fl.load(tmp_path / f"{at}.json") for at in range(3)))) == rows
 
 
+def test_held_out_errors_and_their_differences():
+    def misses(columns):
+        """Each year's rows, predicted by NumPy from the other years."""
+        design, y, years = np.column_stack(columns), DATA["y"].to_numpy(), DATA["year"].to_numpy()
+        found = np.empty(len(y))
+        for out in (years == year for year in range(6)):
+            found[out] = y[out] - design[out] @ np.linalg.lstsq(design[~out], y[~out])[0]
+        return found
+
+    first, second = (np.mean(misses([X**0, x]) ** 2) ** 0.5 for x in (Z, X))
+    rows = rows_of(fl.compare(fl.ols("y ~ z", DATA), fl.ols("y ~ x", DATA), cv="year"))
+    assert list(map(float, rows["held-out RMSE"])) == pytest.approx([first, second])
+    assert float(rows["RMSE less that of (1)"][1]) == pytest.approx(second - first)
+    assert rows["RMSE less that of (1) (std error)"][0] == ""
+    assert 0 < float(rows["RMSE less that of (1) (std error)"][1]) < first - second
+
+
+def test_imputing_and_pooling_are_declared():
+    gappy = DATA.with_columns(x=pl.when(pl.col("firm") > 0).then("x"))
+    table = fl.compare(fl.ols("y ~ x", gappy), fl.ols("y ~ x + g", gappy, impute=True, min_level=5))
+    assert rows_of(table)["any gaps"] == ["", "imputed"]
+    assert rows_of(table)["levels pooled under"] == ["", "5 rows"]
+    assert "Model (2): any gaps were imputed, which can bias coefficients." in table.notes
+
+
 def test_decimal_points_line_up():
     table = fl.compare(fl.ols("y ~ x + I(1000 * z)", DATA), stars=True, stats=[])
     coefficients = re.split("\n-+\n", table.to_text())[1].splitlines()

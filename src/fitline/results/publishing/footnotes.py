@@ -62,7 +62,7 @@ def reading_notes(models: Models, names: Sequence[str], style: Style) -> list[st
         own_cautions = [
             ratio_of and f"coefficients are logs of {ratio_of} ratios",
             f"only the rows where {where}" if len(where) > LONGEST_FILTER else None,
-            "missing values were imputed, which can bias coefficients" if options.impute else None,
+            "any gaps were imputed, which can bias coefficients" if options.impute else None,
             _why_untested(bool(fit.request.selection), bool(summary["errors"])),
         ]
         for texts, text in zip(cautions, own_cautions, strict=True):

@@ -92,7 +92,7 @@ class Models:
             ("clusters", [_counts(own.values()) for own in clusters]),
             ("weights", [self._weights(model["weights"]) for model in self.summaries]),
             ("filter", [_short(own.where) for own in options]),
-            ("missing values", ["imputed" if own.impute else None for own in options]),
+            ("any gaps", ["imputed" if own.impute else None for own in options]),
             (
                 "levels pooled under",
                 [own.min_level and f"{own.min_level:,} rows" for own in options],
