@@ -17,6 +17,7 @@ from fitline.estimators.estimate import Estimate, Sample
 from fitline.estimators.least_squares import degenerate_notes
 from fitline.estimators.methods import estimate_model
 from fitline.exceptions import FitlineError
+from fitline.formula.logarithms import undoable_logarithm
 from fitline.frames import stacked
 from fitline.frozen import freeze_arrays
 from fitline.inference.coefficients import coefficient_frame
@@ -30,7 +31,13 @@ from fitline.numerics.tails import checked_level
 from fitline.options import ErrorOptions
 from fitline.output.description import description
 from fitline.prediction.estimability import confounded_note
-from fitline.prediction.intervals import Predictor, TrainingRange, expected, learn_training_range
+from fitline.prediction.intervals import (
+    Predictor,
+    TrainingRange,
+    expected,
+    learn_training_range,
+    log_smearing,
+)
 from fitline.prediction.new_rows import Predict
 from fitline.prediction.shape import Shape
 from fitline.prediction.variance_function import (
@@ -42,7 +49,7 @@ from fitline.request import Request
 from fitline.results.base import Result
 from fitline.results.estimable import Estimable
 from fitline.results.questions.methods import Questions
-from fitline.results.validation.methods import Trainer
+from fitline.results.validation.methods import Mean, Trainer
 from fitline.signatures import shows_options
 
 if TYPE_CHECKING:
@@ -326,6 +333,31 @@ class Fit(Questions):
             return replace(self, estimate=estimate)._mean()
 
         return None if self.request.options.errors == "matrix" else train
+
+    def _rows_to_validate(self) -> Stream:
+        if self.request.options.errors == "matrix":
+            raise FitlineError("A covariance matrix of the errors cannot be split among folds.")
+        return super()._rows_to_validate()
+
+    def _fitted_to(self, stream: Stream) -> Self:
+        estimate = estimate_model(self.request.method, stream, self.request.options)
+        partial_rows = Estimable(is_partial=bool(len(estimate.solution.dependencies)))
+        return replace(self, estimate=estimate, _cache=_Cache(), _estimable=partial_rows)
+
+    @property
+    def _least_squares(self) -> Estimate | None:
+        formula, request = self.design.formula, self.request
+        is_plain = request.method == "ols" and not (formula.absorbed or formula.endogenous)
+        return self.estimate if is_plain and not request.selection else None
+
+    @property
+    def _centre(self) -> str:
+        return self.estimate.estimator.centre
+
+    def _unlogged_mean(self) -> Mean:
+        mean, logarithm = self._mean(), undoable_logarithm(self.design.formula.response)
+        lift = partial(log_smearing, self._rowless, self._variance_function)
+        return lambda kept, weights: logarithm.undone(mean(kept), lift(kept, weights))
 
     def _unchecked(self) -> Self:
         """This fit with an empty check-up, so that detaching it does not run one."""

@@ -220,6 +220,16 @@ class PenalisedFit(EstimatesOnly):
         fitted = partial(penalised, penalty=self.estimate.penalty, options=options)
         return lambda stream: replace(self, estimate=fitted(stream))._mean()
 
+    def _fitted_to(self, stream: Stream) -> Self:
+        # With the same seed, the folds that choose alpha would be those that are held out.
+        options = replace(self.request.options, seed=self.request.options.seed + 1)
+        estimate = penalised(stream, self.estimate.penalty, options)
+        return replace(self, estimate=estimate, _cache=_Cache())
+
+    @property
+    def _effects(self) -> list[tuple[str, ...]]:
+        return []  # a level that it never saw gets no effect
+
     def _described(self) -> dict[str, Any]:
         *spreads, own = self.estimate.sizes
         sizes = -self.estimate.residual_combination[1:-1] * spreads / (own or np.nan)

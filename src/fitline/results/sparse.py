@@ -163,6 +163,12 @@ class SparseFit(EstimatesOnly):
     def _described(self) -> dict[str, Any]:
         return self._described_as("Sparse ridge" if self.alpha else "Sparse least squares")
 
+    def _rows_to_validate(self) -> NoReturn:
+        raise Unavailable(
+            f"`cross_validate` does not apply to {self._noun}, which keeps no rows. Fit some of "
+            "them, and score the others."
+        )
+
     def _call(self) -> str:
         return ""  # its weights and scaling are not kept
 

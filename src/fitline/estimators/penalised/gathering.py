@@ -156,14 +156,14 @@ def _by_fold(
         codes = folds.of(rows.kept) - batch.start
         codes[(codes < 0) | (codes > len(batch))] = len(batch)
         matrix, centre = scaled(rows.matrix, shift, scale)
-        return _products_by_code(matrix, codes, len(batch) + 1, centre, rows.root)
+        return products_by_code(matrix, codes, len(batch) + 1, centre, rows.root)
 
     parts, counts = counted_pass(_in_long_blocks(stream) if scale is None else stream, step)
     with np.errstate(all="ignore"):  # sums that overflow are taken again on scaled columns
         return Moments(stream, shift, scale, parts.sum(axis=0), *counts, parts)
 
 
-def _products_by_code(
+def products_by_code(
     matrix: Matrix, codes: np.ndarray, groups: int, shift: np.ndarray, root: OptionalArray
 ) -> np.ndarray:
     """Sorts the rows by their codes while copying them, so that each group is one slice.
