@@ -3,7 +3,7 @@ BIN = .venv/bin
 INSTALL = -m pip install --quiet --no-compile --constraint constraints.txt
 SERVERS = .venv-servers
 
-.PHONY: demo test integration wheel bench clean
+.PHONY: demo test integration chromium wheel bench clean
 
 demo: .venv-demo/ready
 	.venv-demo/bin/fitline fit src/fitline/examples/houses.csv "price ~ size"
@@ -15,9 +15,14 @@ test: .venv/ready
 	$(BIN)/lint-imports --no-logo
 	$(BIN)/pytest --quiet --numprocesses 2 --dist loadgroup
 
-# Tests against real servers, which tests/integration/conftest.py starts and stops. Needs micromamba.
-integration: .venv/integration-ready $(SERVERS)/ready
+# Tests against real servers and a real browser, which they start and stop.
+# Needs micromamba and chromium.
+integration: chromium .venv/integration-ready $(SERVERS)/ready
 	FITLINE_SERVERS=$(SERVERS) $(BIN)/pytest --quiet tests/integration
+
+chromium:
+	@command -v chromium >/dev/null || { \
+		echo "make integration needs chromium on PATH. On Debian: apt-get install chromium" >&2; exit 1; }
 
 # Installs the built wheel outside the checkout, with no extras, and uses it there.
 wheel:

@@ -27,7 +27,7 @@ def test_explain_prints_each_format_and_writes_its_pictures():
     assert run(*words, "--plot", "houses.png").stdout == f"{lesson}\n"
     assert Path("houses.png").read_bytes().startswith(b"\x89PNG")
     assert run(*words, "--to", "markdown").stdout == f"{lesson.to_markdown()}\n"
-    assert run(*words, "--to", "html").stdout.count("<img") == 2
+    assert run(*words, "--to", "html").stdout.count("<img") == 3
     assert "Cholesky" in run(*words, "--solvers").stdout
 
 

@@ -276,7 +276,7 @@ def test_names_stay_text_in_every_format():
     html, tags, parser = lesson.to_html(), [], HTMLParser()
     parser.handle_starttag = lambda tag, _: tags.append(tag)
     parser.feed(html)
-    assert "script" not in tags and tags.count("img") == 3 and len(html) < 300_000
+    assert "script" not in tags and tags.count("img") == 4 and len(html) < 300_000
     prose = [line for line in lesson.to_markdown().splitlines() if not line.startswith("    ")]
     assert not re.search(r"(?<!\\)<script", "\n".join(prose))
     assert "\x1b" not in str(lesson) + lesson.to_markdown() + html

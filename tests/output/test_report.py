@@ -71,11 +71,9 @@ def test_exogeneity_is_never_passed(six):
     (title,) = [
         c.title for c in fl.ols("price ~ size", SIX).check().checks if c.kind == "exogeneity"
     ]
-    items = [
-        item for item in re.findall(r"<li class=.*?</li>", six.html, re.DOTALL) if title in item
-    ]
-    assert items
-    assert all("cannot be tested" in item and "✓" not in item for item in items)
+    groups = re.findall(r'<div class="checks.*?</div>', six.html, re.DOTALL)
+    (group,) = [group for group in groups if title in group]
+    assert "cannot be tested" in group and "✓" not in group
 
 
 def test_nothing_runs_or_is_fetched_and_every_picture_is_described(six):
@@ -165,7 +163,7 @@ def test_each_kind_of_finding_has_the_plot_that_shows_it(kind, shows):
 
 def test_a_page_that_would_be_too_large_is_made_smaller(tmp_path, monkeypatch):
     fit = fl.ols("price ~ size", SIX)
-    monkeypatch.setattr(Explanation, "to_html", lambda self: "<p>sums</p>" * 200_000)
+    monkeypatch.setattr(Explanation, "to_html", lambda self, titled: "<p>sums</p>" * 200_000)
     assert len(page_of(fit, tmp_path).html.encode()) < 2_000_000
 
 

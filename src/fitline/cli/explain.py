@@ -13,14 +13,6 @@ from fitline.output.files import replacing, require_distinct
 if TYPE_CHECKING:
     from fitline.lessons.lesson import Lesson
 
-_PAGE = (
-    '<!doctype html>\n<html lang="en"><meta charset="utf-8"><title>fitline</title>\n'
-    "<style>body { font-family: system-ui, sans-serif; line-height: 1.5; max-width: 54rem; "
-    "margin: 2rem auto; padding: 0 1rem } th, td { padding: 0.1rem 0.6rem; text-align: right }"
-    "</style>\n"
-)
-
-
 lesson_options = option_group(
     click.option(
         "--to",
@@ -45,7 +37,7 @@ def show(make: Callable[[], "Lesson"], to: str, plot: str | None, inputs: list[s
         with replacing(plot) as file:
             file.write(image_bytes(lesson.plot(), kind))
     if to == "html":
-        click.echo(f"{_PAGE}{lesson.to_html()}".encode())
+        click.echo(lesson.to_page().encode())
     else:
         click.echo(lesson.to_markdown() if to == "markdown" else str(lesson))
 

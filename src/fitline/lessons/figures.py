@@ -11,6 +11,7 @@ from matplotlib.ticker import MaxNLocator, PercentFormatter
 from fitline.lessons.explain.check_loss import OWN, SQUARES, STEPS, LossPath
 from fitline.lessons.explain.geometry import Bowl, Projection
 from fitline.lessons.explain.penalty import Balance
+from fitline.lessons.explain.points import Points
 from fitline.lessons.explain.solvers import Solvers
 from fitline.lessons.page import shown
 from fitline.lessons.simulations.collinearity import RIDGE, CollinearityDraws
@@ -58,6 +59,15 @@ def draw(subjects: Sequence[Any]) -> Figure:
     return figure
 
 
+def separately(subject: Any) -> list[Figure]:
+    """A figure for each of the subject's panels, so that a narrow page can stack them."""
+    figures: list[Figure] = []
+    for panel in _PANELS[type(subject)]:
+        figures.append(new_figure(PANEL[0] + 0.4, PANEL[1] + 0.4))
+        panel(figures[-1].add_subplot(), subject)
+    return figures
+
+
 def _legend(ax: Axes, **options: Any) -> None:
     """Under the axes, where it hides nothing."""
     legend = ax.legend(
@@ -72,6 +82,21 @@ def _label(
 ) -> None:
     style: dict[str, Any] = lettering() | {"color": colour} | options
     ax.annotate(text, at, offset, textcoords="offset points", annotation_clip=False, **style)
+
+
+def _points(ax: Axes, points: Points) -> None:
+    x, y, fitted = points.x, points.y, points.fitted
+    if points.shows_misses:
+        ax.vlines(x, fitted, y, color=VERMILION, linewidth=1.1, label="residuals")
+    area = np.interp(len(x), [10, 100, 500], [34, 18, 9])
+    ax.scatter(x, y, s=area, color=BLUE, alpha=0.8, linewidths=0, zorder=3, label="rows")
+    order = np.argsort(x)
+    ax.plot(x[order], fitted[order], color=INK, linewidth=1.6, zorder=4, label="fit")
+    if points.means:
+        ax.plot(*points.means, "+", color=INK, markersize=14, zorder=5, label="the means")
+    ax.locator_params(nbins=6)
+    dress(ax, "The rows and the line", points.across, points.up)
+    _legend(ax)
 
 
 def _projection(ax: Axes, sides: Projection) -> None:
@@ -264,6 +289,7 @@ def _loss_path(squared: bool) -> Callable[[Axes, LossPath], None]:
 
 
 _PANELS: dict[type, list[Callable[[Axes, Any], None]]] = {
+    Points: [_points],
     Projection: [_projection],
     Bowl: [_bowl],
     Solvers: [_descent],

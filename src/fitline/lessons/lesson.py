@@ -7,8 +7,7 @@ from functools import cache
 from importlib import resources
 from typing import TYPE_CHECKING
 
-from fitline.display import table_html
-from fitline.lessons.page import Block, Equations, Plot, Section, Tabulation
+from fitline.lessons.page import Block, Plot, Section, Tabulation
 from fitline.output.tables import markdown, markdown_text
 from fitline.text import for_terminal, paragraph, plain_division, printable, table
 
@@ -36,10 +35,18 @@ class Lesson:
             parts += [f"## {markdown_text(heading)}", *map(_markdown, blocks)]
         return "\n\n".join(filter(None, parts))
 
-    def to_html(self) -> str:
+    def to_html(self, titled: bool = True) -> str:
         """A fragment that holds its own pictures."""
-        html = _template().render(title=self.title, opening=self.opening, sections=self._numbered())
+        title = self.title if titled else ""
+        html = _template("lesson.html").render(
+            title=title, opening=self.opening, sections=self._numbered()
+        )
         return plain_division(html)
+
+    def to_page(self) -> str:
+        """A whole HTML page, for a browser of any width or for print."""
+        fragment = self.to_html(titled=False)
+        return _template("lesson_page.html").render(title=self.title, fragment=fragment)
 
     def _repr_html_(self) -> str:
         return self.to_html()
@@ -79,25 +86,10 @@ def _markdown(block: Block) -> str:
 
 
 @cache
-def _template() -> "Template":
+def _template(name: str) -> "Template":
     """Jinja and Matplotlib are slow to import, so a lesson that is only printed loads neither."""
-    from jinja2 import Environment, StrictUndefined
-    from markupsafe import Markup
+    from fitline.lessons.figures import separately
+    from fitline.output.report.page import environment
 
-    from fitline.lessons.figures import draw
-    from fitline.output.plots.style import data_uri
-
-    environment = Environment(
-        autoescape=True,
-        undefined=StrictUndefined,
-        trim_blocks=True,
-        finalize=lambda value: printable(value) if type(value) is str else value,
-    )
-    environment.tests["equations"] = lambda block: isinstance(block, Equations)
-    environment.tests["table"] = lambda block: isinstance(block, Tabulation)
-    environment.filters["picture"] = lambda plot: data_uri(draw([plot.subject]))
-    environment.filters["table"] = lambda block: Markup(
-        table_html([list(map(printable, row)) for row in block.rows])
-    )
-    source = resources.files("fitline.lessons").joinpath("lesson.html").read_text("utf-8")
-    return environment.from_string(source)
+    source = resources.files("fitline.lessons").joinpath(name).read_text("utf-8")
+    return environment().from_string(source, {"pictures": separately})

@@ -15,8 +15,8 @@ OPTIMISTIC = (
 
 
 def repair_text(log: dict[str, Any]) -> str:
-    lines = [paragraph(f"Repair: {_opening(log)}")]
-    for words, remedy in _items(log):
+    lines = [paragraph(f"Repair: {repair_opening(log)}")]
+    for words, remedy in repair_items(log):
         lines += [paragraph(words, "- "), *([f"    {printable(remedy)}"] if remedy else [])]
     return "\n".join(lines)
 
@@ -26,13 +26,13 @@ def repair_html(log: dict[str, Any]) -> str:
         f"<li>{escape(printable(words))}"
         + (f"<pre><code>{escape(printable(remedy))}</code></pre>" if remedy else "")
         + "</li>"
-        for words, remedy in _items(log)
+        for words, remedy in repair_items(log)
     )
-    opening = f"<p><strong>Repair:</strong> {escape(printable(_opening(log)))}</p>"
+    opening = f"<p><strong>Repair:</strong> {escape(printable(repair_opening(log)))}</p>"
     return f"{opening}<ul>{items}</ul>" if items else opening
 
 
-def _opening(log: dict[str, Any]) -> str:
+def repair_opening(log: dict[str, Any]) -> str:
     if not log["steps"]:
         return "nothing was changed."
     words = f"{counted(len(log['steps']), 'step')}. {OPTIMISTIC}"
@@ -41,7 +41,7 @@ def _opening(log: dict[str, Any]) -> str:
     return words
 
 
-def _items(log: dict[str, Any]) -> Iterator[tuple[str, str]]:
+def repair_items(log: dict[str, Any]) -> Iterator[tuple[str, str]]:
     for number, step in enumerate(log["steps"], 1):
         words = f"Step {number}, for {heading_of(step['kind']).lower()}. {_moves(step)}"
         if step["held_out_before"] is not None and step["held_out_after"] is not None:

@@ -135,9 +135,12 @@ def leading_terms(estimate: Estimate, findings: Sequence[Finding]) -> list[str]:
     solution = estimate.solution
     named = {term for finding in findings for term in finding.terms}
     strengths = np.abs(solution.coef) / lengths(solution.bread_factor, axis=1)
+    slopes = [j for j, place in enumerate(solution.columns) if place]
+    # One level among many has a handful of rows, and its plot shows little.
+    wide = {j for term in estimate.design.terms if term.width > MOST_ADDED for j in term.span}
+    telling = [j for j in slopes if solution.columns[j] not in wide or estimate.names[j] in named]
     ranked = sorted(
-        (j for j, place in enumerate(solution.columns) if place),
-        key=lambda j: (estimate.names[j] not in named, -strengths[j]),
+        telling or slopes, key=lambda j: (estimate.names[j] not in named, -strengths[j])
     )
     return [estimate.names[j] for j in sorted(ranked[:MOST_ADDED])]
 

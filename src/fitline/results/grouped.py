@@ -42,6 +42,7 @@ from fitline.results.one_group import fit_of_group
 from fitline.wording import counted
 
 if TYPE_CHECKING:
+    from fitline.results.charts import GroupCharts
     from fitline.saving.grouped import SavedGroupedFit
 
 MOST_NOTES = 20
@@ -213,6 +214,12 @@ class GroupedFit(Result):
             "title": f"{title} in {counted(len(self), 'group')} of {by}",
             "se": self.se,
             "terms": rows,
+            "groups": [
+                {"group": group, "n": n, "r2": r2}
+                for group, n, r2 in zip(
+                    self.groups, self._results.n.tolist(), self._results.r2.tolist(), strict=True
+                )
+            ],
             "errors": {
                 "kind": " or ".join(self._results.kinds) or "none",
                 "df": int(fewest) if np.isfinite(fewest) else None,
@@ -222,6 +229,13 @@ class GroupedFit(Result):
                 "adjusted": self._results.adjusted_se is not None,
             },
         }
+
+    @lazy
+    def _charts(self) -> "GroupCharts":
+        from fitline.results.charts import GroupCharts
+
+        names = self.design.names[self.design.reported]
+        return GroupCharts(self.to_dict(check=False), self.design.intercept, names)
 
     @property
     def _is_batched(self) -> bool:

@@ -22,6 +22,8 @@ WHOLE_TABLE = 10  # rows; a longer table is cut
 CUT_TABLE = 5
 LEVEL = 0.95
 DOMINANT_SHARE = 0.6
+MOST_DRAWN = 500  # rows
+_GOLDEN = (5**0.5 - 1) / 2
 
 
 class ShownRows(NamedTuple):
@@ -37,6 +39,23 @@ class ShownRows(NamedTuple):
     basis: np.ndarray  # X R⁻¹, unweighted
     estimator_weights: np.ndarray  # the change in the followed coefficient per unit of a row's y
     share: np.ndarray  # of that coefficient's HC3 variance
+
+
+class DrawnRows(NamedTuple):
+    """The rows of the picture. The choice goes by their numbers, so blocks do not change it."""
+
+    numbers: np.ndarray
+    x: np.ndarray  # the followed column
+    y: np.ndarray
+    residuals: np.ndarray
+
+    def thinned(self) -> "DrawnRows":
+        """Multiples of the golden ratio, less their whole parts, spread evenly and never cycle."""
+        chosen = np.sort(np.argsort(self.numbers * _GOLDEN % 1)[:MOST_DRAWN])
+        return DrawnRows(*(values[chosen] for values in self))
+
+    def joined(self, later: "DrawnRows") -> "DrawnRows":
+        return DrawnRows(*map(np.concatenate, zip(self, later, strict=True))).thinned()
 
 
 class Totals(NamedTuple):
@@ -88,10 +107,12 @@ class Working:
     baseline: float  # what R² compares the fit with: the mean, or else zero
     nudges: np.ndarray
     head: ShownRows
+    drawn: DrawnRows
     totals: Totals
     dominant: dict[str, float] | None  # the influence of a row with most of the HC3 variance
     classical: CoefficientTable | None  # None without residuals, or under sampling weights
     robust: CoefficientTable | None  # the fit's own, or HC3 beside a classical fit
+    reported: str  # the kind of error that the fit's own table has
 
     @property
     def response(self) -> str:
@@ -139,7 +160,8 @@ def work_out(estimate: Estimate, errors: StandardErrors, stats: Stats) -> Workin
     uncertain = estimate.sigma > 0
     nudge = float(f"{estimate.sigma / factor.sizes[followed]:.0e}") if uncertain else 0.0
     nudges = np.array([-nudge, 0.0, nudge])
-    head, totals, largest_share = estimate.fold(*_reducers(estimate, followed, baseline, nudges))
+    reducers = _reducers(estimate, followed, baseline, nudges)
+    head, drawn, totals, largest_share = estimate.fold(*reducers)
     if estimate.sample.rows > WHOLE_TABLE:
         head = ShownRows(*(values[..., :CUT_TABLE] for values in head))
 
@@ -154,7 +176,19 @@ def work_out(estimate: Estimate, errors: StandardErrors, stats: Stats) -> Workin
         if estimate.sample.weight_type != "sampling":
             usual = CoefficientTable.of(estimate, classical(estimate))
     return Working(
-        estimate, stats, factor, followed, baseline, nudges, head, totals, dominant, usual, other
+        estimate,
+        stats,
+        factor,
+        followed,
+        baseline,
+        nudges,
+        head,
+        drawn,
+        totals,
+        dominant,
+        usual,
+        other,
+        errors.chosen.kind,
     )
 
 
@@ -171,7 +205,7 @@ def _dominant(estimate: Estimate, row: LargestShare, variance: float) -> dict[st
 
 def _reducers(
     estimate: Estimate, followed: int, baseline: float, nudges: np.ndarray
-) -> tuple[Reducer, Reducer, Reducer]:
+) -> tuple[Reducer, ...]:
     columns, bread_factor = estimate.solution.columns, estimate.solution.bread_factor[followed]
 
     def estimator_weights(block: Residuals) -> np.ndarray:
@@ -199,9 +233,16 @@ def _reducers(
         )
         return ShownRows(*(np.array(values[..., first]) for values in shown))
 
+    def x_and_y(block: Residuals) -> tuple[np.ndarray, np.ndarray]:
+        matrix = block.rows.designed
+        return rounded(matrix.columns()[columns[followed]]), rounded(matrix.pieces[-1])
+
+    def drawn(block: Residuals) -> DrawnRows:
+        return DrawnRows(block.numbers, *x_and_y(block), block.raw).thinned()
+
     def totals(block: Residuals) -> Totals:
         matrix, weights, e = block.rows.designed, block.rows.weights, block.raw
-        x, y = rounded(matrix.columns()[columns[followed]]), rounded(matrix.pieces[-1])
+        x, y = x_and_y(block)
 
         def squares(values: np.ndarray) -> float:
             return float(values @ times(weights, values))
@@ -224,6 +265,7 @@ def _reducers(
 
     return (
         Reducer(head, _joined),
+        Reducer(drawn, DrawnRows.joined),
         Reducer(totals),
         Reducer(largest_share, lambda left, right: right if right.share > left.share else left),
     )

@@ -9,7 +9,7 @@ from fitline.lessons.explain.fit_sections import row_table
 from fitline.lessons.page import Block, Equations, Section, operand, shown
 from fitline.numerics.tails import t_critical
 from fitline.numerics.triangular import lengths
-from fitline.text import degrees, number
+from fitline.text import number
 
 _METHODS = {
     "HC": "It lets each row's own residual e stand for that row's spread, and sums (pull × e)².",
@@ -30,7 +30,28 @@ def error_sections(work: Working) -> list[Section]:
             "errors are undefined."
         )
         return [Section("Standard errors", [cause])]
-    return [_classical(work), _robust(work, work.robust)]
+    return [_classical(work), _robust(work, work.robust), _reported(work)]
+
+
+def _reported(work: Working) -> Section:
+    """Of the intervals worked out above, the one in the fit's own table."""
+    own = work.classical if work.reported == "classical" else work.robust
+    assert own
+    row, title = own.row(work.followed), "The interval that the fit reports"
+    if np.isnan(row["ci_low"]):
+        return Section(title, [f"It reports none: the {work.reported} error is undefined."])
+    words = (
+        f"The fit reports the {work.reported} error, so its 95% interval for {_subject(work)} is "
+        f"[{shown(row['ci_low'])}, {shown(row['ci_high'])}]."
+    )
+    if own.covariance.is_adjusted:
+        words += (
+            " That is the adjusted interval, not the textbook one. It allows for the bias of this "
+            "kind of error, through a, and for its noise, through the degrees of freedom."
+        )
+    if work.classical:
+        words += f" The {'HC3' if own is work.classical else 'classical'} one is for comparison."
+    return Section(title, [words])
 
 
 def _subject(work: Working) -> str:
@@ -84,24 +105,63 @@ def _tests(inference: CoefficientTable, term: int) -> list[list[str]]:
     row, textbook_df = inference.row(term), inference.covariance.df
     estimate, error = shown(row["estimate"]), shown(row["std_error"])
 
-    def interval(name: str, df: float, size: float, written: str) -> list[str]:
-        critical = t_critical(LEVEL, df)
+    def interval(name: str, df: float, size: float, written: str) -> list[list[str]]:
+        critical, quantile = t_critical(LEVEL, df), f"t({(1 + LEVEL) / 2:g}, {_degrees(df)})"
         low, high = (shown(row["estimate"] + side * critical * size) for side in (-1, 1))
-        return [name, f"{estimate} ± {operand(critical)} × {written}", f"[{low}, {high}]"]
+        meaning = f"the {(1 + LEVEL) / 2:.1%} quantile of t with {_freedom(df)}"
+        return [
+            [quantile, meaning, shown(critical)],
+            [name, f"{estimate} ± {operand(critical)} × {written}", f"[{low}, {high}]"],
+        ]
 
     steps, statistic = [["t", "estimate / error", f"{estimate} / {error}", shown(row["t"])]], "t"
     adjusted = float(inference.uncertainty.adjusted[term])
     if inference.covariance.is_adjusted:
         bias = shown(row["std_error"] / adjusted)
-        steps.append(interval("textbook interval", textbook_df, row["std_error"], error))
+        steps += interval("textbook interval", textbook_df, row["std_error"], error)
         steps.append(["a", "the factor by which this kind of error overstates", bias])
         error, statistic = f"{error} / {bias}", "a × t"
-    df, p = degrees(row["df"]), "below 1e-300" if row["p"] < 1e-300 else number(row["p"])
-    unit = "degree" if df == "1" else "degrees"
+    p = "below 1e-300" if row["p"] < 1e-300 else number(row["p"])
     return [
         *steps,
-        ["p", f"both tails of {statistic} with {df} {unit} of freedom", p],
-        interval("95% interval", row["df"], adjusted, error),
+        ["p", f"both tails of {statistic} with {_freedom(row['df'])}", p],
+        *interval("95% interval", row["df"], adjusted, error),
+    ]
+
+
+def _freedom(df: float) -> str:
+    return f"{_degrees(df)} {'degree' if _degrees(df) == '1' else 'degrees'} of freedom"
+
+
+def _degrees(df: float) -> str:
+    """With the digits to look the quantile up."""
+    return number(float(df), 4)
+
+
+def _leverage(work: Working) -> list[Block]:
+    """The formula of h, and its value in the first row."""
+    head, factor, kind = work.head, work.factor, work.estimate.sample.weight_type
+    # Under frequency weights the leverage is that of one of the row's copies.
+    w, own = (
+        ("w × ", f"{shown(head.weights[0])} × ") if kind not in (None, "frequency") else ("", "")
+    )
+    name, value, x = f"h of row {head.numbers[0]}", shown(head.leverage[0]), head.x[-1, 0]
+    if not work.one_predictor:
+        products = "XᵀWX" if work.weighted else "XᵀX"
+        return [
+            f"A row's leverage is h = {w}xᵀ({products})⁻¹x, where x is its row of X. It grows as "
+            "the row's predictors become unusual."
+        ]
+    formula, steps = "x² / Sxx", f"{operand(x)}² / {shown(work.sxx)}"
+    if factor.intercept:
+        formula = f"1/{'Σw' if work.weighted else 'n'} + (x - x̄)² / Sxx"
+        deviation = zeroed(x - factor.centres[-1], abs(factor.centres[-1]) / 100)
+        steps = f"1/{shown(factor.weight)} + {operand(deviation)}² / {shown(work.sxx)}"
+    if w:
+        formula, steps = f"{w}({formula})", f"{own}({steps})"
+    return [
+        "A row's leverage h is the weight of its own y in its ŷ. It is large for an unusual x.",
+        Equations([["h", formula], [name, steps, value]]),
     ]
 
 
@@ -126,6 +186,7 @@ def _robust(work: Working, robust: CoefficientTable) -> Section:
             f"{opening}HC3 does not assume equal variance: each row's own residual stands for its "
             "spread. A row of leverage h draws the fit towards itself, so HC3 uses e/(1 - h), the "
             "miss that a fit without that row would make.",
+            *_leverage(work),
             _shares(work, error**2),
             *map(str, covariance.notes),
         ]
@@ -133,7 +194,8 @@ def _robust(work: Working, robust: CoefficientTable) -> Section:
     else:
         blocks = [
             f"{opening}This fit uses {covariance.kind}: {covariance.description}. "
-            + _METHODS[covariance.kind[:2]]
+            + _METHODS[covariance.kind[:2]],
+            *_leverage(work),
         ]
         steps = [shown(error)]
     blocks.append(Equations([["error", *steps], *_tests(robust, work.followed)]))

@@ -8,6 +8,7 @@ from fitline.estimators.estimate import Sample
 from fitline.formula.logarithms import holds_logarithm
 from fitline.lessons.explain.arithmetic import Working
 from fitline.lessons.explain.factor import zeroed
+from fitline.lessons.explain.points import points_plot
 from fitline.lessons.page import Block, Equations, Section, Tabulation, operand, shown, signed_sum
 from fitline.wording import counted
 
@@ -95,6 +96,7 @@ def line(work: Working) -> Section:
                 f"taken about zero: Sxy = Σ{w}xy and Sxx = Σ{w}x².",
                 row_table(work, [("x", x, None), ("y", y, None), *products]),
                 Equations([slope_line, fitted]),
+                points_plot(work),
             ],
         )
     dx, dy = zeroed(x - x_mean, abs(x_mean) / 100), zeroed(y - y_mean, abs(y_mean) / 100)
@@ -133,6 +135,7 @@ def line(work: Working) -> Section:
                     fitted,
                 ]
             ),
+            points_plot(work),
         ],
     )
 
@@ -167,6 +170,7 @@ def normal_equations(work: Working) -> list[Section]:
             "Each row is one equation: its entries times the coefficients add up to its last "
             "number. Solved together, they give",
             Equations([["ŷ", prediction(names, factor.coef, factor.intercept)]]),
+            points_plot(work),
         ],
     )
     r = zeroed(factor.r[:MOST_COLUMNS, :MOST_COLUMNS], factor.sizes[:MOST_COLUMNS] / 100)

@@ -9,58 +9,127 @@ from matplotlib.axes import Axes
 from fitline.checkup.plots import TermPlot
 from fitline.output.plots.style import (
     BLUE,
+    GREY,
     GUIDE,
     PANEL,
     VERMILION,
     Chart,
     dress,
     lettering,
-    plain,
+    plain_names,
 )
-from fitline.text import number
-from fitline.wording import listed
+from fitline.panels.scales import EffectScale
+from fitline.text import number, significant
+from fitline.wording import counted, listed
 
 MOST_TERMS = 20
-_UNLIKE = 100  # sizes further apart than this cannot share an axis
+MOST_RANKED = 400  # groups that are drawn without their names
+DOUBT = "Where a 95% interval crosses the dashed line, the sign is in doubt."
+
+Terms = Sequence[dict[str, Any]]  # rows of the table of coefficients
 
 
-def coefficients(terms: Sequence[dict[str, Any]], intercept: bool, kind: str | None) -> Chart:
-    """`terms` are the rows of the table, and `kind` names their standard errors, if any."""
-    # An intercept is on another scale than the slopes, and would flatten them.
-    estimated = [term for term in terms[intercept:] or terms if term["estimate"] is not None]
-    strengths = [abs(term.get("t") or (0 if kind else term["estimate"])) for term in estimated]
-    shown = [estimated[j] for j in _leading(strengths)]
-    names = [term["term"] for term in shown]
-    values = np.array(
-        [[term.get(name) for term in shown] for name in ("estimate", "ci_low", "ci_high")], float
-    )
-    sizes = np.fmax.reduce(np.abs(values))
-    apart = bool(sizes.any() and sizes.max() > _UNLIKE * sizes[sizes > 0].min() and kind)
-    title = "Coefficients" + _share(len(shown), len(estimated))
-    x = f"estimate and 95% interval ({kind})" if kind else "estimate"
+def coefficients(terms: Terms, kind: str | None, scale: EffectScale | None, subject: str) -> Chart:
+    """`kind` names the standard errors, if any, and `subject` is what the coefficients move."""
+    estimated = [term for term in terms if term["estimate"] is not None]
+    kept = [term for term in estimated if kind or term["estimate"]]  # a lasso's zeros are counted
+    steps = np.array([scale.steps.get(term["term"]) or 1.0 if scale else 1.0 for term in kept])
+    pieces = np.array([bool(scale and term["term"] in scale.pieces) for term in kept], bool)
+    places = _leading(np.abs(_values(kept)[0] * steps) * np.where(pieces, 1e-9, 1))
+    shown, steps, pieces = [kept[j] for j in places], steps[places], pieces[places]
+    names, values = [term["term"] for term in shown], _values(shown)
+    reach, x = scale.reach if scale else 0.0, "estimate"
+
+    if len(set(steps)) > 1 and scale:
+        x = f"change in {subject}" if scale.step_name else "relative size"
+        sentences = [_steps_in_words(scale, steps), "The estimates are at the right."]
+    else:  # one unit serves them all
+        reach, steps = reach / steps.max(initial=0) if shown else reach, np.ones(len(shown))
+        unlike = scale is None and len(shown) > 1
+        sentences = ["Each is in its own column's units, so sizes may not compare."] * unlike
+    if pieces.any():
+        sentences.append("Hollow ones are parts of a curve or interaction, with no size alone.")
+    if len(shown) < len(kept):
+        sentences.append("Only the largest are drawn.")
+    if zeros := len(estimated) - len(kept):
+        sentences.append(f"Not drawn: {counted(zeros, 'coefficient')} of zero.")
+    title, unmarked = "Coefficients" + _share(len(shown), len(kept)), x == "relative size"
+    if np.isfinite(values[1:]).any():
+        x += f", with 95% interval ({kind})" if len(x) < 26 else ""
+        sentences.append(DOUBT)
 
     def draw(ax: Axes) -> None:
-        dress(ax, title, "each on its own scale" if apart else x)
-        middle, low, high = values / np.where(apart & (sizes > 0), sizes, 1)
-        ax.axvline(0, **GUIDE)
-        ax.hlines(np.arange(len(shown)), low, high, color=BLUE, linewidth=1.8)
-        ax.plot(middle, np.arange(len(shown)), "o", color=BLUE, markersize=5)
-        ax.locator_params(axis="x", nbins=5)
-        if apart:
+        dress(ax, title, x)
+        _draw_intervals(ax, values * steps, pieces)
+        if np.isfinite(reach):
+            signs = np.unique(np.sign(values[0]))
+            ax.update_datalim([(sign * reach, 0) for sign in signs])
+            ax.autoscale_view()
+        if unmarked:
             ax.set_xticks([0], ["0"])
-        _name_rows(ax, names, [number(value, 4) for value in values[0]])
+        _name_rows(ax, names, [significant(value) for value in values[0]])
 
+    return Chart(draw, _read_out(title, names, values), " ".join(sentences), _height(len(shown)))
+
+
+def by_group(name: str, terms: Terms, kind: str | None) -> Chart:
+    """One coefficient in every group. Many groups are ranked, and go without their names."""
+    estimated = [term for term in terms if term["estimate"] is not None]
+    shown, named = estimated, len(estimated) <= MOST_TERMS
+    caption = "Each group has its own estimate."
+    if not named:
+        ranked = sorted(estimated, key=lambda term: term["estimate"])
+        ranks = np.linspace(0, len(ranked) - 1, min(len(ranked), MOST_RANKED)).round()
+        shown = [ranked[int(rank)] for rank in ranks]
+        caption = f"From the lowest, {ranked[0]['group']}, to the highest, {ranked[-1]['group']}."
+        if len(shown) < len(ranked):
+            caption += f" These {len(shown)} are evenly spaced in rank."
+    groups, values, x = [term["group"] for term in shown], _values(shown), "estimate"
+    if np.isfinite(values[1:]).any():
+        x, caption = f"estimate, with 95% interval ({kind})", f"{caption} {DOUBT}"
+    title = f"{name}, by group"
+
+    def draw(ax: Axes) -> None:
+        dress(ax, title, x, "" if named else f"{len(estimated):,} groups, in rank order")
+        _draw_intervals(ax, values, np.zeros(len(shown), bool), weight=1 if named else 0.35)
+        if named:
+            _name_rows(ax, groups, [significant(value) for value in values[0]])
+        else:
+            ax.set_yticks([])
+
+    return Chart(draw, _read_out(title, groups, values), caption, _height(min(len(shown), 14)))
+
+
+def _values(terms: Terms) -> np.ndarray:
+    keys = ("estimate", "ci_low", "ci_high")
+    return np.array([[term.get(key) for term in terms] for key in keys], float)
+
+
+def _steps_in_words(scale: EffectScale, steps: np.ndarray) -> str:
+    if not scale.step_name:
+        return "Each is drawn times its column's spread, as the fit weighs the rows."
+    levels = ", and a level as it is" if (steps == 1).any() else ""
+    return f"So that sizes compare, a slope is drawn for a rise of {scale.step_name}{levels}."
+
+
+def _draw_intervals(ax: Axes, values: np.ndarray, hollow: np.ndarray, weight: float = 1) -> None:
+    (middle, low, high), places = values, np.arange(values.shape[1])
+    ax.axvline(0, **GUIDE)
+    colours = np.where(hollow, GREY, BLUE).tolist()
+    ax.hlines(places, low, high, colors=colours or BLUE, linewidth=1.8 * weight)
+    if hollow.any():
+        ax.plot(middle[hollow], places[hollow], "o", color=GREY, mfc="white", markersize=5)
+    ax.plot(middle[~hollow], places[~hollow], "o", color=BLUE, markersize=5 * weight)
+    ax.locator_params(axis="x", nbins=4)
+
+
+def _read_out(title: str, names: Sequence[str], values: np.ndarray) -> str:
     readings = [
         f"{name} {number(middle, 3)}"
         + ("" if np.isnan(low) else f" ({number(low, 3)} to {number(high, 3)})")
         for name, (middle, low, high) in zip(names, values.T, strict=True)
     ]
-    caption = "Each estimate is in its own term's units."
-    if len(shown) < len(estimated):
-        caption += f" These have the largest {'t statistics' if kind else 'sizes'}."
-    if kind:
-        caption += " Where a 95% interval crosses the dashed line, the sign is in doubt."
-    return Chart(draw, f"{title}: {listed(readings) or 'none'}.", caption, _height(len(shown)))
+    return f"{title}: {listed(readings) or 'none'}."
 
 
 def ratios(plot: TermPlot) -> Chart:
@@ -88,7 +157,7 @@ def ratios(plot: TermPlot) -> Chart:
     )
 
 
-def _leading(sizes: Sequence[float]) -> list[int]:
+def _leading(sizes: Sequence[float] | np.ndarray) -> list[int]:
     """The places of the largest, in their own order."""
     return sorted(sorted(range(len(sizes)), key=lambda j: -sizes[j])[:MOST_TERMS])
 
@@ -105,7 +174,7 @@ def _name_rows(ax: Axes, names: Sequence[str], values: Sequence[str]) -> None:
     """Names down the left and their values down the right."""
     places, letters = range(len(names)), lettering(8.5 if len(names) <= 14 else 7.5)
     ax.set_ylim(max(len(names), 1) - 0.4, -0.6)
-    ax.set_yticks(places, [plain(name, 22) for name in names], **letters)
+    ax.set_yticks(places, plain_names(names, 26), **letters)
     ax.tick_params(axis="y", length=0)
     ax.spines["left"].set_visible(False)
     for place, value in zip(places, values, strict=True):

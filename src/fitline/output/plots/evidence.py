@@ -1,11 +1,25 @@
 """Draws the plots that checks ask for."""
 
+from collections.abc import Callable
+from functools import partial
+
 import numpy as np
+from matplotlib import rcParams
 from matplotlib.axes import Axes
+from matplotlib.ticker import FixedLocator
 
 from fitline.checkup.plots import CustomPlot, GroupPlot, Plot, TermPlot
 from fitline.output.plots.coefficients import ratios
-from fitline.output.plots.style import BLUE, ORANGE, Chart, dress, key
+from fitline.output.plots.style import (
+    BLUE,
+    ORANGE,
+    PALETTE,
+    Chart,
+    dress,
+    key,
+    lettering,
+    plain_names,
+)
 from fitline.text import number
 
 
@@ -16,7 +30,21 @@ def chart_of(plot: Plot) -> Chart:
         case GroupPlot():
             return _groups(plot)
         case CustomPlot():
-            return Chart(plot.draw, plot.description, plot.caption)
+            return Chart(partial(_in_style, plot.draw), plot.description, plot.caption)
+
+
+def _in_style(draw: Callable[[Axes], None], ax: Axes) -> None:
+    """A check draws without knowing the common look, which is put on afterwards."""
+    ax.set_prop_cycle(color=PALETTE)
+    draw(ax)
+    title, x, y = ax.get_title("left") or ax.get_title(), ax.get_xlabel(), ax.get_ylabel()
+    ax.set_title("")
+    for text in (ax.set_title("", loc="left"), ax.xaxis.label, ax.yaxis.label):
+        text.set_parse_math(rcParams["text.parse_math"])  # which is what `plain` escapes for
+    dress(ax, title, x, y)
+    if isinstance(ax.yaxis.get_major_locator(), FixedLocator):  # the ticks are names
+        names = plain_names([label.get_text() for label in ax.get_yticklabels()])
+        ax.set_yticklabels(names, parse_math=rcParams["text.parse_math"], **lettering())
 
 
 def _groups(plot: GroupPlot) -> Chart:

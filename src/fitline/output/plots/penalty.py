@@ -18,8 +18,9 @@ from fitline.output.plots.style import (
     dress,
     key,
     lettering,
-    plain,
+    plain_names,
 )
+from fitline.panels.scales import EffectScale
 from fitline.text import number
 from fitline.wording import counted, listed
 
@@ -28,17 +29,30 @@ _MOST_LINES = 300
 _ALPHA = "alpha, the strength of the penalty"
 
 
-def path(frame: pl.DataFrame, coef: Mapping[str, float], intercept: bool, alpha: float) -> Chart:
+def path(
+    frame: pl.DataFrame,
+    coef: Mapping[str, float],
+    intercept: bool,
+    alpha: float,
+    scale: EffectScale | None,
+) -> Chart:
     """`frame` holds alpha and then a column for each term of `coef`."""
     names, sizes = list(coef)[intercept:], np.abs(list(coef.values()))[intercept:]
     table = np.column_stack([column.to_numpy() for column in frame])
     alphas, lines = table[:, 0], table[:, 1 + intercept :].T
+    y, caption = "estimate", "A stronger penalty, to the right, shrinks the coefficients."
+    steps = np.array([scale.steps[name] if scale else 1.0 for name in names])
+    if scale and len(set(steps)) > 1:
+        y, sizes, lines = "effect on the response", sizes * steps, lines * steps[:, None]
+        caption += f" So that sizes compare, a slope is drawn for a rise of {scale.step_name}."
+    if alpha > 0:
+        caption += " The upright line is this fit."
     # The largest at the chosen alpha come first, and then those that grow largest.
     ranked = np.lexsort((-np.abs(lines).max(axis=1), -sizes))[:_MOST_LINES]
     named, others = ranked[: len(_DASHES)], ranked[len(_DASHES) :]
 
     def draw(ax: Axes) -> None:
-        dress(ax, "Coefficient paths", _ALPHA, "estimate")
+        dress(ax, "Coefficient paths", _ALPHA, y)
         faint = [np.column_stack([alphas, lines[j]]) for j in others]
         ax.add_collection(
             LineCollection(faint, colors=GREY, linewidths=0.6, alpha=0.35, rasterized=True)
@@ -50,7 +64,7 @@ def path(frame: pl.DataFrame, coef: Mapping[str, float], intercept: bool, alpha:
         _mark(ax, alpha)
         ax.legend(
             handles,
-            [plain(names[j], 16) for j in named],
+            plain_names([names[j] for j in named], 21),
             loc="upper left",
             bbox_to_anchor=(1, 1),
             frameon=False,
@@ -63,7 +77,7 @@ def path(frame: pl.DataFrame, coef: Mapping[str, float], intercept: bool, alpha:
         f"The paths of {counted(len(names), 'coefficient')} as alpha rises from "
         f"{number(alphas.min(), 3)} to {number(alphas.max(), 3)}. At alpha {number(alpha, 3)} the "
         f"largest are {listed(names[j] for j in named)}.",
-        "A stronger penalty, to the right, shrinks the coefficients. The upright line is this fit.",
+        caption,
     )
 
 

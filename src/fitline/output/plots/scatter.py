@@ -65,9 +65,13 @@ def _draw_density(ax: Axes, density: np.ndarray, xs: Range, ys: Range) -> None:
 
 
 def set_limits(ax: Axes, xs: Range, ys: Range) -> None:
-    for limit, span in ((ax.set_xlim, xs), (ax.set_ylim, ys)):
-        margin = _MARGIN * (span.high - span.low)
-        limit(span.low - margin, span.high + margin)
+    for limit, span in ((ax.set_xlim, padded(xs)), (ax.set_ylim, padded(ys))):
+        limit(span.low, span.high)
+
+
+def padded(span: Range) -> Range:
+    margin = _MARGIN * (span.high - span.low)
+    return Range(span.low - margin, span.high + margin)
 
 
 def number_rows(ax: Axes, scatter: Scatter, panels: Panels) -> None:

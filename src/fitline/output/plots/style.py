@@ -4,7 +4,7 @@ import base64
 import io
 import threading
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cache
@@ -15,6 +15,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.font_manager import get_font_names
 
+from fitline.output.names import distinct, without_middle
 from fitline.text import printable
 
 # Okabe and Ito's colours, which stay apart under each common kind of colour blindness.
@@ -76,13 +77,16 @@ def new_figure(width: float = PANEL[0], height: float = PANEL[1]) -> Picture:
 
 def plain(text: str, most: int = 48) -> str:
     """Users' text as Matplotlib must be given it to draw it as typed, cut to `most` characters."""
-    text = printable(text)
-    if len(text) > most:  # names of levels differ at the end, so the middle goes
-        text = f"{text[: most // 2]}…{text[len(text) - (most - 1) // 2 :]}"
+    text = without_middle(printable(text), most)
     if mpl.rcParams["text.parse_math"]:
         text = text.replace("$", r"\$")
     # A legend skips a label that starts with an underscore, so a space of no width goes first.
     return f"\u200b{text}" if text.startswith("_") else text
+
+
+def plain_names(names: Sequence[str], most: int = 28) -> list[str]:
+    """`plain` for names that stand together, and must still be told apart."""
+    return [plain(name, most) for name in distinct([printable(name) for name in names], most)]
 
 
 @cache

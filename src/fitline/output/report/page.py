@@ -1,0 +1,113 @@
+"""The report: one HTML page with its pictures inside, no script, and nothing to fetch."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from functools import cache
+from importlib import metadata, resources
+from typing import Any
+
+from jinja2 import Environment, FunctionLoader, StrictUndefined, Template
+from markupsafe import Markup, escape
+
+from fitline.checkup.checklist import heading_of
+from fitline.checkup.plots import ChartKey, View
+from fitline.checkup.verdict import UNTESTED, layout
+from fitline.output import summary
+from fitline.output.coefficients import term_rows
+from fitline.output.plots.style import PANEL, Chart, data_uri
+from fitline.output.repairs import repair_items, repair_opening
+from fitline.output.report import sections
+from fitline.output.report.tables import page_table
+from fitline.text import printable, significant
+
+MOST_SENTENCES = 20
+LARGEST_PAGE = 2_000_000  # bytes
+
+
+@dataclass(frozen=True)
+class Report:
+    summary: summary.Summary  # the model's to_dict()
+    sentences: list[str]
+    further: Mapping[str, Any]  # results of the model's methods, by their headings
+    evidence: list[Chart | None]  # for each finding
+    answers: list[Chart]  # of what the fit says, and not of whether it is sound
+    charts: dict[ChartKey, Chart]  # the others
+    lacking: str  # why some plots are missing
+    arithmetic: str | None  # as HTML
+    command: str | None
+    call: str
+
+
+def report_html(report: Report) -> str:
+    """A page that would be too large gets coarser pictures, and loses the arithmetic."""
+    page = _page(report, dpi=160)
+    if len(page.encode()) < LARGEST_PAGE:
+        return page
+    return _page(replace(report, arithmetic=None), dpi=80)
+
+
+def _page(report: Report, dpi: int) -> str:
+    found, charts = report.summary, report.charts
+    shown = zip(found["findings"], report.evidence, strict=True)
+    findings = sorted(shown, key=lambda pair: pair[0]["allowed_for"])
+    terms, remark = sections.listing(found)
+    return _template().render(
+        report=report,
+        summary=found,
+        verdict=layout(found),
+        rejection=sections.unreported_rejection(found),
+        settings=summary.setting_lines(found),
+        coefficients=term_rows(found, terms, full=True),
+        remark=remark,
+        sentences=report.sentences[:MOST_SENTENCES],
+        coefficient_charts=[charts[key] for key in charts if key.view is View.COEFFICIENTS],
+        gallery=[charts[key] for key in charts if key.view is not View.COEFFICIENTS],
+        measures=[measure for line in summary.fit_lines(found) for measure in line],
+        instruments=summary.instrument_rows(found),
+        selection=summary.selection_rows(found),
+        further=[sections.section_of(*named) for named in report.further.items()],
+        findings=findings,
+        checks=sections.check_groups(found, [finding["kind"] for finding, _ in findings]),
+        arithmetic=Markup(report.arithmetic or ""),
+        dpi=dpi,
+    )
+
+
+def _prose(text: str) -> Markup:
+    """Escaped text, with the names between backticks set as code, and 1e-05 kept on one line."""
+    html = re.sub(r"`([^`]+)`", r"<code>\1</code>", str(escape(printable(text))))
+    return Markup(re.sub(r"(?<= )[\d.]+e-\d+", r'<span class="whole">\g<0></span>', html))
+
+
+def _resource(name: str) -> str:
+    return resources.files("fitline.output.report").joinpath(name).read_text("utf-8")
+
+
+@cache
+def environment() -> Environment:
+    """For any page. Its templates can extend "base.html", and escape all that they are given."""
+    made = Environment(
+        loader=FunctionLoader(_resource),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        finalize=lambda value: printable(value) if type(value) is str else value,
+    )
+    made.filters |= {"prose": _prose, "significant": significant, "data_uri": data_uri}
+    made.globals["table"] = lambda *args, **options: Markup(page_table(*args, **options))
+    return made
+
+
+@cache
+def _template() -> Template:
+    constants = {
+        "heading_of": heading_of,
+        "repair_opening": repair_opening,
+        "repair_items": repair_items,
+        "untested": UNTESTED,
+        "panel_width": PANEL[0],
+        "version": metadata.version("fitline"),
+    }
+    return environment().get_template("report.html", globals=constants)
