@@ -185,3 +185,19 @@ def test_a_dot_keeps_a_real_factor_and_ids_that_are_named():
     named = data.with_columns(town=pl.Series([f"town {i}x" for i in range(len(data))]))
     assert len(fl.ols("y ~ .", data.with_columns(town="in " + pl.col("town"))).coef) == 31
     assert len(fl.ridge("y ~ . + town", named, alpha=1).coef) == 1 + len(data)
+
+
+def test_a_tiny_pool_or_indicator_does_not_separate_a_logistic_fit():
+    is_first = pl.int_range(pl.len()) == 0
+    data = DATA.select("y", z=pl.when(~is_first).then("z"), g=pl.when(~is_first).then("half"))
+    data = data.with_columns(
+        pl.when(DATA["t"] < 40).then(pl.lit("small")).otherwise("g").alias("g")
+    )
+    fit = fl.logistic("I(y > 4) ~ z + g", data, impute=True, min_level=10)
+    expected = data.with_columns(
+        pl.col("z").fill_null(data["z"].median()), pl.col("g").fill_null("small")
+    )
+    assert list(fit.coef) == ["Intercept", "z", "g[T.q]", "g[T.(other)]"]
+    assert list(fit.coef.values()) == pytest.approx(
+        list(fl.logistic("I(y > 4) ~ z + g", expected).coef.values())
+    )

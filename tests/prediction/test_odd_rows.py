@@ -197,3 +197,18 @@ def test_the_fitted_table_keeps_its_order_and_its_dropped_rows(formula, options,
     assert found["note"].is_not_null().to_list() == is_dropped.tolist()
     np.testing.assert_allclose(found[:, 1:6].to_numpy(), expected)
     np.testing.assert_allclose(fit.residuals.to_numpy(), DATA["y"].to_numpy() - expected[:, 0])
+
+
+@pytest.mark.parametrize("impute", [False, True])
+def test_a_word_among_numbers_costs_only_its_row(impute, tmp_path):
+    fit, path = fl.ols("price ~ size", HOUSES, impute=impute), tmp_path / "new.csv"
+    path.write_text("id,size\n1,22\n2,big\n3,1.250\n")
+    for new in (path, {"size": [22, "big", 1.25]}):
+        found = fit.predict(new, block_rows=2)
+        assert found["prediction"].to_list() == pytest.approx([295.2, None, 137.5])
+        assert found["note"][1] == "`size` is `big`, which is not a number"
+    with pytest.raises(fl.DataError, match="holds numbers, but row 2"):
+        fit.predict(path, strict=True)
+    path.write_text('id,size\n1,"22,5"\n2,big\n3,1.250\n')  # now the numbers are in doubt too
+    with pytest.raises(fl.DataError, match="holds numbers, but row 2"):
+        fit.predict(path)

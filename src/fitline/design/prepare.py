@@ -36,7 +36,7 @@ MAX_COLUMNS = 5_000  # the cross-products of this many take 200 MB, and several 
 
 
 def prepare(
-    request: Request, source: Source, max_columns: int = MAX_COLUMNS
+    request: Request, source: Source, max_columns: int = MAX_COLUMNS, no_small_groups: bool = False
 ) -> tuple[Stream, list[Note]]:
     """The model's rows, and notes on how they were read."""
     options, text = request.options, checked_text(request.formula)
@@ -97,7 +97,7 @@ def prepare(
     if wanted.where:
         notes += absent_levels(wanted.where, table.fields)
     if options.impute or options.min_level:
-        reader, on_preparing = _with_preparation(reader, plan, options)
+        reader, on_preparing = _with_preparation(reader, plan, options, no_small_groups)
         design = replace(design, preparation=reader.screen.preparation)
         notes += on_preparing
     if plan.transforms:
@@ -128,12 +128,14 @@ def _meanings(table: Table, compared: Collection[str]) -> tuple[tuple[str, Field
     return tuple(meanings)
 
 
-def _with_preparation(reader: Reader, plan: Plan, options: Options) -> tuple[Reader, list[str]]:
+def _with_preparation(
+    reader: Reader, plan: Plan, options: Options, no_small_groups: bool
+) -> tuple[Reader, list[str]]:
     from fitline.design.preparation.learning import learn_preparation
     from fitline.design.preparation.roles import preparable_columns
 
     roles = preparable_columns(plan.design, plan.factors, plan.screen.weights, options)
-    preparation, notes = learn_preparation(reader, roles, options)
+    preparation, notes = learn_preparation(reader, roles, options, no_small_groups)
     return replace(reader, screen=replace(reader.screen, preparation=preparation)), notes
 
 

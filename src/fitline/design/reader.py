@@ -136,16 +136,16 @@ class Reader:
             return ""
         gaps, rows = dropped.missing, dropped.rows["missing"].count
         names = sorted(gaps, key=lambda name: -gaps[name])
-        if empty := [name for name in names if gaps[name] >= rows > 1]:
-            verb, them = ("has", "it") if len(empty) == 1 else ("have", "them")
-            return (
-                f" {quoted(empty)} {verb} no value in any of those rows. Leave {them} out, as in "
-                f"y ~ . - {quote(empty[0])}, or check how the table was read."
-            )
-        worst = [name for name in names if 2 * gaps[name] >= gaps[names[0]]][:6]
-        without = "".join(f" - {quote(name)}" for name in worst)
-        advice = f" Most gaps are in {quoted(worst)}. Leave such columns out, as in y ~ .{without}"
-        if self.screen.preparation and self.screen.preparation.filled:
+        empty = [name for name in names if gaps[name] >= rows]
+        worst = empty or [name for name in names if 2 * gaps[name] >= gaps[names[0]]][:6]
+        blame = f"Most gaps are in {quoted(worst)}."
+        if empty:
+            blame = f"{quoted(empty)} {'have' if empty[1:] else 'has'} no value in any of them."
+        if self.screen.required[:1] == tuple(worst[:1]):  # the response, which comes first
+            return f" {blame} A row needs its response."
+        without = "".join(f" - {quote(name)}" for name in worst[:6])
+        advice = f" {blame} Leave such columns out, as in y ~ .{without}"
+        if names == empty or (self.screen.preparation and self.screen.preparation.filled):
             return f"{advice}."
         return f"{advice}, or fill the predictors' gaps with impute=True (--impute)."
 

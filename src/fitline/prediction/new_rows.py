@@ -82,15 +82,15 @@ def predictions(
     named = weight_column(request, weight)
     in_memory = columns_in_memory(source, keep) if keep else []
     as_read = keep if in_memory is None else ()
-    reader, weights = open_rows(
-        design, request, source, reading, [], named, isinstance(weight, str), as_read
+    reader, weights, words = open_rows(
+        design, request, source, reading, [], named, isinstance(weight, str), as_read, strict
     )
     screen, table = reader.screen, reader.table
     carried = columns_as_read(reader, as_read)
     compute = partial(with_weights, design, predict, weights if named else weight)
 
     def step(block: Block) -> tuple[int, Columns, Reasons | None, dict[str, Column]]:
-        found = odd_rows.predicted(design, screen, compute, block, strict)
+        found = odd_rows.predicted(design, screen, compute, block, strict, words)
         reasons = reasons_for(screen, found) if _is_incomplete(found) else None
         if strict and reasons:
             _require_only_gaps(reasons, block.start)
@@ -185,8 +185,8 @@ def score(
     Rows that lack a value or a prediction are passed over, and counted.
     """
     is_precision = request.options.weight_type == "precision"
-    reader, weights = open_rows(
-        design, request, source, reading, [response], request.options.weights, required=False
+    reader, weights, words = open_rows(
+        design, request, source, reading, [response], request.options.weights, False, strict=strict
     )
     required = (*reader.screen.required, *columns_of([weights]))
     screen = replace(reader.screen, required=required, weights=weights)
@@ -205,7 +205,7 @@ def score(
         return {"observed": observed, "prediction": means}
 
     def step(block: Block) -> tuple[PredictionSums, float] | None:
-        found = odd_rows.predicted(design, screen, compute, block, strict)
+        found = odd_rows.predicted(design, screen, compute, block, strict, words)
         if strict and _is_incomplete(found):
             _require_only_gaps(reasons_for(screen, found), block.start)
         if not found.kept.size:
@@ -222,7 +222,9 @@ def score(
         return sums, total_log_loss(observed[known], predicted[known], own_weights)
 
     def first_reason(block: Block) -> str:
-        reasons = reasons_for(screen, odd_rows.predicted(design, screen, compute, block, strict))
+        reasons = reasons_for(
+            screen, odd_rows.predicted(design, screen, compute, block, strict, words)
+        )
         return reasons.first(block.start)
 
     table, engine = reader.table, reader.engine

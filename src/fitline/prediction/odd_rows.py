@@ -11,6 +11,7 @@ from fitline.design.design import Design
 from fitline.design.levels import UnknownLevel
 from fitline.design.scope import missing_in
 from fitline.design.screen import Screen, UsableRows, not_finite
+from fitline.prediction.stray_words import StrayWords
 from fitline.sources import Block
 from fitline.wording import quoted
 
@@ -55,7 +56,7 @@ class Reasons:
 class Predicted(NamedTuple):
     kept: UsableRows
     columns: Columns  # of the kept rows
-    unknown: dict[int, str]  # the reason for each row, by its number, that has an unknown level
+    unknown: dict[int, str]  # the reason for each row, by its number, with an unknown level or word
 
 
 def predicted(
@@ -64,9 +65,13 @@ def predicted(
     compute: Callable[[UsableRows], Columns],
     block: Block,
     strict: bool,
+    words: StrayWords | None = None,
 ) -> Predicted:
     """Unknown levels are sought only once one has turned up, so clean rows pay nothing."""
-    rows, unknown = UsableRows.all_of(block), dict[int, str]()
+    block, unknown = words.as_numbers(block) if words else (block, {})
+    rows = UsableRows.all_of(block)
+    if unknown:
+        rows = rows.without(np.isin(rows.numbers, list(unknown)), "unknown level")
     while True:
         try:
             kept = screen.narrowed(rows)

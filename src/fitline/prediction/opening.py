@@ -2,7 +2,8 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any
+from functools import partial
+from typing import Any, NamedTuple
 
 from fitline.design.design import Design
 from fitline.design.plan import columns_of, weight_columns, weights_expression
@@ -17,9 +18,16 @@ from fitline.design.terms.contract import function_of
 from fitline.engine import Reducer
 from fitline.exceptions import DataError
 from fitline.formula.expressions import Expression
+from fitline.prediction.stray_words import StrayWords
 from fitline.request import Request
 from fitline.sources import Field, Table
 from fitline.sources.values.dates import USUAL_FIRST_YEAR
+
+
+class NewRows(NamedTuple):
+    reader: Reader
+    weights: Expression | None  # if the data has them
+    words: StrayWords | None
 
 
 def open_rows(
@@ -31,8 +39,9 @@ def open_rows(
     weighted_by: str | None,
     required: bool,
     carried: Sequence[str] = (),
-) -> tuple[Reader, Expression | None]:
-    """A reader of the columns that the model needs, and the weights if the data has them."""
+    strict: bool = False,
+) -> NewRows:
+    """Reads the columns that the model needs, and those `carried` through."""
     formula, kinds = design.formula, design.scope.kinds
     variables = [*also, *formula.predictors, *formula.offsets, *formula.slope_variables]
     groups = [*(name for effect in formula.absorbed for name in effect), *request.options.by]
@@ -43,16 +52,28 @@ def open_rows(
     texts = [name for name in needed if kinds[name] == "text"]
     wanted = [*needed, *weight_columns(weighted_by)]
     others = [name for name in carried if name not in wanted]
-    table = source.open(
+    open_table = partial(
+        source.open,
         [*wanted, *others],
         reading,
-        labels=[*texts, *others],
         ids=others,
         texts=texts,
         everything=not needed,
         numbers=[name for name in wanted if name not in texts],
         earlier=fitted_fields(design),
     )
+    words = None
+    try:
+        table = open_table(labels=[*texts, *others])
+    except DataError as refusal:
+        if strict or not source.is_rereadable or Needs.of(variables):
+            raise
+        exempt = {*groups, *weight_columns(weighted_by)}
+        numbers = [name for name in needed if kinds[name] == "number" and name not in exempt]
+        table = open_table(labels=[*texts, *others, *numbers])
+        require_columns(table, needed)
+        if not (words := StrayWords.of(design, table, source.engine, numbers)):
+            raise refusal from None
     require_columns(table, needed)
     for name in needed:
         require_sign(table, name, design.signs.get(name, ""))
@@ -78,10 +99,11 @@ def open_rows(
         v for v in variables if v in numeric or (v.operands and not function_of(v).recodes_levels)
     )
     for name in columns_of(computed):
-        require_kind(reader, name, kinds[name])
+        if not (words and name in words.signs):
+            require_kind(reader, name, kinds[name])
     if calendar and (needs := Needs.of([*variables, weights])):
         reader = _in_time(reader, needs, calendar)
-    return reader, weights
+    return NewRows(reader, weights, words)
 
 
 def _in_time(reader: Reader, needs: Needs, calendar: Calendar) -> Reader:

@@ -26,7 +26,18 @@ from fitline.results.fit import fit_of
 def fit_estimated(request: Request, source: Source) -> Result:
     if request.options.by:
         return _by_group(request, source)
-    stream, notes = prepare(request, source)
+    if not request.options.min_level:
+        return _to_all_rows(request, source)
+    from fitline.estimators.glm.separation import Separation
+
+    try:
+        return _to_all_rows(request, source)
+    except Separation:  # perhaps by a group of a row or two that filling or pooling itself made
+        return _to_all_rows(request, source, no_small_groups=True)
+
+
+def _to_all_rows(request: Request, source: Source, no_small_groups: bool = False) -> Result:
+    stream, notes = prepare(request, source, no_small_groups=no_small_groups)
     options = request.options
     if source.covariance is not None:
         options = replace(options, covariance=source.covariance)

@@ -42,7 +42,7 @@ def id_columns(
             return True
         if distinct > MANY_LEVELS and not takes_many_levels:
             return FEW_ROWS * distinct > rows
-        return distinct >= max(FEWEST_IDS, table.n_rows / FEWEST_IDS) and 2 * distinct > rows
+        return distinct >= max(FEWEST_IDS, table.n_rows / FEWEST_IDS) and distinct >= 0.9 * rows
 
     # The levels that a column lists spare most tables the pass. Some of them may have no rows.
     texts = {name: table.fields[name].levels for name in names if table.fields[name].kind == "text"}

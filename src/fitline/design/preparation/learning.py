@@ -18,7 +18,7 @@ from fitline.design.terms.quantiles import quantiles_of_each
 from fitline.engine import Reducer
 from fitline.options import Options
 from fitline.sources.table import Coded, Column
-from fitline.wording import counted, listed
+from fitline.wording import counted, figure, listed
 
 MOST_GATHERED = 1 << 23  # values whose medians are found in memory; more take five passes
 SEARCHED_TOGETHER = 32  # columns, each of which adds a histogram to a block's state
@@ -41,9 +41,13 @@ class Census:
 
 
 def learn_preparation(
-    reader: Reader, roles: Preparable, options: Options
+    reader: Reader, roles: Preparable, options: Options, no_small_groups: bool = False
 ) -> tuple[Preparation, list[str]]:
-    """What to do to each column, and notes that say so. A frequency weight counts as rows."""
+    """What to do to each column, and notes that say so. A frequency weight counts as rows.
+
+    With `no_small_groups`, a pool or an indicator must itself have `min_level` rows.
+    """
+    fewest = options.min_level if no_small_groups else 1
     numbers, labelled = (roles.numbers, roles.labels) if options.impute else ((), ())
     pooled = roles.levels if options.min_level else ()
     reader = _tolerating(reader, {*numbers, *labelled})
@@ -56,7 +60,11 @@ def learn_preparation(
         if census.gaps[name]:
             rows[MISSING if field.kind == "text" else STAND_INS[MISSING]] += census.gaps[name]
         rare[name] = [level for level, count in rows.items() if count < (options.min_level or 0)]
-        if pool := sum(rows.pop(level) for level in rare[name]):
+        pool = sum(rows.pop(level) for level in rare[name])
+        if 0 < pool < fewest and rows:
+            rare[name].append(min(rows, key=lambda level: (rows[level], level)))
+            pool += rows.pop(rare[name][-1])
+        if pool:
             rows[OTHER if field.kind == "text" else STAND_INS[OTHER]] += pool
         values = sorted(rows)
         if field.kind == "text":
@@ -67,9 +75,15 @@ def learn_preparation(
 
     known = [name for name in numbers if census.finite[name]]  # an empty column has no median
     medians = dict(zip(known, _medians(reader, known, census.finite), strict=True))
-    indicated = tuple(name for name in known if census.gaps[name])
+    indicated = tuple(name for name in known if census.gaps[name] >= fewest)
     preparation = Preparation(medians, indicated, labelled, pooled, tallies)
-    return preparation, _notes(preparation, census, rare, reader, options)
+    notes = _notes(preparation, census, rare, reader, options)
+    if no_small_groups:
+        notes.append(
+            f"A few rows alone separated the response. So a pool of fewer than {fewest:,} rows "
+            "also takes in the next rarest level, and so few gaps get no `missing(...)` term."
+        )
+    return preparation, notes
 
 
 def _tolerating(reader: Reader, gappy: set[str]) -> Reader:
@@ -168,18 +182,16 @@ def _notes(
     def median(name: str) -> str:
         value = preparation.medians[name]
         is_date = reader.table.fields[name].kind == "date"
-        return str(np.datetime64(int(value // 1), "D")) if is_date else f"{value:,.6g}"
+        return str(np.datetime64(int(value // 1), "D")) if is_date else figure(value, 6)
 
     def most_first(names: Sequence[str]) -> list[str]:
         return sorted(filter(census.gaps.get, names), key=lambda name: -census.gaps[name])
 
     notes = []
-    if numbers := most_first(preparation.indicated):
+    if numbers := most_first(list(preparation.medians)):
         each = (f"`{n}` ({counted(census.gaps[n], 'row')}, with {median(n)})" for n in numbers)
-        notes.append(
-            f"Filled missing numbers with the median in {listed(each)}. "
-            f"The term `missing(...)` marks those rows."
-        )
+        marked = " A term `missing(...)` marks those rows." if preparation.indicated else ""
+        notes.append(f"Filled missing numbers with the median in {listed(each)}.{marked}")
     if labels := most_first(preparation.labelled):
         each = (f"`{name}` ({counted(census.gaps[name], 'row')})" for name in labels)
         notes.append(f"Missing labels became the level `{MISSING}` in {listed(each)}.")
