@@ -16,6 +16,7 @@ from fitline.estimators.contract import MEAN
 from fitline.estimators.estimate import Sample
 from fitline.exceptions import FitlineError, from_rows
 from fitline.frozen import FrozenList
+from fitline.grouped.fitting import fit_groups
 from fitline.grouped.intervals import GroupReferences, mean_variances
 from fitline.grouped.overall import Overall, overall_pass
 from fitline.grouped.results import GroupResults
@@ -197,6 +198,10 @@ class GroupedFit(Result):
     @property
     def _table_rows(self) -> int:
         return self._stream.reader.table.n_rows
+
+    def _fitted_to(self, stream: Stream) -> Self:
+        results, sample, _ = fit_groups(stream, self.request)
+        return replace(self, _results=results, _sample=sample, _rows=stream, _cache=_Cache())
 
     def _described(self) -> dict[str, Any]:
         rows = self.table()[:, len(self._results.grouping.names) :].to_dicts()
