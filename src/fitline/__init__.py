@@ -19,6 +19,7 @@ from fitline.api import (
     robust,
     rolling,
     rolling_blocks,
+    select,
 )
 from fitline.checkup.findings import Checkup, Finding
 from fitline.exceptions import DataError, FitlineError, FormulaError
@@ -35,6 +36,7 @@ __version__ = "0.1.0"
 __all__ = [
     "Checkup",
     "Comparison",
+    "CrossValidation",
     "DataError",
     "Explanation",
     "FTest",
@@ -66,11 +68,13 @@ __all__ = [
     "robust",
     "rolling",
     "rolling_blocks",
+    "select",
 ]
 
 # These load on first use, since most fits need none of them.
 _LAZY_MODULES = ("examples", "plots", "simulate", "sklearn")
 _LAZY_TYPES = {
+    "CrossValidation": "fitline.results.validation.measures",
     "Explanation": "fitline.results.explanation",
     "GroupedFit": "fitline.results.grouped",
     "PenalisedFit": "fitline.results.penalised",
@@ -86,6 +90,7 @@ if TYPE_CHECKING:
     from fitline.results.grouped import GroupedFit
     from fitline.results.penalised import PenalisedFit
     from fitline.results.sparse import SparseFit
+    from fitline.results.validation.measures import CrossValidation
 else:  # hidden from type checkers, which would otherwise accept any misspelt name
 
     def __getattr__(name: str) -> object:

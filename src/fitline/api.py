@@ -50,6 +50,12 @@ def _refuse_url(formula: object) -> None:
         raise FitlineError("The formula is a URL. Swap it with the data.")
 
 
+def _request(method: str, formula: str, data: object, from_command_line: bool) -> Request:
+    _refuse_url(formula)
+    path = fspath(data) if isinstance(data, str | PathLike) else None
+    return Request(method, formula, path=path, from_command_line=from_command_line)
+
+
 def fit_data(
     method: str,
     formula: str,
@@ -57,9 +63,7 @@ def fit_data(
     options: Mapping[str, Any],
     from_command_line: bool = False,
 ) -> Result:
-    _refuse_url(formula)
-    path = fspath(data) if isinstance(data, str | PathLike) else None
-    request = Request(method, formula, path=path, from_command_line=from_command_line)
+    request = _request(method, formula, data, from_command_line)
     return fit_model(request, Source(data, Engine()), None, method, options)
 
 
@@ -292,6 +296,36 @@ def lasso(formula: str, data: object, **options: Unpack[PenalisedOptions]) -> "P
 def elastic_net(formula: str, data: object, **options: Unpack[ElasticNetOptions]) -> "PenalisedFit":
     """Minimise RSS/2n + alpha (l1_ratio Σ|b| + (1 - l1_ratio) |b|²/2). See `ridge`."""
     return cast("PenalisedFit", fit_data("elastic_net", formula, data, options))
+
+
+def select_data(
+    formula: str,
+    data: object,
+    criterion: str,
+    options: Mapping[str, Any],
+    from_command_line: bool = False,
+) -> Fit:
+    from fitline.results.validation.selecting import select_model
+
+    return select_model(_request("ols", formula, data, from_command_line), data, criterion, options)
+
+
+@shows_options
+def select(
+    formula: str,
+    data: object,
+    *,
+    criterion: str = "cv",
+    folds: int | str = 10,
+    seed: int = 0,
+    **options: Unpack[OlsOptions],
+) -> Fit:
+    """Least squares on the best subset of the terms, by "cv", "bic" or "aic".
+
+    Terms stay whole, and an interaction keeps its main effects. The search is exact up to 20 terms
+    and stepwise beyond. It would make p-values false, so the fit has none until `refit()`.
+    """
+    return select_data(formula, data, criterion, {"folds": folds, "seed": seed, **options})
 
 
 def rolling_fits(

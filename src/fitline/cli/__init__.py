@@ -17,6 +17,7 @@ from fitline.cli.predict import predict
 from fitline.cli.progress import progress_bar
 from fitline.cli.refit import refit
 from fitline.cli.rolling import rolling
+from fitline.cli.select import select
 from fitline.cli.simulate import simulate
 from fitline.cli.stdout import guard_stdout
 from fitline.exceptions import FitlineError
@@ -49,7 +50,7 @@ class _Commands(click.Group):
 
 @click.group(
     cls=_Commands,
-    commands=[fit, predict, refit, forecast, rolling, compare, explain, simulate, example],
+    commands=[fit, select, predict, refit, forecast, rolling, compare, explain, simulate, example],
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 @click.version_option(__version__)

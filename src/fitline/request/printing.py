@@ -34,7 +34,15 @@ def as_command(request: "Request", verb: str, flags: Sequence[str]) -> str:
 def as_call(request: "Request") -> str:
     keywords = request.given() | request.reading
     method = METHODS.get(request.method)  # a saved model may name one that is not registered
-    if request.method == "ols" and request.options.by:
+    formula = request.formula
+    if search := request.selection:
+        function, formula = "select", search.formula
+        keywords = {
+            "criterion": search.criterion,
+            "folds": search.folds,
+            "seed": search.seed,
+        } | keywords
+    elif request.method == "ols" and request.options.by:
         function = "ols_by"
     elif method and method.has_function:
         function = method.name
@@ -42,7 +50,7 @@ def as_call(request: "Request") -> str:
         function = "fit"
         keywords = {"method": request.method} | keywords
     data = "data" if request.path is None else repr(request.path)
-    return _call(f"fl.{function}", [repr(request.formula), data], keywords)
+    return _call(f"fl.{function}", [repr(formula), data], keywords)
 
 
 def as_refit(formula: str | None, method: str | None, new: dict[str, Any]) -> str:

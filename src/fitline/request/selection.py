@@ -1,8 +1,11 @@
 """How `select` arrived at a request."""
 
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
+from typing import Any
 
-CRITERIA = {"cv": "cross-validation", "bic": "BIC", "aic": "AIC"}
+from fitline.wording import counted
+
+CRITERIA = {"cv": "Cross-validation", "bic": "BIC", "aic": "AIC"}
 
 
 @dataclass(frozen=True)
@@ -24,4 +27,35 @@ class Selection:
     exact: bool  # whether no subset was overlooked, as one may be by a stepwise search
     models: tuple[BestOfSize, ...]
     chosen: int  # the size of the model that was fitted
-    folds: str  # how they were drawn, in words; empty unless the criterion is "cv"
+    manner: str  # how the folds were drawn, in words; empty unless the criterion is "cv"
+    folds: int | str
+    seed: int
+
+    @property
+    def terms(self) -> tuple[str, ...]:
+        """Those that were chosen, as a formula spells them."""
+        return next(model.terms for model in self.models if model.size == self.chosen)
+
+    def to_dict(self) -> dict[str, Any]:
+        sizes = [
+            asdict(model) | {"terms": list(model.terms), "chosen": model.size == self.chosen}
+            for model in self.models
+        ]
+        about = {"formula": self.formula, "criterion": self.criterion, "exact": self.exact}
+        return about | {"sizes": sizes}
+
+    def notes(self, fitted_rows: int) -> list[str]:
+        search = "the best subset" if self.exact else "a stepwise search for the best subset"
+        notes = [
+            f"{CRITERIA[self.criterion]}{self.manner and ' on '}{self.manner} chose "
+            f"{len(self.terms):,} of {counted(self.candidates, 'term')}, from {search} of each size.",
+            "The search would make p-values and intervals false, so none is given, and it makes "
+            "the estimates, their errors and R² look better than they are. cross_validate() allows "
+            "for it. refit(), or a plain fit of this formula, gives p-values all the same.",
+        ]
+        if fitted_rows != self.rows:
+            notes.append(
+                f"The search used the {counted(self.rows, 'row')} with a value for every "
+                "candidate. To search them all, use impute=True (--impute)."
+            )
+        return notes

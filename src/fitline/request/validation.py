@@ -19,3 +19,8 @@ def require_known(names: Iterable[str], allowed: Collection[str], owner: str) ->
 def checked(name: str, value: Any) -> Any:
     """One option's value in the form in which it is kept."""
     return OPTIONS[name].checked(name, value)
+
+
+def checked_folds(folds: Any) -> int | str:
+    """A count of folds, or the name of a column whose values are the folds."""
+    return folds if isinstance(folds, str) else checked("folds", folds)

@@ -10,20 +10,27 @@ import polars as pl
 
 from fitline.checkup.findings import Checkup
 from fitline.design.design import Design
+from fitline.design.prepare import prepare
 from fitline.design.screen import UsableRows
 from fitline.design.source import Source
 from fitline.design.stream import Stream
 from fitline.estimators.estimate import Estimate, Sample
 from fitline.estimators.least_squares import degenerate_notes
 from fitline.estimators.methods import estimate_model
-from fitline.exceptions import FitlineError
+from fitline.exceptions import FitlineError, from_rows
 from fitline.formula.logarithms import undoable_logarithm
-from fitline.frames import stacked
+from fitline.frames import empty_column, stacked
 from fitline.frozen import freeze_arrays
 from fitline.inference.coefficients import coefficient_frame
 from fitline.inference.covariances.choice import standard_errors
 from fitline.inference.covariances.covariance import Covariance
-from fitline.inference.statistics import Stats, row_statistics, standardising_factors, statistics
+from fitline.inference.statistics import (
+    NAN,
+    Stats,
+    row_statistics,
+    standardising_factors,
+    statistics,
+)
 from fitline.inference.tests.wald import FTest
 from fitline.lazy import lazy
 from fitline.numerics.matrix import OptionalArray
@@ -49,7 +56,7 @@ from fitline.request import Request
 from fitline.results.base import Result
 from fitline.results.estimable import Estimable
 from fitline.results.questions.methods import Questions
-from fitline.results.validation.methods import Mean, Trainer
+from fitline.results.validation.units import Mean
 from fitline.signatures import shows_options
 
 if TYPE_CHECKING:
@@ -58,6 +65,9 @@ if TYPE_CHECKING:
     from fitline.results.charts import FitCharts
     from fitline.results.explanation import Explanation
     from fitline.saving.fit import SavedFit
+
+NOT_AFTER_SEARCH = ("t", "p", "ci_low", "ci_high", "df")
+SUBSETS = {"size": int, "terms": list[str], "r2": float, "score": float, "chosen": bool}
 
 
 @dataclass
@@ -120,7 +130,9 @@ class Fit(Questions):
     def notes(self) -> list[str]:
         found = [*self.estimate.notes, *degenerate_notes(self.estimate), *self.errors.chosen.notes]
         texts = dict.fromkeys(note.text for note in found)
-        return [*texts, *confounded_note(self._estimable.confounded)]
+        selection = self.request.selection
+        on_search = selection.notes(self.sample.rows) if selection else []
+        return [*texts, *confounded_note(self._estimable.confounded), *on_search]
 
     @property
     def stats(self) -> Stats:
@@ -128,9 +140,9 @@ class Fit(Questions):
 
     @lazy
     def _stats(self) -> Stats:
-        return statistics(
-            self.estimate, self.errors.chosen, self._once("row_statistics", row_statistics)
-        )
+        measures = self._once("row_statistics", row_statistics)
+        found = statistics(self.estimate, self.errors.chosen, measures)
+        return replace(found, f_p=NAN, robust_f_p=NAN) if self.request.selection else found
 
     def _once(self, name: str, compute: Callable[[Estimate], Any]) -> Any:
         if getattr(self._cache, name) is None:
@@ -138,7 +150,20 @@ class Fit(Questions):
         return getattr(self._cache, name)
 
     def _table(self, level: float) -> pl.DataFrame:
-        return self._estimable.table(coefficient_frame(self.estimate, self.errors.chosen, level))
+        return self._reportable(coefficient_frame(self.estimate, self.errors.chosen, level))
+
+    def _reportable(self, table: pl.DataFrame) -> pl.DataFrame:
+        if self.request.selection:
+            table = table.with_columns(
+                empty_column(name, table.height) for name in NOT_AFTER_SEARCH
+            )
+        return self._estimable.table(table)
+
+    def subsets(self) -> pl.DataFrame:
+        """size, terms, r2, score, chosen: the best model of each size that `select` found."""
+        if not self.request.selection:
+            raise FitlineError("This applies to a fit from select, and to no refit of one.")
+        return pl.DataFrame(self.request.selection.to_dict()["sizes"], SUBSETS)
 
     @property
     def _link(self) -> str:
@@ -149,7 +174,7 @@ class Fit(Questions):
         table = coefficient_frame(
             self.estimate, self.errors.chosen, level, standardising_factors(self.estimate)
         )
-        return self._estimable.table(table.slice(int(self.design.intercept)))
+        return self._reportable(table.slice(int(self.design.intercept)))
 
     @shows_options
     def with_se(self, se: str | None = None, **options: Unpack[ErrorOptions]) -> "Fit":
@@ -180,6 +205,8 @@ class Fit(Questions):
             raise FitlineError(
                 "An F test compares two least-squares fits, with no penalty or groups."
             )
+        for fit in (self, other):
+            fit.request.require_unselected("test_nested")
         if self.estimate.estimator.known_sigma or other.estimate.estimator.known_sigma:
             from fitline.inference.tests.likelihood_ratio import likelihood_ratio_test
 
@@ -193,12 +220,14 @@ class Fit(Questions):
         """term, df, sum_sq, mean_sq, f, p; with robust errors, also robust_f and robust_p."""
         from fitline.inference.tests.anova import anova
 
+        self.request.require_unselected("anova")
         return anova(self.estimate, self.errors.chosen, type)
 
     def bootstrap(
         self, *hypotheses: str, reps: int = 9999, seed: int = 0, level: float = 0.95
     ) -> pl.DataFrame:
         """Wild cluster bootstrap p-values and intervals, for each coefficient or hypothesis."""
+        self.request.require_unselected("bootstrap")
         cluster = self.errors.chosen.cluster or self.request.options.cluster
         self._estimable.require(self.estimate, hypotheses)
         from fitline.inference.tests.bootstrap import wild_bootstrap
@@ -327,19 +356,20 @@ class Fit(Questions):
     def _table_rows(self) -> int:
         return self.estimate.stream.reader.table.n_rows
 
-    def _trainer(self) -> Trainer | None:
-        def train(stream: Stream) -> Callable[[UsableRows], np.ndarray]:
-            estimate = estimate_model(self.request.method, stream, self.request.options)
-            return replace(self, estimate=estimate)._mean()
-
-        return None if self.request.options.errors == "matrix" else train
-
     def _rows_to_validate(self) -> Stream:
         if self.request.options.errors == "matrix":
             raise FitlineError("A covariance matrix of the errors cannot be split among folds.")
+        if selection := self.request.selection:
+            return prepare(self.request.changed(selection.formula), from_rows(self.source))[0]
         return super()._rows_to_validate()
 
     def _fitted_to(self, stream: Stream) -> Self:
+        if earlier := self.request.selection:
+            from fitline.selection.choosing import choose_terms, narrowed
+
+            # With the same seed, the folds that choose the size would be those that are held out.
+            search = earlier.criterion, earlier.folds, earlier.seed + 1
+            stream = narrowed(stream, choose_terms(stream, self.request.options, *search))
         estimate = estimate_model(self.request.method, stream, self.request.options)
         partial_rows = Estimable(is_partial=bool(len(estimate.solution.dependencies)))
         return replace(self, estimate=estimate, _cache=_Cache(), _estimable=partial_rows)
@@ -365,7 +395,11 @@ class Fit(Questions):
 
     def _described(self) -> dict[str, Any]:
         tests = self.instrument_tests().to_dicts() if self.design.formula.instruments else []
-        return description(self.estimate, self.errors, self.se, tests, self._estimable.confounded)
+        found = description(self.estimate, self.errors, self.se, tests, self._estimable.confounded)
+        if selection := self.request.selection:
+            found["terms"] = [term | dict.fromkeys(NOT_AFTER_SEARCH) for term in found["terms"]]
+            found["selection"] = selection.to_dict()
+        return found
 
     def forecast(self, steps: int, new: Any = None, level: float = 0.95) -> pl.DataFrame:
         """time, prediction, pi_low, pi_high for the next periods, in the response column's units.
@@ -445,7 +479,7 @@ class Fit(Questions):
         from fitline.results.forecasts import recent_to_save
         from fitline.saving import fit as saved
 
-        recent = recent_to_save(self)
+        recent, selection = recent_to_save(self), self.request.selection
         tests = self._instrument_tests if self.design.formula.instruments else None
         return saved.SavedFit(
             request=saved.SavedRequest.of(self.request),
@@ -462,6 +496,7 @@ class Fit(Questions):
             else None,
             no_forecast=recent if isinstance(recent, str) else None,
             shape=saved.SavedShape.of(self._shape),
+            selection=saved.SavedSelection.of(selection) if selection else None,
         )
 
     @classmethod
@@ -476,6 +511,8 @@ class Fit(Questions):
             shape=(record.shape.restored() if record.shape else None,),
         )
         request, recent = record.request.restored(), record.recent
+        if record.selection:
+            request = replace(request, selection=record.selection.restored())
         computed.recent = (
             recent.restored(estimate, request.options) if recent else record.no_forecast
         )

@@ -39,7 +39,6 @@ from fitline.prediction.penalised_intervals import (
 )
 from fitline.request import Request
 from fitline.results.estimates_only import NO_INFERENCE, EstimatesOnly
-from fitline.results.validation.methods import Trainer
 
 if TYPE_CHECKING:
     from fitline.results.charts import PenaltyCharts
@@ -193,6 +192,7 @@ class PenalisedFit(EstimatesOnly):
         return PenaltyCharts(
             summary=self.to_dict(check=False),
             intercept=self.design.intercept,
+            estimate=self.estimate,
             alpha=self.alpha,
             path_table=self.path,
             validation_table=self.validation,
@@ -214,11 +214,6 @@ class PenalisedFit(EstimatesOnly):
         from fitline.checkup.other_fits.penalised import check_penalised
 
         return check_penalised(self.estimate, self.request)
-
-    def _trainer(self) -> Trainer:
-        options = replace(self.request.options, alpha=self.alpha, cluster=(), time=None)
-        fitted = partial(penalised, penalty=self.estimate.penalty, options=options)
-        return lambda stream: replace(self, estimate=fitted(stream))._mean()
 
     def _fitted_to(self, stream: Stream) -> Self:
         # With the same seed, the folds that choose alpha would be those that are held out.

@@ -1,5 +1,8 @@
 """The saved form of a fit with standard errors."""
 
+from typing import Literal
+
+import msgspec
 import numpy as np
 
 from fitline.estimators.estimate import Estimate
@@ -8,6 +11,7 @@ from fitline.inference.tests.instruments import InstrumentTest
 from fitline.prediction.intervals import TrainingRange
 from fitline.prediction.shape import Shape
 from fitline.prediction.variance_function import Index, VarianceFunction
+from fitline.request.selection import BestOfSize, Selection
 from fitline.saving.checkup import SavedCheckup
 from fitline.saving.common import SavedMeasures, SavedRange, SavedRequest
 from fitline.saving.covariance import SavedCovariance
@@ -121,6 +125,37 @@ class SavedInstrumentTest(Record):
         )
 
 
+class SavedBestOfSize(Record):
+    size: Count
+    terms: tuple[str, ...]
+    r2: float
+    score: float
+
+
+class SavedSelection(Record):
+    formula: str
+    criterion: Literal["cv", "bic", "aic"]
+    candidates: Count
+    rows: Count
+    exact: bool
+    models: tuple[SavedBestOfSize, ...]
+    chosen: Count
+    manner: str
+    folds: Count | str
+    seed: Count
+
+    @classmethod
+    def of(cls, found: Selection) -> "SavedSelection":
+        models = tuple(SavedBestOfSize(m.size, m.terms, m.r2, m.score) for m in found.models)
+        kept = {name: getattr(found, name) for name in cls.__struct_fields__}
+        return cls(**kept | {"models": models})
+
+    def restored(self) -> Selection:
+        require(self.chosen in [model.size for model in self.models], "its search chose no model")
+        models = tuple(BestOfSize(m.size, m.terms, m.r2, m.score) for m in self.models)
+        return Selection(**msgspec.structs.asdict(self) | {"models": models})
+
+
 class SavedFit(Record):
     request: SavedRequest
     estimate: SavedEstimate
@@ -136,3 +171,4 @@ class SavedFit(Record):
     recent: SavedRecent | None = None
     no_forecast: str | None = None
     shape: SavedShape | None = None  # only for errors that are not taken as normal
+    selection: SavedSelection | None = None  # only if a search chose the terms

@@ -4,6 +4,7 @@ With Z orthonormal and e the residual, the rows that train a fold move the coeff
 (ZᵀZ)⁻¹Zᵀe, taken over those rows. That ZᵀZ is near the identity however collinear the terms are.
 """
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -20,11 +21,20 @@ from fitline.numerics.matrix import Matrix
 from fitline.numerics.triangular import lengths
 
 LEAST_SHARE = 1e-5  # of any direction's squared length that the training rows must hold
+VANISHING = 1e-9  # the share of it that is only the rounding of the sums
 NOISE = 1e-7  # the share of a column's length that may be rounding error
 
 
 def can_sum(estimate: Estimate, folds: Folds) -> bool:
     return folds.count * estimate.design.width**2 <= 4 * MOST_SUMMED
+
+
+def whole_factor(estimate: Estimate) -> Factor:
+    """The factor of the shifted columns: ZᵀA, and a last row for the residual."""
+    solution = estimate.solution
+    r = np.vstack([solution.r, np.zeros(len(solution.shift))])
+    r[-1, -1] = solution.residual_length
+    return Factor(r, NOISE * lengths(r))
 
 
 @dataclass(frozen=True)
@@ -34,6 +44,7 @@ class FoldProducts:
     unit: float  # the length of e
     r: np.ndarray  # the shifted columns are [Z e] r
     products: np.ndarray  # of [Z e], for each fold
+    weights: np.ndarray  # of each fold
 
     @staticmethod
     def of(estimate: Estimate, stream: Stream, folds: Folds) -> "FoldProducts":
@@ -41,22 +52,26 @@ class FoldProducts:
         solution, shift = estimate.solution, estimate.solution.shift
         unit = solution.residual_length or float(lengths(solution.effects)) or 1.0
         combinations = np.vstack([solution.basis, solution.residual_combination / unit])
-        r = np.vstack([solution.r, unit * np.eye(1, len(shift), len(shift) - 1)])
+        r = whole_factor(estimate).r
+        r[-1, -1] = unit
         # Where the fit trusted its own cross-products, the basis is changed after summing.
         with np.errstate(all="ignore"):
             afterwards = solution.precision == PLAIN and in_safe_range(lengths(r) ** 2).all()
 
-        def step(rows: Rows) -> np.ndarray:
+        def step(rows: Rows) -> tuple[np.ndarray, np.ndarray]:
             codes = folds.of(rows.kept)
+            return products_of(rows, codes), np.bincount(codes, rows.weights, folds.count)
+
+        def products_of(rows: Rows, codes: np.ndarray) -> np.ndarray:
             if afterwards:
                 return products_by_code(rows.matrix, codes, folds.count, shift, rows.root)
             whitened = Matrix(rows.matrix.combine(combinations, shift, rows.root))
             return products_by_code(whitened, codes, folds.count, np.zeros(len(r)), None)
 
-        products = stream.reader.require_rows(*stream.fold_with_dropped(Reducer(step)))
+        products, weights = stream.reader.require_rows(*stream.fold_with_dropped(Reducer(step)))
         if afterwards:
             products = combinations @ products @ combinations.T
-        return FoldProducts(folds, combinations, unit, r, products)
+        return FoldProducts(folds, combinations, unit, r, products, weights)
 
     def residual_combinations(self) -> np.ndarray:
         """For each fold, what gives the errors of a fit to its training rows.
@@ -73,13 +88,14 @@ class FoldProducts:
         )
         return found
 
-    def factors(self) -> list[tuple[Factor, Factor]]:
-        """The factors of the training and held-out rows, for each fold that has both."""
-        training, own = self.folds.training_sums(self.products), self.products
-        pairs = zip(training, own[self.folds.held_out.start :], strict=True)
-        return [(self._factor(a), self._factor(b)) for a, b in pairs if a.any() and b.any()]
+    def factors(self) -> Iterator[tuple[Factor, Factor, float]]:
+        """The factors of each fold's training rows and own rows, and the weight of its own."""
+        trainings = self.folds.training_sums(self.products)
+        for fold, training in zip(self.folds.held_out, trainings, strict=True):
+            if training.any() and self.weights[fold]:
+                yield self._factor(training), self._factor(self.products[fold]), self.weights[fold]
 
     def _factor(self, products: np.ndarray) -> Factor:
         values, vectors = np.linalg.eigh(products)
-        roots = np.sqrt(np.where(values > NOISE**2 * 1e3 * values.max(), values, 0))
+        roots = np.sqrt(np.where(values > VANISHING * values.max(), values, 0))
         return Factor((vectors * roots).T @ self.r, NOISE * lengths(self.r))

@@ -13,7 +13,7 @@ from fitline.design.stream import Stream
 from fitline.exceptions import DataError, FitlineError
 from fitline.formula.logarithms import holds_logarithm
 from fitline.methods import METHODS
-from fitline.request.validation import checked
+from fitline.request.validation import checked, checked_folds
 from fitline.results.validation.held_out import HeldOutPredictions, folds_for, held_out
 from fitline.results.validation.measures import CrossValidation, HeldOutSums, Scoring, differences
 from fitline.results.validation.units import own_units
@@ -33,15 +33,16 @@ def cross_validated(
     The models are trained on the rows that all can use, and scored on those that all can predict.
     """
     folds, seed = (
-        folds if isinstance(folds, str) else checked("folds", folds),
+        checked_folds(folds),
         checked("seed", seed),
     )
     streams, unshared = _on_shared_rows([fit._rows_to_validate() for fit in fits], fits)
     units = [own_units(fit.design.formula.response) for fit in fits]
     if len(set(units)) > 1:
+        names = quoted(dict.fromkeys(each.text for each in units))
         raise FitlineError(
-            f"The models predict {quoted(dict.fromkeys(each.text for each in units))}, whose errors "
-            "cannot be compared. Only the logarithm or square root of a column can be undone."
+            f"The models predict {names}, whose errors cannot be compared. Only the logarithm or "
+            "square root of a column can be undone."
         )
     dealt = folds_for(fits, streams[0], folds, seed)
     predictions = [held_out(*pair, dealt) for pair in zip(fits, streams, strict=True)]

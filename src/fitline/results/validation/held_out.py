@@ -14,8 +14,7 @@ from fitline.engine import Reducer
 from fitline.exceptions import FitlineError
 from fitline.formula.expressions import Expression
 from fitline.numerics.matrix import Matrix, OptionalArray
-from fitline.results.validation.methods import Mean
-from fitline.results.validation.units import known_means, mean_in, own_units
+from fitline.results.validation.units import Mean, known_means, mean_in, own_units
 from fitline.selection.fold_products import FoldProducts, can_sum
 
 if TYPE_CHECKING:
@@ -96,7 +95,7 @@ def held_out(
     if estimate and units == response and can_sum(estimate, folds):
         summed = FoldProducts.of(estimate, stream, folds)
         combinations, shift = summed.residual_combinations(), estimate.solution.shift
-        afresh = [k for k in afresh if np.isnan(combinations[k, 0]) and summed.products[k].any()]
+        afresh = [k for k in afresh if np.isnan(combinations[k, 0]) and summed.weights[k]]
     screen, means, failures = stream.reader.screen, {}, []
     weights_of = screen.weights_of if model.sample.weight_type == "precision" else lambda _: None
     for fold in afresh:

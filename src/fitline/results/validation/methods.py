@@ -1,26 +1,19 @@
 """Cross-validation, and what a kind of result supplies for it."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, Self
 
-import numpy as np
-
 from fitline.design.design import Design, factor_column
-from fitline.design.screen import UsableRows
 from fitline.design.stream import Stream
 from fitline.estimators.contract import MEAN
 from fitline.estimators.estimate import Estimate
 from fitline.exceptions import FitlineError
-from fitline.numerics.matrix import OptionalArray
 from fitline.prediction.new_rows import Predict
 from fitline.request import Request
+from fitline.results.validation.units import Mean
 
 if TYPE_CHECKING:
     from fitline.results.validation.measures import CrossValidation
-
-Trainer = Callable[[Stream], Callable[[UsableRows], np.ndarray]]
-Mean = Callable[[UsableRows, OptionalArray], np.ndarray]  # from rows and their precision weights
 
 
 class Validated(ABC):
@@ -47,9 +40,6 @@ class Validated(ABC):
         from fitline.results.validation.comparing import cross_validated
 
         return cross_validated([self], folds, seed)[0]
-
-    def _trainer(self) -> Trainer | None:
-        return None
 
     def _rows_to_validate(self) -> Stream:
         """The fitted rows as the formula gives them, before any estimator has changed them."""

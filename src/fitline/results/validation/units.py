@@ -14,11 +14,12 @@ from fitline.estimators.contract import MEAN
 from fitline.exceptions import FitlineError
 from fitline.formula.expressions import Expression
 from fitline.formula.logarithms import logarithm_in
-from fitline.numerics.matrix import times
-from fitline.results.validation.methods import Mean
+from fitline.numerics.matrix import OptionalArray, times
 
 if TYPE_CHECKING:
     from fitline.results.base import Result
+
+Mean = Callable[[UsableRows, OptionalArray], np.ndarray]  # from rows and their precision weights
 
 
 def own_units(response: Expression) -> Expression:
