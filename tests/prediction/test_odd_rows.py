@@ -212,3 +212,10 @@ def test_a_word_among_numbers_costs_only_its_row(impute, tmp_path):
     path.write_text('id,size\n1,"22,5"\n2,big\n3,1.250\n')  # now the numbers are in doubt too
     with pytest.raises(fl.DataError, match="holds numbers, but row 2"):
         fit.predict(path)
+
+
+@pytest.mark.parametrize("text", ["size\n1\n\n3\n", "id,size\na,1\n,\nb,3\n"])
+def test_an_empty_line_is_no_row_and_a_note_says_so(text):
+    blocks = fl.ols("price ~ size", HOUSES).predict_blocks(io.StringIO(text))
+    assert sum(map(len, blocks)) == 2
+    assert "nothing in any cell, starting at line 3" in " ".join(blocks.notes)

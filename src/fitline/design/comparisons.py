@@ -134,6 +134,6 @@ def _looked_up(comparison: Expression, text: Any, numbers: dict[str, float], rul
         if isinstance(text, str):
             raise FormulaError(message)
         places = np.flatnonzero(unknown).tolist()  # the caller knows these rows' numbers
-        reasons = [f"`{comparison.text}` cannot place `{labels[codes[at]]}`" for at in places]
+        reasons = [f"`{comparison.text}` cannot place `{labels[text.codes[at]]}`" for at in places]
         raise UnknownLevel(message, places, reasons)
     return found

@@ -74,7 +74,7 @@ def _series(name: str, column: Column, field: Field, is_whole: bool) -> pl.Serie
     if isinstance(column, Coded):
         column = column.compacted()
         labels = pl.Series(name, [None, *column.labels], pl.String)
-        return labels.gather(column.codes.astype(np.int64) + 1)
+        return labels[column.codes.astype(np.int64) + 1]
     if field.kind == "date" and (field.zone or field.offsets or not is_whole):
         moments = pl.Series(name, np.rint(column * MICROSECONDS), nan_to_null=True)
         zone = "UTC" if field.zone or field.offsets else None

@@ -23,7 +23,7 @@ from fitline.methods import METHODS
 from fitline.numerics.matrix import OptionalArray, times
 from fitline.prediction import odd_rows
 from fitline.prediction.carried import columns_as_read, columns_in_memory
-from fitline.prediction.odd_rows import Columns, Predicted, Reasons, reasons_for
+from fitline.prediction.odd_rows import Columns, Predicted, Reasons, no_notes, reasons_for
 from fitline.prediction.opening import open_rows
 from fitline.prediction.scores import PredictionSums, ProbabilityScore, QuantileScore, Score
 from fitline.request import Request
@@ -32,7 +32,6 @@ from fitline.sources import Block, Column
 COLUMNS = ("prediction", "ci_low", "ci_high", "pi_low", "pi_high", "extrapolated")
 Predict = Callable[[UsableRows, OptionalArray], Columns]  # from rows and their weights
 MOST_HELD = 16  # blocks with no prediction that wait for one, so that a refusal prints no rows
-_NO_NOTES = pl.Series("note", [], pl.String)
 
 
 class Predictions(Iterator[pl.DataFrame]):
@@ -160,7 +159,7 @@ def prediction_frame(
         pl.Series(name, columns[name], nan_to_null=missing_in(columns[name]) is not None)
         for name in COLUMNS
     )
-    notes = reasons.series() if reasons else _NO_NOTES.clear(len(extrapolated))
+    notes = reasons.series() if reasons else no_notes(len(extrapolated))
     first, taken = [], {*COLUMNS, "note"}
     for column in carried:
         name = column.name

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import cache
 from typing import NamedTuple
 
 import numpy as np
@@ -11,6 +12,7 @@ from fitline.design.design import Design
 from fitline.design.levels import UnknownLevel
 from fitline.design.scope import missing_in
 from fitline.design.screen import Screen, UsableRows, not_finite
+from fitline.engine.executors import LONGEST_BLOCK
 from fitline.prediction.stray_words import StrayWords
 from fitline.sources import Block
 from fitline.wording import quoted
@@ -50,7 +52,21 @@ class Reasons:
         )
 
     def series(self) -> pl.Series:
-        return pl.Series("note", self.texts, pl.String).gather(self.codes)
+        if len(self.texts) == 1:
+            return no_notes(len(self.codes))
+        return pl.Series("note", self.texts, pl.String)[self.codes]
+
+
+def no_notes(rows: int) -> pl.Series:
+    """A column of nulls. Blocks share its memory, since making one costs more than predicting."""
+    if rows > LONGEST_BLOCK:
+        return pl.Series("note", [None], pl.String).new_from_index(0, rows)
+    return _nulls(rows.bit_length()).slice(0, rows)
+
+
+@cache
+def _nulls(bits: int) -> pl.Series:
+    return pl.Series("note", [None], pl.String).new_from_index(0, 1 << bits)
 
 
 class Predicted(NamedTuple):

@@ -68,4 +68,4 @@ class PredictionSums(NamedTuple):
         centre = np.average(means, weights=weights) if centred else 0
         total = weights @ (variances + (means - centre) ** 2)
         r2 = float(1 - self.errors.squared / total) if total else np.nan
-        return Score(n=self.n, r2=r2, **self.errors.means())
+        return Score(n=self.n, r2=r2, n_dropped=0, **self.errors.means())

@@ -20,7 +20,8 @@ from fitline.options import Options
 from fitline.sources.table import Coded, Column
 from fitline.wording import counted, figure, listed
 
-MOST_GATHERED = 1 << 23  # values whose medians are found in memory; more take five passes
+MOST_GATHERED = 1 << 23  # values held at once, to find their medians in memory
+SEARCH_PASSES = 5  # that a search for the medians takes, in fixed memory
 SEARCHED_TOGETHER = 32  # columns, each of which adds a histogram to a block's state
 
 
@@ -152,23 +153,27 @@ def _medians(reader: Reader, names: Sequence[str], counts: Counter[str]) -> list
 
         return reader.fold(Reducer(step))
 
-    if not names:
-        return []
-    if reader.table.n_rows * len(names) <= MOST_GATHERED and not screen.whole_weights:
-        pieces = totals(names, [lambda x, _: [x]] * len(names))
-        return [_middle(np.concatenate(each)) for each in pieces]
-    for first in range(0, len(names), SEARCHED_TOGETHER):
-        batch = names[first : first + SEARCHED_TOGETHER]
-        sizes = [counts[name] for name in batch]
-        found = quantiles_of_each(partial(totals, batch), sizes, np.array([0.5]))
-        medians += [float(median) for (median,) in found]
+    held = 0 if screen.whole_weights else MOST_GATHERED // reader.table.n_rows  # columns at once
+    is_gathered = SEARCH_PASSES * held >= min(len(names), SEARCHED_TOGETHER) > 0
+    size = held if is_gathered else SEARCHED_TOGETHER
+    for first in range(0, len(names), size):
+        batch = names[first : first + size]
+        if is_gathered:
+            pieces = totals(batch, [lambda x, _: [x]] * len(batch))
+            medians += [_middle(np.concatenate(each)) for each in pieces]
+        else:
+            sizes = [counts[name] for name in batch]
+            found = quantiles_of_each(partial(totals, batch), sizes, np.array([0.5]))
+            medians += found[:, 0].tolist()
     return medians
 
 
 def _middle(values: np.ndarray) -> float:
     """The median, rounded just as `quantiles_of_each` rounds it."""
-    ranks = [(len(values) - 1) // 2, len(values) // 2]
-    below, above = np.partition(values, ranks)[ranks]
+    half = len(values) // 2
+    values.partition(half)
+    above = values[half]
+    below = above if len(values) % 2 else values[:half].max()
     return float(below + 0.5 * (above - below))
 
 

@@ -39,6 +39,7 @@ class Body:
         self.has_ended = False
         self.run = 2  # observations since the last empty row; 1 throughout double-spaced text
         self._noted: set[str] = set()
+        self._is_new = request.earlier is not None  # rows to predict, whose order a user relies on
         named = (at for at in head.measured if signs.is_wording(head.names[at]))
         self._telling = next(named, None)  # a column whose number proves that a row is data
 
@@ -111,6 +112,8 @@ class Body:
         if not filled(row) and not (self.width == 1 and row == [""]):  # "" is a missing value
             self.after_gap |= self.run > 1
             self.run = 0
+            if self._is_new and len(row) in (self.width, self.width - 1):
+                self._note_empty(line)
         elif row_key(row) in self.head.repeatable:
             self._repeat(line)
         elif row and signs.is_comment(row[0]) and self._is_comment(row):
@@ -209,6 +212,15 @@ class Body:
             f"{self.width}: `{shown(row, self.origin)}`. The file may {cause}. If the line is a "
             "note, start it with #."
         )
+
+    def _note_empty(self, line: Line) -> None:
+        """An empty row as wide as the table may have been meant as a row of missing values."""
+        if "empty" not in self._noted:
+            self._noted.add("empty")
+            self.origin.notes.append(
+                f"Passed over in {self.origin.name}: rows with nothing in any cell, starting at "
+                f"line {line.number}. They get no row of predictions."
+            )
 
     def _note(self, what: str, line: Line | None = None) -> None:
         if what not in self._noted:
