@@ -1,7 +1,7 @@
-"""The panels of `fit.plot()`, one by one.
+"""The panels of `fit.plot()` one by one, and plots of a fit's answers.
 
 Each function draws on a Matplotlib axis and returns it. Without one it makes a figure of its own,
-which is then `ax.figure`.
+which is then `ax.figure`, and which a notebook shows.
 """
 
 from typing import Any
@@ -17,6 +17,7 @@ from fitline.results.base import Result
 from fitline.results.charts import NO_RESIDUALS, NO_ROWS
 from fitline.results.fit import Fit
 from fitline.results.penalised import PenalisedFit
+from fitline.results.questions import charts as answers
 
 
 def data(fit: Fit, ax: Axes | None = None) -> Axes:
@@ -91,6 +92,50 @@ def coefficients(fit: Result, ax: Axes | None = None) -> Axes:
     return _draw(_model(fit)._charts.coefficients(), ax)
 
 
+def effect(
+    fit: Fit,
+    variable: str | Axes | None = None,
+    ax: Axes | None = None,
+    *,
+    by: str | None = None,
+    level: float = 0.95,
+    original_units: bool = False,
+) -> Axes:
+    """A variable's adjusted mean along its range, with a band and partial residuals.
+
+    By default it is the first number. `by` draws a curve for each level of a second variable.
+    """
+    name, ax = _variable_and_axis(variable, ax)
+    chart = answers.effect_chart(_answering(fit, "means"), name, by, level, original_units)
+    return _draw(chart, ax)
+
+
+def means(
+    fit: Fit,
+    variable: str | Axes | None = None,
+    ax: Axes | None = None,
+    *,
+    by: str | None = None,
+    balanced: bool = False,
+    level: float = 0.95,
+    original_units: bool = False,
+) -> Axes:
+    """A factor's adjusted means with their intervals. With `by` it is an interaction plot."""
+    name, ax = _variable_and_axis(variable, ax)
+    chart = answers.means_chart(_answering(fit, "means"), name, by, balanced, level, original_units)
+    return _draw(chart, ax)
+
+
+def importance(fit: Fit, ax: Axes | None = None, *, seed: int = 0) -> Axes:
+    """Each variable's Shapley share of R²."""
+    return _draw(answers.importance_chart(_answering(fit, "importance"), seed), ax)
+
+
+def actual(fit: Result, ax: Axes | None = None, *, original_units: bool = False) -> Axes:
+    """The response against its prediction, in the fitted rows."""
+    return _draw(answers.actual_chart(_model(fit), original_units), ax)
+
+
 def event_study(fit: Fit, ax: Axes | None = None, *, term: str | None = None) -> Axes:
     """The coefficients of an i() term along its periods, with the joint test of the leads."""
     _require_axis(ax)
@@ -131,6 +176,19 @@ def _model(fit: Any) -> Result:
     return fit
 
 
+def _answering(fit: Any, question: str) -> Fit:
+    if not isinstance(_model(fit), Fit):
+        raise fit._refusal(question)
+    return fit
+
+
+def _variable_and_axis(variable: Any, ax: Any) -> tuple[Any, Axes | None]:
+    """The axis may come second, as in every other plot."""
+    variable, ax = (None, variable) if isinstance(variable, Axes) else (variable, ax)
+    _require_axis(ax)
+    return variable, ax
+
+
 def _with_rows(fit: Any) -> Fit:
     if not isinstance(_model(fit), Fit):
         raise FitlineError(f"This plot is for least-squares fits, not {fit.request.method}.")
@@ -163,6 +221,9 @@ def _require_axis(ax: Any) -> None:
 def _draw(chart: Chart, ax: Axes | None) -> Axes:
     _require_axis(ax)
     if ax is None:
-        return chart.figure().axes[0]
+        figure = chart.figure()
+        # pyplot does not know this figure, so a notebook shows it through the axis alone.
+        vars(figure.axes[0])["_repr_png_"] = figure._repr_png_
+        return figure.axes[0]
     chart.draw(ax)
     return ax

@@ -1,8 +1,8 @@
 """Each coefficient read out in words. The words compare rows, and never claim a cause."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from itertools import product
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -17,40 +17,15 @@ from fitline.formula.expressions import Expression
 from fitline.formula.logarithms import logarithm_in
 from fitline.formula.terms import term_name
 from fitline.inference.covariances.covariance import Covariance
+from fitline.output.phrases import (
+    Contribution,
+    IntervalEstimate,
+    contributions,
+    numeric_contribution,
+)
 from fitline.output.ratios import RATIO_OF
 from fitline.questions.reading import AverageSlope, entangled_variables
-from fitline.wording import figure, listed, quoted
-
-
-class Contribution(NamedTuple):
-    """What one variable contributes to one column."""
-
-    variable: Expression
-    contrast: str  # the comparison that a coefficient describes; empty for a level on its own
-    step: float = 1.0  # the change in the column that the comparison makes
-    level: str = ""  # the rows that the column picks out, for a factor that keeps every level
-
-
-class IntervalEstimate(NamedTuple):
-    """A coefficient with its interval."""
-
-    values: np.ndarray  # the estimate, then the interval's ends
-    level: float
-
-    def figure(self, value: float) -> str:
-        """Three digits, or as many more as tell the interval's ends apart."""
-        low, high = self.values[1:]
-        apart = (digits for digits in range(3, 11) if figure(low, digits) != figure(high, digits))
-        return figure(value, next(apart, 3))
-
-    def interval(self, show: Callable[[float], str]) -> str:
-        if not np.isfinite(self.values).all():
-            return "(its interval is undefined)"
-        low, high = sorted(self.values[1:])
-        return f"({100 * self.level:g}% interval {show(low)} to {show(high)})"
-
-    def plain(self) -> str:
-        return f"{self.figure(self.values[0])} {self.interval(self.figure)}"
+from fitline.wording import listed, quoted
 
 
 class Sentences(dict[str, str]):
@@ -80,10 +55,13 @@ class Sentences(dict[str, str]):
 
 
 def sentences(
-    estimate: Estimate, covariance: Covariance, level: float, slopes: Mapping[str, AverageSlope]
+    estimate: Estimate,
+    covariance: Covariance,
+    level: float | None,
+    slopes: Mapping[str, AverageSlope],
 ) -> dict[str, str]:
     design = estimate.design
-    margins = covariance.uncertainty(estimate).margin(level)
+    margins = covariance.uncertainty(estimate).margin(level or 0.95)
     coefficients = {
         name: IntervalEstimate(coef + np.array([0, -margin, margin]), level)
         for name, coef, margin in zip(estimate.names, estimate.solution.coef, margins, strict=True)
@@ -94,7 +72,7 @@ def sentences(
         if INTERCEPT in coefficients and design.intercept:
             found[INTERCEPT] = writer.intercept(coefficients[INTERCEPT])
         for term in design.terms:
-            choices = product(*(_parts(design, coding) for coding in term.codings[::-1]))
+            choices = product(*(contributions(design, coding) for coding in term.codings[::-1]))
             for name, parts in zip(term.column_names(), choices, strict=True):
                 if name in coefficients and term.name in moved:
                     found[name] = (
@@ -124,39 +102,6 @@ def _as_instrumented(found: dict[str, str], design: Design) -> dict[str, str]:
         f"{sentence[0].lower()}{sentence[1:]}"
         for name, sentence in found.items()
     }
-
-
-def _parts(design: Design, coding: Coding) -> list[Contribution]:
-    variable = coding.variable
-    if coding.is_multiplier and coding.columns_of is not None:
-        return [Contribution(variable, f"`{variable.text}` is true rather than false")]
-    if coding.columns_of is None:
-        return [_numeric_part(design, variable)] * coding.width
-    labels = design.levels[variable.text].labels
-    name = built_on(variable)[0].text
-    by_column = [labels[at] for at in np.argsort(coding.columns_of, kind="stable")]
-    if coding.width == len(labels):
-        return [Contribution(variable, "", level=f"`{name}` is `{label}`") for label in by_column]
-    references = quoted(by_column[coding.width :], "or")
-    against = "the mean of its levels" if coding.sums_to_zero else references
-    return [
-        Contribution(variable, f"`{name}` is `{label}` rather than {against}")
-        for label in by_column[: coding.width]
-    ]
-
-
-def _numeric_part(design: Design, variable: Expression) -> Contribution:
-    if logarithm := logarithm_in(variable):
-        return Contribution(
-            variable, f"{logarithm.quantity} is 1% higher", np.log(1.01) / logarithm.rate
-        )
-    inner = built_on(variable)[0]
-    if unit := function_of(variable).unit:
-        return Contribution(variable, f"`{inner.text}` is {unit} higher")
-    if variable.function.counts_periods:
-        return Contribution(variable, "the time is one period later")
-    unit = "one day later" if design.scope.kind_of(inner) == "date" else "1 higher"
-    return Contribution(variable, f"`{inner.text}` is {unit}")
 
 
 def _is_margin(other: CodedTerm, term: CodedTerm) -> bool:
@@ -299,7 +244,7 @@ class SentenceWriter:
         term: CodedTerm,
     ) -> str:
         noun = "difference made by" if part else "slope in"
-        part = part or _numeric_part(self.design, slope.quantity)
+        part = part or numeric_contribution(self.design, slope.quantity)
         size, interval = self._change(coefficient._replace(values=slope.values), part.step)
         jumps = f", apart from any jump in {quoted(slope.jumps)}" if slope.jumps else ""
         parts_of = ({part for v in each.term for part in v.walk()} for each in self.design.terms)

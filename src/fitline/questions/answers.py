@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
@@ -11,11 +11,21 @@ from fitline.estimators.estimate import Estimate
 from fitline.inference.covariances.covariance import Covariance, Uncertainty
 from fitline.numerics.tails import t_p
 from fitline.numerics.triangular import lengths
+from fitline.options import Options
 from fitline.prediction.estimability import relations
+from fitline.questions.absorbed import level_inflation
 from fitline.wording import quoted
 
 UNDEFINED = "The model is undefined or infinite here in some rows."
+SEARCHED = "A search chose the terms, which would make a p-value or an interval false."
 NO_ERROR = "It has no standard error: too few rows or clusters bear on it."
+
+
+class Errors(NamedTuple):
+    """A fit's covariance, and the options that chose it."""
+
+    covariance: Covariance
+    options: Options
 
 
 @dataclass(frozen=True)
@@ -44,14 +54,14 @@ class Answers:
 
 def answers(
     estimate: Estimate,
-    covariance: Covariance,
+    errors: Errors,
     values: np.ndarray,
     gradients: np.ndarray,
     level_variances: Any = 0.0,
     reasons: Sequence[str] = (),
 ) -> Answers:
     """The delta method: the variance is gᵀVg. `reasons` rule some answers out beforehand."""
-    width = estimate.design.model_width
+    width, covariance = estimate.design.model_width, errors.covariance
     is_finite = np.isfinite(values) & np.isfinite(gradients).all(axis=1)
     gradients = np.where(is_finite[:, None], gradients, 0.0)
     z = gradients @ estimate.solution.basis[:, :width].T
@@ -62,7 +72,8 @@ def answers(
     ]
     unknown = np.array([bool(note) for note in notes], bool)
     error, adjusted, df = _uncertainty(estimate, covariance, gradients, z)
-    if estimate.absorbed:
+    if estimate.absorbed and gradients[:, 0].any():
+        level_variances = level_variances * level_inflation(estimate, *errors)
         known = estimate.estimator.known_sigma if covariance.kind == "classical" else None
         of_level = (known or estimate.sigma) * gradients[:, 0] * np.sqrt(level_variances)
         error, adjusted = np.hypot(error, of_level), np.hypot(adjusted, of_level)
@@ -107,7 +118,7 @@ def table(keys: Iterable[pl.Series], numbers: dict[str, Any], notes: Sequence[st
     columns = [pl.Series(name, np.asarray(own), nan_to_null=True) for name, own in numbers.items()]
     if any(notes):
         columns.append(pl.Series("note", [note or None for note in notes], pl.String))
-    taken, named = {*numbers, "note"}, []
+    taken, named = {*numbers, "note"}, list[pl.Series]()
     for key in list(keys)[::-1]:
         name = key.name
         while name in taken:
@@ -115,3 +126,13 @@ def table(keys: Iterable[pl.Series], numbers: dict[str, Any], notes: Sequence[st
         taken.add(name)
         named.insert(0, key.alias(name))
     return pl.DataFrame([*named, *columns])
+
+
+def tests_table(
+    keys: Iterable[pl.Series], numbers: dict[str, Any], notes: Sequence[str], is_selected: bool
+) -> pl.DataFrame:
+    """`table`, without p-values or intervals if a search chose the fit's terms."""
+    if is_selected:
+        numbers = numbers | dict.fromkeys(("p", "ci_low", "ci_high"), np.full(len(notes), np.nan))
+        notes = [f"{note} {SEARCHED}".strip() for note in notes]
+    return table(keys, numbers, notes)

@@ -63,7 +63,7 @@ def averages(
         )
     plans = [_plan(model, change, scale.is_linear and differences) for change in changes]
     varying = list(dict.fromkeys(p.varying for plan in plans for p in plan.products if p.varying))
-    sums: Any = {}
+    sums: Any = ()
     totals, spreads, extra = np.ones(groups), np.zeros((2, groups)), None
     if varying or not (scale.is_linear or _on_one_row(model, plans, scale)):
         on_block = partial(_linear, varying) if scale.is_linear else partial(_curved, plans)
@@ -75,7 +75,9 @@ def averages(
             sums = _curved(plans, _Block(BlockColumns(model, one_row({})), scale, GroupTotals(1)))
     with np.errstate(all="ignore"):
         if scale.is_linear:
-            means = {part: total / totals[:, None] for part, total in sums.items()}
+            means = {
+                part: total / totals[:, None] for part, total in zip(varying, sums, strict=True)
+            }
             found = np.zeros((len(plans), groups, width))
             for row, plan in zip(found, plans, strict=True):
                 _place(row, plan.products, means.__getitem__, np.ones(groups))
@@ -204,10 +206,10 @@ def _level_parts(estimate: Estimate, residuals: Residuals) -> tuple[OptionalArra
     return times(weights, working), times(weights**2 / typical_weight(estimate), working)
 
 
-def _linear(varying: list[Varying], block: _Block) -> dict[Varying, np.ndarray]:
+def _linear(varying: list[Varying], block: _Block) -> tuple[np.ndarray, ...]:
     """On a linear scale an average of a is enough, and its constants can wait until the end."""
     pieces = block.columns.pieces
-    return {part: block.totals.of_pieces(pieces(part), block.counts) for part in varying}
+    return tuple(block.totals.of_pieces(pieces(part), block.counts) for part in varying)
 
 
 def _curved(plans: list[_Plan], block: _Block) -> np.ndarray:

@@ -150,7 +150,7 @@ def _subsets(
         later, gain = later - directions @ explained, (explained[..., -1] ** 2).sum(axis=1)
     both = np.concatenate([r[..., own:], later])
     if both.shape[1] > both.shape[2]:
-        both = np.linalg.qr(both, mode="r")
+        both = np.asarray(np.linalg.qr(both, mode="r"))
     state = np.append(subsets, joined), both, np.append(r2, r2 + gain)
     yield from _subsets(masks[own:], count, j + 1, *state)
 

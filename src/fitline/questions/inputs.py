@@ -16,7 +16,7 @@ from fitline.design.levels import STAND_INS, Levels
 from fitline.design.terms.contract import function_of
 from fitline.exceptions import FitlineError
 from fitline.formula.expressions import Expression, column
-from fitline.questions.derivatives import smooth_readings
+from fitline.questions.derivatives import Reading, smooth_readings
 from fitline.sources.table import Coded, Column
 from fitline.wording import did_you_mean, quoted
 
@@ -128,7 +128,7 @@ class Inputs:
                     baseline = (references or [function.omitted_level(variable, levels)])[0]
                 self.by_name[quantity.text] = Input(quantity, levels.kind, levels, baseline)
             return
-        for quantity, back in list(smooth_readings(variable)) or [(variable, 0)]:
+        for quantity, back in list(smooth_readings(variable)) or [Reading(variable)]:
             new = Input(quantity, scope.kind_of(quantity), backs=(back,))
             known = self.by_name.setdefault(quantity.text, new)
             if back not in known.backs:

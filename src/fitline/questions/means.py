@@ -11,15 +11,14 @@ import polars as pl
 
 from fitline.estimators.estimate import Estimate
 from fitline.exceptions import FitlineError
-from fitline.inference.covariances.covariance import Covariance
-from fitline.questions.answers import Answers, answers, table
+from fitline.questions.absorbed import absorbed_inputs
+from fitline.questions.answers import Answers, Errors, answers, table
 from fitline.questions.averages import Averages, averages
 from fitline.questions.changes import Setting
 from fitline.questions.inputs import Input, Inputs, Value
 from fitline.questions.products import Model
 from fitline.questions.profiles import profiles
 from fitline.questions.scales import Scale
-from fitline.questions.slopes import absorbed_inputs
 
 MOST_MEANS = 10_000
 DEFAULT_POINTS = 5
@@ -108,7 +107,7 @@ class Means:
 
 def means(
     estimate: Estimate,
-    covariance: Covariance,
+    errors: Errors,
     grid: Grid,
     scale: Scale,
     level: float,
@@ -117,7 +116,7 @@ def means(
     found, reason = cell_averages(estimate, grid, balanced, scale)
     values, gradients = found.values[:, 0], found.gradients[:, 0]
     reasons = [reason] * len(values)
-    result = answers(estimate, covariance, values, gradients, found.level_variances, reasons)
+    result = answers(estimate, errors, values, gradients, found.level_variances, reasons)
     with np.errstate(all="ignore"):
         limits = scale.limits(result.values, gradients[:, 0], result.uncertainty.margin(level))
     return Means(grid, result, limits)

@@ -43,7 +43,8 @@ def _estimates_of_sigma(df: float) -> tuple[np.ndarray, np.ndarray]:
     if df > 1e9:
         return np.ones(1), np.ones(1)
     ends = np.array([special.gammaincinv(df / 2, 1e-30), special.gammainccinv(df / 2, 1e-17)])
-    logs = np.linspace(*np.log(2 * ends / df) / 2, 1200 if df < 10 else 300)
+    low, high = np.log(2 * ends / df) / 2
+    logs = np.linspace(low, high, 1200 if df < 10 else 300)
     weights = np.exp(df * (logs - np.expm1(2 * logs) / 2))
     return np.exp(logs), weights / weights.sum()
 

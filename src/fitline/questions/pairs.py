@@ -5,8 +5,7 @@ import polars as pl
 
 from fitline.estimators.estimate import Estimate
 from fitline.exceptions import FitlineError
-from fitline.inference.covariances.covariance import Covariance
-from fitline.questions.answers import answers, table
+from fitline.questions.answers import Errors, answers, tests_table
 from fitline.questions.inputs import Input, Inputs
 from fitline.questions.means import cell_averages, grid_of
 from fitline.questions.multiplicity import adjusted, max_t, tukey
@@ -18,12 +17,12 @@ MOST_PAIRED = 100  # levels, which make 4,950 pairs
 
 def pairs(
     estimate: Estimate,
-    covariance: Covariance,
+    errors: Errors,
     each: Input,
     scale: Scale,
     level: float,
     balanced: bool,
-    with_p: bool,
+    is_selected: bool,
 ) -> pl.DataFrame:
     """Each later level less each earlier one. The intervals too hold for all the pairs at once."""
     grid = grid_of(estimate, Inputs(estimate.design), [each.name], None, FEW_VALUES + 1)
@@ -40,12 +39,10 @@ def pairs(
     found, reason = cell_averages(estimate, grid, balanced, scale, differences=True)
     earlier, later = np.triu_indices(len(values), 1)
     gaps, gradients = (own[later, 0] - own[earlier, 0] for own in found[:2])
-    result = answers(
-        estimate, covariance, gaps, gradients, found.level_variances, [reason] * len(gaps)
-    )
+    result = answers(estimate, errors, gaps, gradients, found.level_variances, [reason] * len(gaps))
     p, margins = np.full((2, len(gaps)), np.nan)
-    _, errors, df = result.uncertainty
-    if (known := errors > 0).any():
+    covariance, (_, spreads, df) = errors.covariance, result.uncertainty
+    if (known := spreads > 0).any():
         if covariance.kind == "classical":
             tail = tukey(max(len(np.union1d(earlier[known], later[known])), 2))
         else:
@@ -53,10 +50,10 @@ def pairs(
             z = z @ estimate.solution.basis[:, : z.shape[1]].T
             z /= np.abs(z).max()
             tail = max_t(z @ covariance.meat @ z.T, later[known], earlier[known])
-        p[known], criticals = adjusted(tail, gaps[known] / errors[known], df[known], level)
-        margins[known] = criticals * errors[known]
+        p[known], criticals = adjusted(tail, gaps[known] / spreads[known], df[known], level)
+        margins[known] = criticals * spreads[known]
     labels = [value if isinstance(value, str) else f"{value:.15g}" for value in values]
     names = [f"{labels[b]} - {labels[a]}" for a, b in zip(earlier, later, strict=True)]
     limits = [result.values - margins, result.values + margins]
-    columns = result.columns(limits, p if with_p else np.full(len(p), np.nan))
-    return table([pl.Series("contrast", names, pl.String)], columns, result.notes)
+    keys = [pl.Series("contrast", names, pl.String)]
+    return tests_table(keys, result.columns(limits, p), result.notes, is_selected)

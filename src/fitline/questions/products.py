@@ -106,7 +106,7 @@ class Model:
         return sorted({at for quantity in quantities for at in self.terms_with.get(quantity, ())})
 
     def _product(self, at: int, changes: Any) -> Product:
-        term, constant, shape, varying = self.terms[at], np.ones(()), [], []
+        term, constant, shape, varying = self.terms[at], np.ones(()), list[int](), []
         for j, coding in enumerate(term.codings):
             own = _constant(changes.get(j), self.design, coding)
             if own is None:
@@ -212,7 +212,7 @@ class GroupTotals(NamedTuple):
 
     def of_pieces(self, pieces: list[Any], weights: OptionalArray) -> np.ndarray:
         """One row for each group, and one column for each of the pieces' columns."""
-        sums = [np.zeros((self.groups, 0))]
+        sums: list[np.ndarray] = [np.zeros((self.groups, 0))]
         for piece in pieces:
             if isinstance(piece, Indicators):
                 slots = piece.width + 1

@@ -43,7 +43,9 @@ class Profile:
 
 
 def observed(design: Design, each: Input, rows: UsableRows) -> np.ndarray:
-    """A numeric input's values, in the first period in which the formula reads it."""
+    """A factor's level positions, or a number in the first period in which it is read."""
+    if each.levels is not None:
+        return each.levels.encode(design.scope.values(each.quantity, rows)).astype(float)
     return np.asarray(design.scope.values(each.quantity, Earlier.of(rows, each.backs[0])), float)
 
 

@@ -11,8 +11,7 @@ from fitline.design.design import Design
 from fitline.design.terms.contract import function_of
 from fitline.estimators.estimate import Estimate
 from fitline.formula.expressions import Expression
-from fitline.inference.covariances.covariance import Covariance
-from fitline.questions.answers import answers
+from fitline.questions.answers import Errors, answers
 from fitline.questions.changes import Nudge, Setting, with_constant
 from fitline.questions.derivatives import Reading, is_condition, is_quantity, jumps_with
 from fitline.questions.inputs import Input, Inputs, quantity_of
@@ -39,11 +38,11 @@ def entangled_variables(design: Design) -> set[Expression]:
     left = {v: own for v, own in left.items() if not _is_slope_by_level(v)}
     while True:
         uses = Counter(name for own in left.values() for name in own)
-        free = [
+        free = {
             variable
             for variable, own in left.items()
             if (all if _is_product(variable) else any)(uses[name] == 1 for name in own) or not own
-        ]
+        }
         if not free:
             return set(left)
         left = {variable: own for variable, own in left.items() if variable not in free}
@@ -61,9 +60,7 @@ def _is_product(variable: Expression) -> bool:
     return any(part.operator == "chain" and factors(part) > 1 for part in variable.walk())
 
 
-def average_slopes(
-    estimate: Estimate, covariance: Covariance, level: float
-) -> dict[str, AverageSlope]:
+def average_slopes(estimate: Estimate, errors: Errors, level: float) -> dict[str, AverageSlope]:
     """For each variable of a curve or an interaction, by the name of its own first coefficient.
 
     A factor has one for each level. What the rows cannot estimate is left out.
@@ -89,7 +86,7 @@ def average_slopes(
     if not found:
         return {}
     own = compared(estimate, Model(estimate), list(found.values()), Scale())
-    result = answers(estimate, covariance, own.values[:, 0], own.gradients[:, 0])
+    result = answers(estimate, errors, own.values[:, 0], own.gradients[:, 0])
     rows = np.column_stack([result.values, *result.limits(level)])
     return {
         name: AverageSlope(each.input.quantity, row, _jumps(entangled, design, each.input))

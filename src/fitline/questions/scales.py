@@ -6,7 +6,7 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-from scipy.special import logit
+from scipy.special import expit, logit
 
 from fitline.estimators.contract import IDENTITY, LOG, LOGIT, MEAN, Link
 from fitline.estimators.estimate import Estimate
@@ -30,6 +30,9 @@ class Scale:
         return self.link is IDENTITY
 
     def mean_and_slope(self, linear: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        if self.link is LOGIT:
+            chance = expit(linear)
+            return chance, chance * expit(-linear)
         mean = self.link.mean(linear)
         return mean, mean if self.link is LOG else self.link.slope(linear)
 
@@ -45,7 +48,7 @@ class Scale:
         """Intervals that are symmetric on the link's scale, and so stay within the possible."""
         both = (-margins, margins)
         if self.link is LOGIT:
-            return [LOGIT.mean(logit(means) + m / (means * (1 - means))) for m in both]
+            return [expit(logit(means) + m / (means * (1 - means))) for m in both]
         if self.rate:
             size = slopes / self.rate
             return [means + size * np.expm1(m / size) for m in both]

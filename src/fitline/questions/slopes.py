@@ -10,18 +10,16 @@ import polars as pl
 
 from fitline.design.design import Design
 from fitline.design.levels import Grouping
-from fitline.design.reader import group_codes
 from fitline.design.screen import UsableRows
 from fitline.engine import Reducer
-from fitline.engine.states import Range
 from fitline.estimators.estimate import Estimate
 from fitline.exceptions import FitlineError
-from fitline.inference.covariances.covariance import Covariance
-from fitline.questions.answers import Answers, answers, table
+from fitline.questions.absorbed import absorbed_inputs
+from fitline.questions.answers import Answers, Errors, answers, tests_table
 from fitline.questions.averages import Averages, averages
 from fitline.questions.changes import Change, Nudge, Setting
 from fitline.questions.derivatives import Reading, jumps_with
-from fitline.questions.inputs import Input, Inputs, level_series, quantity_of
+from fitline.questions.inputs import Input, level_series
 from fitline.questions.products import Model
 from fitline.questions.profiles import observed
 from fitline.questions.scales import Scale
@@ -48,7 +46,7 @@ class Slopes:
     answers: Answers
     by: Grouping | None
 
-    def table(self, design: Design, level: float, with_p: bool) -> pl.DataFrame:
+    def table(self, design: Design, level: float, is_selected: bool) -> pl.DataFrame:
         groups = len(self.by) if self.by else 1
         rows = [each for each in self.comparisons for _ in range(groups)]
         keys = []
@@ -61,8 +59,7 @@ class Slopes:
         found = self.answers
         cautions = {each.input: _caution(design, each.input) for each in self.comparisons}
         notes = [note or cautions[row.input] for note, row in zip(found.notes, rows, strict=True)]
-        p = found.p if with_p else np.full(len(rows), np.nan)
-        return table(keys, found.columns(found.limits(level), p), notes)
+        return tests_table(keys, found.columns(found.limits(level), found.p), notes, is_selected)
 
 
 def comparisons_of(each: Input) -> Iterator[Comparison]:
@@ -101,7 +98,7 @@ def _caution(design: Design, each: Input) -> str:
 
 def slopes(
     estimate: Estimate,
-    covariance: Covariance,
+    errors: Errors,
     comparisons: Sequence[Comparison],
     scale: Scale,
     by: Sequence[str] = (),
@@ -126,7 +123,7 @@ def slopes(
     groups = values.shape[1]
     result = answers(
         estimate,
-        covariance,
+        errors,
         values.ravel(),
         gradients.reshape(values.size, design.model_width),
         np.tile(found.level_variances, len(chosen)),
@@ -191,46 +188,3 @@ def _switches(
 def _are_binary(design: Design, inputs: Sequence[Input], rows: UsableRows) -> np.ndarray:
     columns = (observed(design, each, rows) for each in inputs)
     return np.array([((x == 0) | (x == 1)).all() for x in columns], bool)
-
-
-def absorbed_inputs(estimate: Estimate, inputs: Sequence[Input]) -> dict[Input, str]:
-    """The inputs whose own part in the response lies among the absorbed effects, and why.
-
-    In y ~ treated:after | firm + year, the firms' effects hold that of `treated`. An input with a
-    term of its own needs no such search, since that term would have been left out.
-    """
-    if not estimate.absorbed:
-        return {}
-    design, is_absorbed = estimate.design, Inputs(estimate.design).is_absorbed
-    reason = "The absorbed effects of `{}` take in part of this, and they have no standard errors."
-    found = {each: reason.format(each.name) for each in inputs if is_absorbed(each.name)}
-    alone = [quantity_of(term.term[0]) for term in design.terms if len(term.codings) == 1]
-    own_terms = {part for variable in alone for part in variable.walk()}
-    doubtful = [e for e in dict.fromkeys(inputs) if e.quantity not in own_terms and e not in found]
-    if not doubtful or estimate.source is None:
-        return found
-    groupings = estimate.effect_groupings
-    step = partial(_ranges_by_level, design, doubtful, groupings)
-    for grouping, ranges in zip(groupings, estimate.stream.reader.fold(Reducer(step)), strict=True):
-        fixed = (ranges.high <= ranges.low).all(axis=1)
-        found |= {doubtful[at]: reason.format(grouping.name) for at in np.flatnonzero(fixed)}
-    return found
-
-
-def _ranges_by_level(
-    design: Design, inputs: Sequence[Input], groupings: Sequence[Grouping], rows: UsableRows
-) -> tuple[Range, ...]:
-    columns = [
-        observed(design, each, rows)
-        if each.levels is None
-        else each.levels.encode(design.scope.values(each.quantity, rows)).astype(float)
-        for each in inputs
-    ]
-    found = []
-    for grouping in groupings:
-        codes, shape = group_codes(grouping, rows), (len(inputs), len(grouping))
-        found.append(Range(np.full(shape, np.inf), np.full(shape, -np.inf)))
-        for low, high, x in zip(found[-1].low, found[-1].high, columns, strict=True):
-            np.fmin.at(low, codes, x)
-            np.fmax.at(high, codes, x)
-    return tuple(found)

@@ -123,7 +123,7 @@ def equations_of(estimate: Estimate, hypotheses: Sequence[str]) -> list[Equation
     for text in hypotheses:
         term = terms.get(name_spelled(text, terms)) if isinstance(text, str) else None
         if term and len(own := np.flatnonzero(np.isin(estimate.solution.columns, term.span))):
-            found += [Equation(coef[at], np.eye(1, len(coef), at)[0], 0.0) for at in own]
+            found += [Equation(coef[at], np.eye(1, len(coef), at)[0], 0.0) for at in own.tolist()]
         else:
             found += parse_hypothesis(text, estimate.names, coef)
     return found

@@ -21,7 +21,7 @@ from fitline.results.base import Result
 from fitline.results.estimable import Estimable
 
 if TYPE_CHECKING:
-    from fitline.questions.means import Means
+    from fitline.questions.answers import Errors
     from fitline.questions.scales import Scale
 
 
@@ -60,8 +60,8 @@ class Questions(Result):
         scale, inputs = self._scale(level, original_units), Inputs(self.design)
         named = dict.fromkeys(each for name in variables for each in inputs.named(name))
         comparisons = [own for each in named or inputs.of_terms for own in comparisons_of(each)]
-        found = slopes(self.estimate, self.errors.chosen, comparisons, scale, groups)
-        return found.table(self.design, level, with_p=not self.request.selection)
+        found = slopes(self.estimate, self._errors, comparisons, scale, groups)
+        return found.table(self.design, level, bool(self.request.selection))
 
     def means(
         self,
@@ -77,23 +77,12 @@ class Questions(Result):
         name. `balanced` weighs other factors' levels equally and holds other numbers at their
         means, as emmeans does.
         """
-        return self._means(variables, at, balanced, level, original_units).table()
-
-    def _means(
-        self,
-        variables: tuple[str, ...],
-        at: Any,
-        balanced: bool,
-        level: float,
-        original_units: bool,
-        **spacing: int,
-    ) -> "Means":
         from fitline.questions.inputs import Inputs
         from fitline.questions.means import grid_of, means
 
         scale, balanced = self._scale(level, original_units), BOOLEAN.check("balanced", balanced)
-        grid = grid_of(self.estimate, Inputs(self.design), variables, at, **spacing)
-        return means(self.estimate, self.errors.chosen, grid, scale, level, balanced)
+        grid = grid_of(self.estimate, Inputs(self.design), variables, at)
+        return means(self.estimate, self._errors, grid, scale, level, balanced).table()
 
     def pairs(
         self,
@@ -112,8 +101,8 @@ class Questions(Result):
         from fitline.questions.pairs import pairs
 
         scale, balanced = self._scale(level, original_units), BOOLEAN.check("balanced", balanced)
-        factor, with_p = Inputs(self.design).one(variable), not self.request.selection
-        return pairs(self.estimate, self.errors.chosen, factor, scale, level, balanced, with_p)
+        factor, is_selected = Inputs(self.design).one(variable), bool(self.request.selection)
+        return pairs(self.estimate, self._errors, factor, scale, level, balanced, is_selected)
 
     def invert(
         self,
@@ -143,6 +132,12 @@ class Questions(Result):
 
         return importance(self.estimate, seed)
 
+    @property
+    def _errors(self) -> "Errors":
+        from fitline.questions.answers import Errors
+
+        return Errors(self.errors.chosen, self.request.options)
+
     def _scale(self, level: float, original_units: bool) -> "Scale":
         from fitline.questions.scales import mean_scale, original_scale
 
@@ -161,10 +156,11 @@ class Questions(Result):
         from fitline.output.sentences import Sentences, sentences
         from fitline.questions.reading import average_slopes
 
-        covariance, slopes = self.errors.chosen, {}
+        slopes = {}
         checked_level(level)
         if self.estimate.source:
             with suppress(FitlineError):  # if the rows have gone, the coefficients still read truly
-                slopes = average_slopes(self.estimate, covariance, level)
-        found = self._estimable.terms(sentences(self.estimate, covariance, level, slopes))
-        return Sentences.of(found, self.design, slopes)
+                slopes = average_slopes(self.estimate, self._errors, level)
+        shown = None if self.request.selection else level
+        found = sentences(self.estimate, self.errors.chosen, shown, slopes)
+        return Sentences.of(self._estimable.terms(found), self.design, slopes)
