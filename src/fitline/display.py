@@ -33,18 +33,6 @@ def prose_html(text: str) -> str:
     return re.sub("`([^`]+)`", r"<code>\1</code>", html_text(text))
 
 
-def table_html(rows: Sequence[Sequence[str]]) -> str:
-    """A table whose first row is its header and whose first column names each row."""
-    if not rows:
-        return ""
-    header = "".join(f'<th scope="col">{html_text(cell)}</th>' for cell in rows[0])
-    body = ""
-    for name, *cells in rows[1:]:
-        body += f'<tr><th scope="row" style="text-align:left">{html_text(name)}</th>'
-        body += "".join(f"<td>{html_text(cell)}</td>" for cell in cells) + "</tr>"
-    return f"<table><thead><tr>{header}</tr></thead><tbody>{body}</tbody></table>"
-
-
 def padded_cell(number: str, padding: Padding) -> str:
     """A number's cell. The style sheet adds its padding, so that it is never copied."""
     before, after = map(escape, padding.around(number))
@@ -52,7 +40,7 @@ def padded_cell(number: str, padding: Padding) -> str:
 
 
 def numbers_html(rows: Sequence[Sequence[str]]) -> str:
-    """A table like `table_html`, with its numbers lined up on their decimal points."""
+    """A table with a header row and a column of names. Its numbers line up on their points."""
     if not rows:
         return ""
     (corner, *headings), *body = rows
@@ -68,9 +56,9 @@ def numbers_html(rows: Sequence[Sequence[str]]) -> str:
         for name, *cells in body
     )
     return (
-        f'<style>{_NUMBERS_STYLE}{PADDING_STYLE}</style><table class="fitline-numbers"><thead><tr>'
+        f'<style>{_NUMBERS_STYLE}{PADDING_STYLE}</style><div class="fitline-numbers"><table><thead><tr>'
         f'<th scope="col" style="text-align:left">{html_text(corner)}</th>{head}</tr></thead>'
-        f"<tbody>{lines}</tbody></table>"
+        f"<tbody>{lines}</tbody></table></div>"
     )
 
 

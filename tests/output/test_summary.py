@@ -72,8 +72,9 @@ def test_a_logistic_fit_shows_odds_ratios_with_their_own_intervals():
 
 def wide_table():
     """The effects fall with the column's number, while the coefficients rise."""
-    columns = RANDOM.normal(size=(50, 300))
-    y = np.linspace(5, 0.1, 50) @ columns + 0.01 * RANDOM.normal(size=300)
+    random = np.random.default_rng(1)
+    columns = random.normal(size=(50, 300))
+    y = np.linspace(5, 0.1, 50) @ columns + 0.01 * random.normal(size=300)
     return {"y": y} | {f"x{j}": column / 1.2**j for j, column in enumerate(columns)}
 
 
@@ -89,6 +90,22 @@ def test_a_wide_fit_lists_its_largest_standardised_effects_first(method, tmp_pat
     assert terms_listed(fit, full=True) == list(fit.coef)
     fit.save(tmp_path / "model.json")
     assert fl.load(tmp_path / "model.json").summary() == fit.summary()
+
+
+def test_a_selected_fit_shows_its_search_and_no_p_values():
+    fit = fl.select("y ~ z + x", DATA, criterion="bic")
+    shown = lines_of(fit.summary(check=False))
+    assert shown["term"] == ["estimate", "std", "error", "classical", "error"]
+    assert "(p " not in fit.summary(check=False, full=True)
+    chosen = next(
+        line.split() for line in fit.summary(False).splitlines() if line.endswith("chosen")
+    )
+    assert chosen[:3] == ["+", "x", "1"]
+    assert "*" not in fl.compare(fit, stars=True).to_markdown().partition("\n\n")[0]
+
+    wide = fl.select("y ~ .", wide_table(), criterion="bic")
+    assert "(46 smaller models in the full summary)" in wide.summary(check=False)
+    assert "smaller models" not in wide.summary(check=False, full=True)
 
 
 def test_a_lasso_counts_its_zeros():

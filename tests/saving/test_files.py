@@ -134,7 +134,7 @@ def test_any_spelling_of_an_option_is_saved(missing, path):
 
 @pytest.mark.parametrize("name", ["default", "grouped", "ridge", "sparse"])
 def test_saving_and_loading_render_no_summary(name, path, monkeypatch):
-    monkeypatch.delattr(summary, "coefficient_rows")
+    monkeypatch.delattr(summary, "term_rows")
     fit = MODELS[name]()
     fit.save(path)
     assert fl.load(path).coef == fit.coef

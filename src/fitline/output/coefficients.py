@@ -13,7 +13,6 @@ from fitline.wording import counted, quoted
 Summary = dict[str, Any]  # a model's to_dict()
 TermRow = dict[str, Any]  # one of its "terms"
 
-MOST_ROWS = 200  # on a page
 WIDE = 40  # the most coefficients that a brief summary lists
 LARGEST = 20  # those that it lists of a wider fit
 NAMED_ZEROS = 6
@@ -71,15 +70,6 @@ def _largest_first(summary: Summary) -> ListedTerms:
     if left_out := sum(term["estimate"] is None for term in slopes):
         remarks.append(f"Left out of the fit: {counted(left_out, 'column')}.")
     return ListedTerms([*intercept, *shown], " ".join(remarks))
-
-
-def coefficient_rows(summary: Summary) -> list[list[str]]:
-    """Every column of the first coefficients as text, header first."""
-    terms = summary["terms"]
-    rows = term_rows(summary, terms[:MOST_ROWS], full=True)
-    if len(terms) > MOST_ROWS:
-        rows.append([f"and {len(terms) - MOST_ROWS:,} more", *[""] * (len(rows[0]) - 1)])
-    return rows
 
 
 def term_rows(summary: Summary, terms: list[TermRow], full: bool) -> list[list[str]]:

@@ -36,9 +36,8 @@ class Comparison:
     _origins: Sequence[str]  # the same, with each formula unless terms are hidden or relabelled
 
     def _sections(self) -> list[Section]:
-        head = [
-            [TableCell(""), *map(TableCell, row)] for row in (self.names, self._responses.values)
-        ]
+        headings = self.names, map(str, self._responses.values)
+        head = [[TableCell(""), *map(TableCell, row)] for row in headings]
         bodies = [
             [row for line in lines for row in self._style.rows(line)] for lines in self._lines
         ]
@@ -123,7 +122,7 @@ def _aligned(numbers: list[str]) -> dict[str, str]:
 
 def _centred(row: list[str], widths: list[int]) -> str:
     """The label flush left, and each other cell in the middle of its column."""
-    cells = []
+    cells: list[str] = []
     for cell, width in zip(row, widths, strict=True):
         spare = width - terminal_width(cell)
         before = spare // 2 if cells else 0

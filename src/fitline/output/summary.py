@@ -5,11 +5,9 @@ from typing import NamedTuple
 from fitline.checkup.verdict import checkup_html, checkup_text
 from fitline.display import html_text, numbers_html, prose_html
 from fitline.output.coefficients import (
-    WIDE,
     ListedTerms,
     Summary,
     brief_listing,
-    coefficient_rows,
     shows_ratio_limits,
     term_rows,
 )
@@ -17,10 +15,10 @@ from fitline.output.measures import fit_lines, instrument_rows, measure
 from fitline.output.ratios import RATIO_OF
 from fitline.output.repairs import repair_html, repair_text
 from fitline.text import degrees, paragraph, plain_division, printable, significant, table
+from fitline.wording import counted
 
 __all__ = [
     "Summary",
-    "coefficient_rows",
     "fit_lines",
     "heading",
     "instrument_rows",
@@ -31,6 +29,8 @@ __all__ = [
 ]
 
 Rows = list[list[str]]
+MOST_SIZES = 20  # of a search, in a brief summary
+NEAR = 4  # the sizes that it shows of a longer one, on each side of the chosen
 _CRITERIA = {"cv": "cross-validated RMSE", "aic": "AIC", "bic": "BIC"}
 
 
@@ -93,7 +93,7 @@ def selection_rows(summary: Summary) -> Rows:
     """
     if not (selection := summary.get("selection")):
         return []
-    criterion, rows, before = selection["criterion"], [], []
+    criterion, rows, before = selection["criterion"], [], list[str]()
     for best in selection["sizes"]:
         changes = [f"+ {term}" for term in best["terms"] if term not in before]
         changes += [f"- {term}" for term in before if term not in best["terms"]]
@@ -103,6 +103,18 @@ def selection_rows(summary: Summary) -> Rows:
         rows.append([" ".join(changes) or "no terms", str(best["size"]), explained, score, mark])
         before = best["terms"]
     return [["best model of each size", "slopes", "R²", _CRITERIA[criterion], ""], *rows]
+
+
+def _near_the_chosen(header: list[str], *rows: list[str]) -> Rows:
+    chosen = next(at for at, row in enumerate(rows) if row[-1])
+    first, last = max(chosen - NEAR, 0), min(chosen + NEAR + 1, len(rows))
+
+    def omitted(count: int, noun: str) -> Rows:
+        words = f"({counted(count, noun)} in the full summary)"
+        return [[words, *[""] * (len(header) - 1)]] if count else []
+
+    before, after = omitted(first, "smaller model"), omitted(len(rows) - last, "larger model")
+    return [header, *before, *rows[first:last], *after]
 
 
 def _group_rows(summary: Summary, terms: list[dict[str, object]]) -> Rows:
@@ -132,9 +144,8 @@ def _layout(summary: Summary, full: bool) -> _Layout:
     if len(terms) < len(summary["terms"]):
         remark += " summary(full=True) or --full lists them all."
     sizes = selection_rows(summary)
-    if not full and len(sizes) > WIDE:
-        chosen = next(at for at, row in enumerate(sizes) if row[-1])
-        sizes = sizes[: chosen + 4]
+    if not full and len(sizes) > MOST_SIZES + 2:  # besides the header and the empty model
+        sizes = _near_the_chosen(*sizes)
     further = [instrument_rows(summary, full), _group_rows(summary, terms), sizes]
     return _Layout(
         setting_lines(summary, full),

@@ -1,8 +1,10 @@
 """Several models side by side."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 from itertools import pairwise
 from numbers import Integral, Real
+from typing import Any
 
 from fitline.exceptions import FitlineError
 from fitline.output.comparison import Comparison
@@ -52,7 +54,7 @@ def compare(
     notes = footnotes.reading_notes(models, names, style)
     notes += footnotes.comparability_notes(models, measures)
     if nested:
-        notes += [_nested_test(before, after) for before, after in pairwise(fits)]
+        notes += map(_nested_test, fits, fits[1:], pairwise(names))
     if cv is not None:
         from fitline.results.validation.comparing import cross_validated
 
@@ -106,7 +108,7 @@ def _star_levels(stars: object) -> tuple[float, ...]:
     """From the level of one star down."""
     if stars is None or isinstance(stars, bool):
         return USUAL_STARS if stars else ()
-    levels = list(stars) if isinstance(stars, Iterable) else [stars]
+    levels: list[Any] = list(stars) if isinstance(stars, Iterable) else [stars]
     if not all(isinstance(level, Real) and 0 < float(level) < 1 for level in levels):
         raise FitlineError(
             f"`stars` is True, or p-values between 0 and 1 such as [0.05, 0.01], not {stars!r}."
@@ -114,7 +116,9 @@ def _star_levels(stars: object) -> tuple[float, ...]:
     return tuple(sorted(set(map(float, levels)), reverse=True))
 
 
-def _nested_test(before: Result, after: Result) -> str:
+def _nested_test(before: Result, after: Result, names: tuple[str, str]) -> str:
     if not (isinstance(before, Fit) and isinstance(after, Fit)):
         raise FitlineError("An F test compares least-squares fits, with no penalty or groups.")
-    return str(before.test_nested(after))
+    hypothesis = f"Model {names[1]} against {names[0]}"
+    lines = str(replace(before.test_nested(after), hypothesis=hypothesis)).splitlines()
+    return " ".join(f"{line.removesuffix('.')}." for line in lines)

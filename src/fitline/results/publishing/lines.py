@@ -61,8 +61,8 @@ class Models:
         lines = []
         for coefficient in shown:
             rows = [own.get(coefficient.key) for own in by_name]
-            cells = zip(*map(_estimate, rows, self.summaries), strict=True)
-            lines.append(TableLine(coefficient.labelled(self.labels), *cells))
+            values, errors, p_values = zip(*map(_estimate, rows, self.summaries), strict=True)
+            lines.append(TableLine(coefficient.labelled(self.labels), values, errors, p_values))
         return lines
 
     def setting_lines(self, shown: Iterable[Coefficient]) -> list[TableLine]:
@@ -97,7 +97,7 @@ class Models:
                 "levels pooled under",
                 [own.min_level and f"{own.min_level:,} rows" for own in options],
             ),
-            ("terms chosen by", [own and CRITERIA[own.criterion] for own in selections]),
+            ("terms chosen by", [CRITERIA[own.criterion] if own else None for own in selections]),
         ]
         return [TableLine(self.label(label), values) for label, values in lines if any(values)]
 
