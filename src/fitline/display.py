@@ -56,7 +56,8 @@ def numbers_html(rows: Sequence[Sequence[str]]) -> str:
         for name, *cells in body
     )
     return (
-        f'<style>{_NUMBERS_STYLE}{PADDING_STYLE}</style><div class="fitline-numbers"><table><thead><tr>'
+        f"<style>{_NUMBERS_STYLE}{PADDING_STYLE}</style>"
+        '<div class="fitline-numbers"><table><thead><tr>'
         f'<th scope="col" style="text-align:left">{html_text(corner)}</th>{head}</tr></thead>'
         f"<tbody>{lines}</tbody></table></div>"
     )

@@ -104,12 +104,19 @@ class Checkup:
     def _repr_html_(self) -> str:
         """The verdict, and then each check with its status."""
         rows = "".join(map(_check_row, self.checks))
-        table = f"<table><tbody>{rows}</tbody></table>" if rows else ""
+        head = "".join(
+            f'<th style="text-align:left">{word}</th>' for word in ("assumption", "check")
+        )
+        table = (
+            f"<table><thead><tr>{head}</tr></thead><tbody>{rows}</tbody></table>" if rows else ""
+        )
         return plain_division(checkup_html(self.to_dict()) + table)
 
 
 def _check_row(check: Check) -> str:
-    cells = check.title, _STATUS_WORDS.get(check.status, check.status), check.detail
+    words = _STATUS_WORDS.get(check.status, check.status)
+    says_why = check.status not in (status.FOUND, status.PASSED)
+    cells = check.title, f"{words}: {check.detail}" if says_why else words
     return "<tr>{}</tr>".format(
         "".join(f'<td style="text-align:left">{prose_html(cell)}</td>' for cell in cells)
     )
