@@ -85,10 +85,8 @@ def _effect_sizes(estimate: Estimate) -> dict[str, Any]:
     their sizes serve only to put the terms in order.
     """
     solution, design = estimate.solution, estimate.design
-    # In one layout, whether fitted or loaded, so that the sums round alike.
-    columns = np.ascontiguousarray(solution.r[:, solution.columns])
-    if solution.constant is not None:
-        constant = np.ascontiguousarray(solution.constant)
+    columns, constant = solution.r[:, solution.columns], solution.constant
+    if constant is not None:
         columns = columns - np.outer(constant, constant @ columns)
     sizes = solution.coef * lengths(columns) / (solution.total_length or np.nan)
     slopes = list(zip(estimate.names, sizes.tolist(), strict=True))[int(design.intercept) :]
