@@ -27,6 +27,8 @@ MARKUP = ['<img src=x onerror="document.title=1">', "</table><h1>", "{{7*7}}"]
 
 # The text of whatever the page's edge, or a box that scrolls, cuts off.
 CUT_OFF = """selector => [...document.querySelectorAll(selector)].filter(element => {
+    // A stacked table keeps its header for screen readers only.
+    if (getComputedStyle(element.closest("thead") ?? element).clipPath != "none") return false;
     const range = document.createRange();
     range.selectNodeContents(element);
     const own = (element.firstChild ? range : element).getBoundingClientRect();

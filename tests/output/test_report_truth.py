@@ -12,6 +12,7 @@ from fitline import plots
 from fitline.checkup.plots import ChartKey, View
 from fitline.cli import commands
 from fitline.output.report import page
+from fitline.results.report import report_of
 
 FIVE = {"size": [10, 15, 20, 25, 30], "price": [200, 250, 280, 310, 360]}
 SIX = {"size": [*FIVE["size"], 80], "price": [*FIVE["price"], 300]}
@@ -144,3 +145,17 @@ def test_sections_must_have_headings(tmp_path):
     fit = fl.ols("price ~ size", FIVE)
     with pytest.raises(fl.FitlineError, match="headings"):
         fit.report(tmp_path / "report.html", [fit.anova()])
+
+
+def test_a_selected_fit_has_no_p_value_even_in_its_arithmetic(tmp_path):
+    fit = fl.select("y ~ x + z", {"x": X, "z": Z, "y": X + ERROR}, criterion="bic")
+    fit.report(tmp_path / "report.html")
+    html = (tmp_path / "report.html").read_text("utf-8").partition("<body>")[2]
+    assert "The residuals" in html and "best model of each size" in html
+    assert "95% interval" not in html.partition("<details")[2] and "both tails" not in html
+
+
+def test_a_curve_and_an_interaction_get_plots_of_their_effects():
+    data = {"x": X, "z": Z, "g": ["a", "b"] * 200, "y": X + ERROR}
+    effects = report_of(fl.ols("y ~ x + I(x^2) + g * z", data)).effects
+    assert [chart.description.partition(",")[0] for chart in effects] == ["Along x", "Along z by g"]

@@ -43,6 +43,7 @@ Block = str | Equations | Tabulation | Plot
 class Section:
     title: str
     blocks: Sequence[Block]
+    infers: bool = False  # whether it works out p-values or intervals
 
 
 def shown(value: Any, digits: int = 6) -> str:

@@ -48,6 +48,7 @@ from fitline.panels.rows import (
     opening,
     taken,
 )
+from fitline.panels.scales import is_curve
 
 MOST_POINTS = 2000  # beyond, rows are binned
 MOST_LABELS, USUAL_LABELS = 6, 3
@@ -136,13 +137,14 @@ def leading_terms(estimate: Estimate, findings: Sequence[Finding]) -> list[str]:
     named = {term for finding in findings for term in finding.terms}
     strengths = np.abs(solution.coef) / lengths(solution.bread_factor, axis=1)
     slopes = [j for j, place in enumerate(solution.columns) if place]
-    # One level among many has a handful of rows, and its plot shows little.
-    wide = {j for term in estimate.design.terms if term.width > MOST_ADDED for j in term.span}
+    # The plot of one level among many, or of one piece of a curve, shows little.
+    terms = estimate.design.terms
+    wide = {j for term in terms if term.width > MOST_ADDED or is_curve(term) for j in term.span}
     telling = [j for j in slopes if solution.columns[j] not in wide or estimate.names[j] in named]
     ranked = sorted(
         telling or slopes, key=lambda j: (estimate.names[j] not in named, -strengths[j])
     )
-    return [estimate.names[j] for j in sorted(ranked[:MOST_ADDED])]
+    return [estimate.names[j] for j in sorted(ranked[: MOST_ADDED if telling else 1])]
 
 
 def gather_panels(

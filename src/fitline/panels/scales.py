@@ -43,12 +43,12 @@ def scale_of(estimate: Estimate) -> EffectScale:
         return _in_proportion(estimate)
     deviations = spreads / estimate.sample.weight_total**0.5
     reach = deviations[-1] / 2 if estimate.estimator.link is IDENTITY else LINK_REACH
-    return EffectScale(_steps(design, deviations), reach, _pieces(design))
+    return EffectScale(_steps(design, deviations), reach, entangled_columns(design))
 
 
 def penalised_scale(estimate: PenalisedEstimate) -> EffectScale:
     design, sizes = estimate.design, np.append(0.0, estimate.sizes)
-    scale = EffectScale(_steps(design, sizes), sizes[-1] / 2, _pieces(design))
+    scale = EffectScale(_steps(design, sizes), sizes[-1] / 2, entangled_columns(design))
     # Without an intercept the sizes are taken about zero.
     return scale if design.intercept else replace(scale, step_name="2 root mean squares")
 
@@ -60,7 +60,9 @@ def _in_proportion(estimate: Estimate) -> EffectScale:
     if constant is not None:
         columns = columns - np.outer(constant, constant @ columns)
     steps = dict(zip(estimate.names, (2 * lengths(columns)).tolist(), strict=True))
-    return EffectScale(steps, solution.total_length / 2, _pieces(estimate.design), step_name="")
+    return EffectScale(
+        steps, solution.total_length / 2, entangled_columns(estimate.design), step_name=""
+    )
 
 
 def _steps(design: Design, deviations: np.ndarray) -> dict[str, float]:
@@ -71,11 +73,16 @@ def _steps(design: Design, deviations: np.ndarray) -> dict[str, float]:
     }
 
 
+def is_curve(term: CodedTerm) -> bool:
+    """Whether the term is a basis, such as a spline, whose columns mean nothing one by one."""
+    return any(function_of(variable).is_basis and not variable.is_timed for variable in term.term)
+
+
 def _is_level(term: CodedTerm) -> bool:
     return all(coding.columns_of is not None for coding in term.codings)
 
 
-def _pieces(design: Design) -> frozenset[str]:
+def entangled_columns(design: Design) -> frozenset[str]:
     """The columns of a basis, and the numeric terms that hold a variable with another term."""
 
     def ingredients(term: CodedTerm) -> set[str]:
@@ -86,7 +93,6 @@ def _pieces(design: Design) -> frozenset[str]:
     return frozenset(
         design.names[j]
         for term in design.terms
-        if any(function_of(variable).is_basis for variable in term.term)
-        or any(uses[name] > 1 for name in ingredients(term) & in_slopes)
+        if is_curve(term) or any(uses[name] > 1 for name in ingredients(term) & in_slopes)
         for j in term.span
     )

@@ -28,6 +28,9 @@ def explanation(
 ) -> Explanation:
     notes = tuple(note.text for note in estimate.notes)
     opening = lesson_fit.setting(estimate.sample, request.options.weights, notes)
+    if request.selection:
+        sections = [section for section in sections if not section.infers]
+        opening.append("A search chose these terms, so no p-value or interval is worked out.")
     return Explanation(f"The arithmetic of {request.formula}", opening, sections)
 
 

@@ -1,5 +1,7 @@
 """The working of a fit in words: its standard errors."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from fitline.estimators.residuals import one_minus
@@ -30,7 +32,8 @@ def error_sections(work: Working) -> list[Section]:
             "errors are undefined."
         )
         return [Section("Standard errors", [cause])]
-    return [_classical(work), _robust(work, work.robust), _reported(work)]
+    sections = _classical(work), _robust(work, work.robust), _reported(work)
+    return [replace(section, infers=True) for section in sections]
 
 
 def _reported(work: Working) -> Section:

@@ -22,6 +22,8 @@ from fitline.output.plots.style import (
 )
 from fitline.text import number
 
+_FEWEST_BARS = 6
+
 
 def chart_of(plot: Plot) -> Chart:
     match plot:
@@ -45,6 +47,8 @@ def _in_style(draw: Callable[[Axes], None], ax: Axes) -> None:
     if isinstance(ax.yaxis.get_major_locator(), FixedLocator):  # the ticks are names
         names = plain_names([label.get_text() for label in ax.get_yticklabels()])
         ax.set_yticklabels(names, parse_math=rcParams["text.parse_math"], **lettering())
+        spare = max(_FEWEST_BARS - len(names), 0) / 2  # a lone bar would fill the panel
+        ax.set_ylim(len(names) - 0.5 + spare, -0.5 - spare)
 
 
 def _groups(plot: GroupPlot) -> Chart:

@@ -34,15 +34,15 @@ def path(
     coef: Mapping[str, float],
     intercept: bool,
     alpha: float,
-    scale: EffectScale | None,
+    scale: EffectScale,
 ) -> Chart:
     """`frame` holds alpha and then a column for each term of `coef`."""
     names, sizes = list(coef)[intercept:], np.abs(list(coef.values()))[intercept:]
     table = np.column_stack([column.to_numpy() for column in frame])
     alphas, lines = table[:, 0], table[:, 1 + intercept :].T
     y, caption = "estimate", "A stronger penalty, to the right, shrinks the coefficients."
-    steps = np.array([scale.steps[name] if scale else 1.0 for name in names])
-    if scale and len(set(steps)) > 1:
+    steps = np.array([scale.steps[name] for name in names])
+    if len(set(steps)) > 1:
         y, sizes, lines = "effect on the response", sizes * steps, lines * steps[:, None]
         caption += f" So that sizes compare, a slope is drawn for a rise of {scale.step_name}."
     if alpha > 0:

@@ -276,7 +276,7 @@ class RowCharts:
             label = f"slope {number(slope, 4)}"
             ax.plot(ends, slope * ends, color=INK, linewidth=1.6, zorder=2.4, label=label)
             if other:
-                other.draw(ax, f": {number(other_slope, 4)}")
+                other.draw(ax, f": slope {number(other_slope, 4)}")
             key(ax)
 
         name = self.short_names.get(term, term)

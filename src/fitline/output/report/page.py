@@ -23,6 +23,7 @@ from fitline.text import printable, significant
 
 MOST_SENTENCES = 20
 LARGEST_PAGE = 2_000_000  # bytes
+_OF_COEFFICIENTS = (View.EVENT_STUDY, View.COEFFICIENTS)
 
 
 @dataclass(frozen=True)
@@ -31,7 +32,8 @@ class Report:
     sentences: list[str]
     further: Mapping[str, Any]  # results of the model's methods, by their headings
     evidence: list[Chart | None]  # for each finding
-    answers: list[Chart]  # of what the fit says, and not of whether it is sound
+    effects: list[Chart]  # of curves and interactions
+    actual: Chart | None  # the response against its prediction
     charts: dict[ChartKey, Chart]  # the others
     lacking: str  # why some plots are missing
     arithmetic: str | None  # as HTML
@@ -51,6 +53,8 @@ def _page(report: Report, dpi: int) -> str:
     found, charts = report.summary, report.charts
     shown = zip(found["findings"], report.evidence, strict=True)
     findings = sorted(shown, key=lambda pair: pair[0]["allowed_for"])
+    results = [charts[key] for key in charts if key.view in _OF_COEFFICIENTS]
+    gallery = [charts[key] for key in charts if key.view not in _OF_COEFFICIENTS]
     terms, remark = sections.listing(found)
     return _template().render(
         report=report,
@@ -61,8 +65,8 @@ def _page(report: Report, dpi: int) -> str:
         coefficients=term_rows(found, terms, full=True),
         remark=remark,
         sentences=report.sentences[:MOST_SENTENCES],
-        coefficient_charts=[charts[key] for key in charts if key.view is View.COEFFICIENTS],
-        gallery=[charts[key] for key in charts if key.view is not View.COEFFICIENTS],
+        results=[*results, *report.effects],
+        gallery=[report.actual, *gallery] if report.actual else gallery,
         measures=[measure for line in summary.fit_lines(found) for measure in line],
         instruments=summary.instrument_rows(found),
         selection=summary.selection_rows(found),

@@ -11,6 +11,7 @@ from fitline.checkup.checklist import heading_of
 from fitline.checkup.checks.invalid_instruments import InvalidInstrumentsCheck
 from fitline.display import NamedNumbers, named_number
 from fitline.output.coefficients import ListedTerms, Summary, brief_listing
+from fitline.output.measures import LABELS
 from fitline.output.tables import frame_rows
 from fitline.text import p_value, significant
 from fitline.wording import counted
@@ -42,8 +43,10 @@ def section_of(heading: str, result: Any) -> FurtherSection:
             return FurtherSection(heading, lines=["It is empty."])
         case NamedNumbers():
             numbers = ((name, value) for name, value in result.to_dict().items() if value == value)
-            rows = [[name, named_number(name, value)] for name, value in numbers]
-            return FurtherSection(heading, [["measure", "value"], *rows])
+            rows = [[_label(name), named_number(name, value)] for name, value in numbers]
+            return FurtherSection(
+                heading, [["measure", "value"], *rows], getattr(result, "notes", ())
+            )
         case Mapping():
             return FurtherSection(
                 heading, lines=[str(line) for line in result.values()][:MOST_ROWS]
@@ -53,6 +56,10 @@ def section_of(heading: str, result: Any) -> FurtherSection:
             return FurtherSection(heading, lines=[f"The values {', and '.join(spans)}."])
         case _:
             return FurtherSection(heading, lines=str(result).split("\n"))
+
+
+def _label(name: str) -> str:
+    return "MAPE, %" if name == "mape" else LABELS.get(name, name.replace("_", " "))
 
 
 def listing(summary: Summary) -> ListedTerms:

@@ -17,6 +17,7 @@ PHONE = 46  # a wider table stacks its rows on a phone
 PAGE = 115  # a wider one would need too small a type on paper
 _LONGEST_NAME = 30  # past this, a factor's levels lose the wording that they share
 _UNWRAPPED = 20
+_SHORT_HEADER = 8
 _UNWRAPPED_HEADER = 11
 _PADDING = 1.7
 
@@ -25,6 +26,12 @@ _HEADERS = {
     "ci_high": "interval high",
     "std_error": "std error",
     "r2": "R²",
+    "sum_sq": "sum of squares",
+    "mean_sq": "mean square",
+    "robust_f": "robust F",
+    "robust_p": "robust p",
+    "robust_df": "robust df",
+    "df_resid": "residual df",
 }
 # The ends of an interval, and the words before each in a stacked row.
 _LIMITS = {
@@ -42,10 +49,11 @@ class _Column(NamedTuple):
     width: int  # the least that it can take
 
     @staticmethod
-    def of(header: str, cells: Sequence[str], first: bool, aligned: bool) -> "_Column":
+    def of(header: str, cells: Sequence[str], names_rows: bool, aligned: bool) -> "_Column":
         longest = max((len(cell) for cell in cells if not at_the_point(cell)), default=0)
-        word = min(max(map(len, header.split()), default=0), _UNWRAPPED_HEADER)
-        if first or longest > _UNWRAPPED or not any(c.isdigit() for c in "".join(cells)):
+        words = header.split() if len(header) > _SHORT_HEADER else [header]
+        word = min(max(map(len, words), default=0), _UNWRAPPED_HEADER)
+        if names_rows or longest > _UNWRAPPED or not any(c.isdigit() for c in "".join(cells)):
             widest = min(max(map(len, cells), default=0), _UNWRAPPED)
             return _Column(header, True, None, max(widest, word))
         if not aligned:
@@ -58,6 +66,11 @@ class _Column(NamedTuple):
         words = ' class="words"' if self.of_words else ""
         style = f"min-width:{self.width + _PADDING:.1f}ch"
         return f'<th scope="col"{words} style="{style}">{html_text(self.header)}</th>'
+
+    def name(self, text: str) -> str:
+        """In a stacked row, a bare number needs its column's header."""
+        label = f' data-label="{html_text(self.header)}"' if at_the_point(text) else ""
+        return f'<th scope="row"{label}>{html_text(text)}</th>'
 
     def cell(self, text: str) -> str:
         role = "words" if self.of_words else "number"
@@ -73,7 +86,7 @@ def page_table(rows: Rows, name: str, stacks: bool = True) -> str:
     """The first row is the header. A matrix is read down as well as across, so it never stacks.
 
     A table too wide for a page gives up lining up its decimal points. If that is not enough, it
-    stacks its rows at any width, or continues below with its other columns.
+    stacks its rows on paper too, or continues below with its other columns.
     """
     worded = [_HEADERS.get(cell, cell) if stacks else cell for cell in rows[0]]
     rows, key = _with_short_names([worded, *rows[1:]])
@@ -81,9 +94,7 @@ def page_table(rows: Rows, name: str, stacks: bool = True) -> str:
     if _width(columns) > PAGE:
         columns = _columns(rows, aligned=False)
     if stacks:
-        layout = (
-            "" if _width(columns) <= PHONE else "wide" if _width(columns) <= PAGE else "stacked"
-        )
+        layout = "" if _width(columns) <= PHONE else "wide" if _width(columns) <= PAGE else "wider"
         return _html(columns, rows[1:], name, layout) + key
     parts = [[0]]
     for j in range(1, len(columns)):
@@ -98,8 +109,10 @@ def page_table(rows: Rows, name: str, stacks: bool = True) -> str:
 
 
 def _columns(rows: Rows, aligned: bool) -> list[_Column]:
+    """The first column names the row, and so does every other that comes before the estimate."""
+    naming = rows[0].index("estimate") if "estimate" in rows[0] else 0
     return [
-        _Column.of(header, cells, first=not j, aligned=aligned)
+        _Column.of(header, cells, names_rows=j < max(naming, 1), aligned=aligned)
         for j, (header, *cells) in enumerate(zip(*rows, strict=True))
     ]
 
@@ -110,7 +123,7 @@ def _width(columns: Sequence[_Column]) -> float:
 
 def _html(columns: Sequence[_Column], body: Rows, name: str, layout: str) -> str:
     lines = [
-        f'<tr><th scope="row">{html_text(first)}</th>'
+        f"<tr>{columns[0].name(first)}"
         + "".join(column.cell(cell) for column, cell in zip(columns[1:], cells, strict=True))
         + "</tr>"
         for first, *cells in body

@@ -26,11 +26,11 @@ class PenaltyCharts(ModelCharts):
     path_table: Callable[[], pl.DataFrame]
     validation_table: Callable[[], pl.DataFrame]
     without_penalty: Callable[[], ModelCharts] | None  # None if the rows are gone
-    estimate: PenalisedEstimate | None = None
+    estimate: PenalisedEstimate
 
     @property
-    def scale(self) -> EffectScale | None:
-        return penalised_scale(self.estimate) if self.estimate else None
+    def scale(self) -> EffectScale:
+        return penalised_scale(self.estimate)
 
     def path(self) -> Chart:
         coef = self.summary["coef"]
