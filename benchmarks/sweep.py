@@ -5,6 +5,7 @@
 It counts crashes, remedies that fail or change nothing, chains of advice that loop, and repaired
 models that predict more than 5% worse than their start. For the last, both the start and its
 repair see only three quarters of the rows, and are scored on the rest, for each quarter in turn.
+It also counts the tables whose predictions a repair changed, and those that it made 5% better.
 """
 
 import argparse
@@ -20,7 +21,7 @@ import fitline as fl
 ROWS = range(20, 5001)
 MOST_PREDICTORS = 4
 LONGEST_CHAIN = 8
-WORSE = 1.05
+WORSE, BETTER = 1.05, 0.95
 FAULTS = ("crash", "remedy fails", "remedy changes nothing", "loop", "worse out of sample")
 
 
@@ -104,16 +105,19 @@ def predictions(model, start, rows, observed):
     return predicted
 
 
-def faults_of(fit, table, seed):
+def outcomes_of(fit, table, seed):
     faults = set(remedy_faults(fit))
     if "remedy fails" not in faults and loops(fit):
         faults.add("loop")
     str(fit.repair())
     if (ratio := error_ratio(fit.formula, table, seed)) is None:
-        faults.add("not scored")
-    elif ratio > WORSE:
-        faults.add("worse out of sample")
-    return faults
+        return faults | {"not scored"}
+    moves = {
+        "changed by repair": abs(ratio - 1) > 1e-9,
+        "better out of sample": ratio < BETTER,
+        "worse out of sample": ratio > WORSE,
+    }
+    return faults | {name for name, holds in moves.items() if holds}
 
 
 def main():
@@ -132,13 +136,13 @@ def main():
         try:
             if arguments.show:
                 print(f"\n{name}, {len(table)} rows: {formula}\n{fit.check()}")
-            faults = faults_of(fit, table, arguments.seed)
+            outcomes = outcomes_of(fit, table, arguments.seed)
         except Exception:
             traceback.print_exc()
-            faults = {"crash"}
-        if faults:
+            outcomes = {"crash"}
+        if faults := outcomes & {*FAULTS, "not scored"}:
             print(f"{name}: {', '.join(sorted(faults))}", flush=True)
-        counts.update(["tables", *faults])
+        counts.update(["tables", *outcomes])
         if counts["tables"] == arguments.tables:
             break
     print(*(f"{name}: {count}" for name, count in counts.items()), sep="\n")

@@ -34,6 +34,7 @@ class Skipped(NamedTuple):
 
 TOO_FEW = Skipped("too few rows to tell", TOO_FEW_ROWS)
 WAITING = Skipped("an earlier finding would mimic it, and comes first")
+EXPLAINED = Skipped("there are signs of it, but another finding would explain them")
 
 
 class Outcome(NamedTuple):
@@ -107,8 +108,9 @@ class CheckState:
             skipped[kind] = outcome
         else:
             for symptom in outcome.explains:
-                findings.pop(symptom, None)
-            skipped |= dict.fromkeys(outcome.silences, WAITING)
+                if findings.pop(symptom, None):
+                    skipped[symptom] = EXPLAINED
+            skipped |= {later: WAITING for later in outcome.silences if later != kind}
             if outcome.finding:
                 findings[kind] = outcome.finding
             untreated = outcome.untreated or untreated
@@ -139,7 +141,7 @@ class AssumptionCheck(ABC):
     def test(self, state: CheckState) -> Outcome | Skipped:
         """A finding needs both a small p-value and an effect large enough to matter."""
 
-    def reconsider(self, before: CheckState, final: CheckState) -> Outcome | None:
+    def reconsider(self, before: CheckState, final: CheckState) -> Outcome | Skipped | None:
         """Another outcome for a check that found something, if later findings explain it."""
         return None
 

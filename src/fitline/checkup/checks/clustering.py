@@ -37,23 +37,17 @@ class ClusteringCheck(PatternCheck):
     def why_not(self, state: CheckState) -> Skipped | None:
         if skipped := super().why_not(state):
             return skipped
-        context = state.context
-        declared = {grouping.name for grouping in context.clusters}
-        if declared - {grouping.name for grouping in context.effects} or _seeks_units(state):
+        if _seeks_units(state) or _has_groups_to_test(state.context):
             return None
-        if declared or (context.effects and context.request.options.unit):
-            return Skipped("the groups' own effects are absorbed")
-        if context.covariance.cluster:
-            return Skipped(f"the errors are clustered by {quoted(context.covariance.cluster)}")
-        return Skipped("no groups were declared")
+        return _untested(state.context) or Skipped("no groups were declared")
 
-    def test(self, state: CheckState) -> Outcome:
+    def test(self, state: CheckState) -> Outcome | Skipped:
         context, found = state.context, large_design_effects(state)
         allowed = set(found) <= set(context.covariance.cluster)
         if allowed and _seeks_units(state) and (outcome := self._undeclared(state)):
             return outcome
         if not found:
-            return Outcome()
+            return (None if _has_groups_to_test(context) else _untested(context)) or Outcome()
         if allowed:
             return Outcome(self._finding(context, found, keep_errors(context)))
         options = {} if context.request.options.cluster else {"cluster": next(iter(found))}
@@ -112,6 +106,19 @@ class ClusteringCheck(PatternCheck):
     def plot(self, finding: Finding, context: CheckContext) -> GroupPlot | None:
         scores = group_scores(context, finding.terms[0])
         return GroupPlot(finding.terms[0], scores) if len(scores) else None
+
+
+def _has_groups_to_test(context: CheckContext) -> bool:
+    return bool({way.name for way in context.clusters} - {way.name for way in context.effects})
+
+
+def _untested(context: CheckContext) -> Skipped | None:
+    """Why the fit's own groups, if it has any, cannot be said to pass."""
+    if context.clusters or (context.effects and context.request.options.unit):
+        return Skipped("the groups' own effects are absorbed")
+    if context.covariance.cluster:
+        return Skipped(f"the errors are clustered by {quoted(context.covariance.cluster)}")
+    return None
 
 
 def _seeks_units(state: CheckState) -> bool:

@@ -15,7 +15,14 @@ from fitline.checkup.checks.normality import NormalityCheck, has_left_rows_out
 from fitline.checkup.checks.shape.bad_group import bad_group
 from fitline.checkup.checks.shape.logs import logged_model
 from fitline.checkup.context import ALPHA, CheckContext
-from fitline.checkup.contract import PATTERNS_FROM, CheckState, Outcome, ResidualCheck, Skipped
+from fitline.checkup.contract import (
+    EXPLAINED,
+    PATTERNS_FROM,
+    CheckState,
+    Outcome,
+    ResidualCheck,
+    Skipped,
+)
 from fitline.checkup.findings import Finding, Shift
 from fitline.checkup.plots import ChartKey, View
 from fitline.checkup.responses import LOGS, transformed
@@ -57,8 +64,10 @@ class InfluenceCheck(ResidualCheck):
         outcome = self._group(state, extremes.rows.numbers[members]) or self._setting_aside(
             state, extremes, members
         )
-        if not (without := outcome.untreated) or _logs_explain_more(state.untreated, without):
+        if not (without := outcome.untreated):
             return Outcome()
+        if _logs_explain_more(state.untreated, without):
+            return Skipped("some rows stand out, but logs would explain them")
         # Each deletion makes the next rows look worse, so only a gross error is named after one.
         if has_left_rows_out(state.context) and without.rss > state.untreated.rss / 2:
             return Skipped("rows have been left out already, and more would only follow")
@@ -109,10 +118,10 @@ class InfluenceCheck(ResidualCheck):
             shifts=shifts,
         )
 
-    def reconsider(self, before: CheckState, final: CheckState) -> Outcome | None:
+    def reconsider(self, before: CheckState, final: CheckState) -> Outcome | Skipped | None:
         """Clears the outliers if a pattern in the other rows explains them."""
         if before.context.is_working_model:  # a curve in the other rows makes the far ones steer
-            return Outcome() if CurvatureCheck.kind in final.findings else None
+            return EXPLAINED if CurvatureCheck.kind in final.findings else None
         heavy_tails = NormalityCheck.kind in final.findings
         if final.cured is final.untreated and not heavy_tails:
             return None
@@ -122,7 +131,7 @@ class InfluenceCheck(ResidualCheck):
             return None  # no pattern excuses a row that decides a slope alone
         if _still_outlying(final.cured, heavy_tails) and _outlying_in_logs(final.untreated):
             return None
-        return self._setting_aside(before, extremes, high_leverage)
+        return self._setting_aside(before, extremes, high_leverage) if high_leverage else EXPLAINED
 
     def charts(self, finding: Finding) -> list[ChartKey]:
         return [ChartKey(View.DATA), ChartKey(View.LEVERAGE), ChartKey(View.RESIDUALS)]

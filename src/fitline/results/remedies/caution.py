@@ -3,24 +3,22 @@
 from typing import TYPE_CHECKING
 
 from fitline.checkup.findings import Finding
-from fitline.results.remedies.held_out import HeldOut, HeldOutChange
-from fitline.results.remedies.trials import TOLERATED_FOR_MOST
+from fitline.results.remedies.held_out import CLEAR_GAIN, HeldOut, HeldOutChange
 
 if TYPE_CHECKING:
     from fitline.results.base import Result
 
 TOLERATED = 0.01  # rise in the held-out RMSE, over the last step's and over the start's
-FAR_BETTER = 0.2  # ratio of the median errors, at which a few rows may no longer set the RMSE
 # Gains in held-out error, in their standard errors.
-CLEAR_GAIN = 1.5
+SOME_GAIN = 1  # which is about all that a gain in one far row can reach
 CLEAR_ABSOLUTE_GAIN = 2
 ROWS_PER_COEFFICIENT = 10  # with fewer, some added term is likely to fit by chance
 CROWDED_GAIN = 0.75  # the ratio of the RMSEs that is then asked for
-# Stray rows make a slope if they move it by this many standard errors, and this many times over.
-DECISIVE = 3
-SPOILT = 0.1  # ratio of the other rows' RMSE under the robust fit to that under least squares
 
-WORSE = "its remedy predicts held-out rows worse"
+GROUP = 5  # stray rows, for whose sake the RMSE may rise
+MOST_STRAY = 0.3  # of the rows; more are a second population, which the mean should cover
+SPOILT = 0.1  # ratio of the other rows' RMSE under the robust fit to that under least squares
+DECISIVE = 3  # standard errors by which stray rows move a slope, and times over
 
 
 def doubt_about(model: "Result", after: "Result", finding: Finding, held_out: HeldOut) -> str:
@@ -29,43 +27,53 @@ def doubt_about(model: "Result", after: "Result", finding: Finding, held_out: He
         return ""
     changes = [moved, held_out.change(held_out.start, after) or moved]
     is_worse = any(change.rises_by(TOLERATED) for change in changes)
-    if after.request.method == "robust" != model.request.method:
-        if _are_gross(model, finding, held_out.change(model, after, unscored=finding.rows)):
-            return ""
-        if not is_worse and moved.absolute_gain < CLEAR_GAIN:
-            return "a robust fit does not clearly predict better"
-    elif after.response != model.response and all(map(_serves_most_rows, changes)):
-        return ""
-    if is_worse:
-        return WORSE
-    # A season or a lag is worth its terms for the sake of the other coefficients and their errors.
+    # A season, a trend or a difference is taken for the sake of the coefficients and their errors.
     is_of_time = after.design.scope.calendar and finding.kind not in ("curvature", "interaction")
+    method = after.request.method if after.request.method != model.request.method else None
+    if method in ("robust", "quantile"):  # both give up the mean
+        others = held_out.change(model, after, unscored=finding.rows)
+        if _are_gross(model, finding, others, is_worse):
+            return ""
+        if not is_worse and min(moved.gain, moved.absolute_gain) < CLEAR_GAIN:
+            return f"a {method} fit does not clearly predict better"
+    elif method and not is_worse and _is_crowded(after) and moved.gain < CLEAR_GAIN:
+        return f"there are few rows for a {method} fit, and it does not clearly predict better"
+    elif after.response != model.response and not is_of_time:
+        if all(change.serves_most_rows for change in changes):
+            return ""
+        if not is_worse and moved.gain < SOME_GAIN:
+            return "its remedy changes the response without predicting better"
+    if is_worse:
+        return "its remedy predicts held-out rows worse"
     widens = after.design.model_width > model.design.model_width
     if widens and not is_of_time and not _earns_its_terms(after, moved):
         return "its remedy adds terms without clearly predicting better"
     return ""
 
 
-def _serves_most_rows(moved: HeldOutChange) -> bool:
-    """A response that spans orders of magnitude has its RMSE set by its few largest values."""
-    return moved.typical < FAR_BETTER and not moved.rises_by(TOLERATED_FOR_MOST)
+def _is_crowded(model: "Result") -> bool:
+    return model.sample.rows < ROWS_PER_COEFFICIENT * model.design.model_width
 
 
 def _earns_its_terms(after: "Result", moved: HeldOutChange) -> bool:
     """The terms were chosen on these same rows, which flatters their held-out error."""
-    is_crowded = after.sample.rows < ROWS_PER_COEFFICIENT * after.design.model_width
-    if is_crowded and moved.after > CROWDED_GAIN * moved.before:
+    if _is_crowded(after) and moved.after > CROWDED_GAIN * moved.before:
         return False
     return moved.gain >= CLEAR_GAIN and moved.absolute_gain >= CLEAR_ABSOLUTE_GAIN
 
 
-def _are_gross(model: "Result", finding: Finding, others: HeldOutChange | None) -> bool:
+def _are_gross(
+    model: "Result", finding: Finding, others: HeldOutChange | None, is_worse: bool
+) -> bool:
     """Whether the stray rows spoil the fit of the `others`, so that giving them up is worth it.
 
-    Milder ones may be a long tail, which new rows will have too. If the others are fitted exactly,
-    they obey a rule, and the strays are all that there is to predict.
+    A few, or milder ones, may be a long tail, which new rows will have too. If the others are
+    fitted exactly, they obey a rule, and the strays are all that there is to predict.
     """
-    if not (finding.rows and others and 1e-6 * others.before < others.after < others.before):
+    fewest = GROUP if is_worse else 1
+    if not (others and fewest <= len(finding.rows) <= MOST_STRAY * model.sample.rows):
+        return False
+    if not 1e-6 * others.before < others.after < others.before:
         return False
     if others.after < SPOILT * others.before:
         return True
@@ -73,5 +81,6 @@ def _are_gross(model: "Result", finding: Finding, others: HeldOutChange | None) 
         return False
     shift = finding.shifts[0]
     smaller, larger = sorted([shift.with_rows, shift.without_rows], key=abs)
-    error = model.with_se("classical").se[shift.term]
-    return abs(larger - smaller) >= DECISIVE * error and smaller / larger < 1 / DECISIVE
+    if abs(larger - smaller) < DECISIVE * model.with_se("classical").se[shift.term]:
+        return False
+    return not is_worse or smaller / larger < 1 / DECISIVE

@@ -44,16 +44,17 @@ def moves_estimates(change: Change) -> bool:
 
 
 def is_harmful(moved: HeldOutChange | None) -> bool:
-    if moved is None:
+    if moved is None or moved.serves_most_rows:
         return False
     return moved.rises_by(TOLERATED_FOR_MOST if moved.typical < CLEARLY_BETTER else TOLERATED)
 
 
 def is_cured(finding: Finding, after: "Result") -> bool:
     """Whether it is gone, or newly allowed for. The same kind in other terms is another finding."""
+    products = sum(len(term) > 1 for term in after.design.formula.terms)
     for left in after._untried_check().findings:
         elsewhere = finding.terms and left.terms and set(finding.terms).isdisjoint(left.terms)
-        if finding.kind == "interaction":
+        if finding.kind == "interaction" and products == 1:  # or the advice would add every pair
             elsewhere = set(finding.terms) != set(left.terms)
         newly_allowed = left.allowed_for and not finding.allowed_for
         if left.kind == finding.kind and not newly_allowed and (left.rows or not elsewhere):
@@ -80,7 +81,7 @@ class Trials:
         faults = []
         for change, advice in _candidates(model, finding, finding.remedy):
             if not (fault := self._fault(model, finding, change)):
-                return replace(finding, remedy=change, advice=advice)
+                return replace(finding, remedy=change, advice=_with_slopes(model, finding, advice))
             faults.append(fault)
         if finding.allowed_for or faults[0] == UNCHANGED:
             return replace(finding, remedy=None, advice="")
@@ -121,6 +122,14 @@ def _candidates(model: "Result", finding: Finding, own: Change) -> Iterator[tupl
     yield own, finding.advice
     if "where" in own.options and (robust := robust_instead(model)):
         yield robust, ROBUST_ADVICE
+
+
+def _with_slopes(model: "Result", finding: Finding, advice: str) -> str:
+    """A product leaves no one coefficient to read, so this says where to find the average."""
+    if finding.kind != "interaction" or not model.offers("slopes"):
+        return advice
+    call = "--slopes" if model.request.from_command_line else "slopes()"
+    return f"{advice.removesuffix(':')}, and `{call}` gives its average:"
 
 
 def _named(change: Change) -> str:
