@@ -123,6 +123,7 @@ def test_a_variable_is_read_by_its_average_slope(formula):
     assert list(said) == list(fit.coef)
     assert f"`x` is 1 higher, `y` is {fit.slopes('x')['estimate'][0]:.3g} higher" in said["x"]
     assert "over the fitted rows" in said["x"]
+    assert fit.detached().interpret() == said
 
 
 def test_a_shared_deflator_is_no_interaction():

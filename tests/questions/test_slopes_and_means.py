@@ -10,6 +10,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from questions.staff import STAFF, numbers
+from scipy import stats
 
 import fitline as fl
 
@@ -120,6 +121,13 @@ def test_balanced_means_hold_numbers_at_their_means():
     assert fit.means("g", balanced=True)["estimate"][2] == pytest.approx(expected)
 
 
+def test_a_mean_in_original_units_has_the_error_of_a_log_normal_mean():
+    logs = stats.norm.ppf(np.arange(0.5, 20_000) / 20_000)
+    fit = fl.ols("log(y) ~ 1", {"y": np.exp(logs)}, se="classical")
+    expected = [np.exp(0.5), (np.e * (np.e - 1) / 20_000) ** 0.5]
+    assert numbers(fit.means(original_units=True))[0] == pytest.approx(expected, rel=0.005)
+
+
 def test_a_probabilitys_interval_stays_between_0_and_1():
     found = fl.logistic("won ~ z + x", STAFF).means(at={"z": [-30, 30]})
     assert 0 < found["ci_low"].min() < found["ci_high"].max() <= 1
@@ -210,7 +218,8 @@ def test_a_file_and_dask_answer_as_a_frame_does(tmp_path):
     STAFF.write_csv(tmp_path / "staff.csv")
     assert answers(tmp_path / "staff.csv", block_rows=50) == pytest.approx(answers(STAFF))
     frame = dask.dataframe.from_pandas(STAFF.to_pandas(), npartitions=2)
-    with distributed.Client(processes=False, n_workers=1, dashboard_address=None) as client:
+    local = {"dashboard_address": None, "scheduler_kwargs": {"dashboard_address": "127.0.0.1:0"}}
+    with distributed.Client(processes=False, n_workers=1, **local) as client:
         assert answers(frame, client=client) == pytest.approx(answers(STAFF))
 
 

@@ -103,9 +103,10 @@ def test_it_has_a_report(kind, tmp_path):
 def test_what_does_not_apply_is_refused_in_one_way(model):
     lacking = [name for name in OPTIONAL if not model.offers(name)]
     assert lacking
+    needed = {"test_nested": [model], "forecast": [1], "pairs": ["g"], "invert": [1]}
     for name in lacking:
         with pytest.raises(Unavailable, match=rf"`{name}` does not apply to .+\. \w"):
-            getattr(model, name)(*{"test_nested": [model], "forecast": [1]}.get(name, []))
+            getattr(model, name)(*needed.get(name, []))
 
 
 def test_nothing_that_a_caller_holds_can_change_it(model):
