@@ -46,9 +46,10 @@ class Selection:
 
     def notes(self, fitted_rows: int) -> list[str]:
         search = "the best subset" if self.exact else "a stepwise search for the best subset"
+        judge = CRITERIA[self.criterion] + (f" on {self.manner}" if self.manner else "")
         notes = [
-            f"{CRITERIA[self.criterion]}{self.manner and ' on '}{self.manner} chose "
-            f"{len(self.terms):,} of {counted(self.candidates, 'term')}, from {search} of each size.",
+            f"{judge} chose {len(self.terms):,} of {counted(self.candidates, 'term')}, from "
+            f"{search} of each size.",
             "The search would make p-values and intervals false, so none is given, and it makes "
             "the estimates, their errors and R² look better than they are. cross_validate() allows "
             "for it. refit(), or a plain fit of this formula, gives p-values all the same.",

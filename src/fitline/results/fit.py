@@ -497,6 +497,7 @@ class Fit(Questions):
             no_forecast=recent if isinstance(recent, str) else None,
             shape=saved.SavedShape.of(self._shape),
             selection=saved.SavedSelection.of(selection) if selection else None,
+            average_slopes=tuple(map(saved.SavedSlope.of, self._gradients)),
         )
 
     @classmethod
@@ -518,7 +519,8 @@ class Fit(Questions):
         )
         parts = request, estimate, record.errors.restored(estimate), computed
         estimable = Estimable(record.confounded or (), is_partial=record.confounded is not None)
-        return cls(*parts, _estimable=estimable)
+        gradients = tuple(slope.restored(estimate.design) for slope in record.average_slopes)
+        return cls(*parts, _estimable=estimable, _saved_gradients=gradients)
 
 
 def fit_of(request: Request, estimate: Estimate, source: Source | None) -> Fit:

@@ -258,7 +258,7 @@ class SparseFit(EstimatesOnly):
 
     @classmethod
     def _from_record(cls, record: "SavedSparseFit") -> Self:
-        training = Score(n=record.n, r2=record.r2, **record.measures.errors())
+        training = Score(n=record.n, r2=record.r2, n_dropped=0, **record.measures.errors())
         return cls.of(record.restored_coef(), record.intercept, record.alpha, training)
 
 

@@ -18,6 +18,7 @@ from fitline.saving.covariance import SavedCovariance
 from fitline.saving.estimate import SavedEstimate
 from fitline.saving.recent import SavedRecent
 from fitline.saving.record import ANY_LENGTH, Count, Number, Record, require, shaped
+from fitline.saving.slopes import SavedSlope
 
 
 class SavedErrors(Record):
@@ -172,3 +173,4 @@ class SavedFit(Record):
     no_forecast: str | None = None
     shape: SavedShape | None = None  # only for errors that are not taken as normal
     selection: SavedSelection | None = None  # only if a search chose the terms
+    average_slopes: tuple[SavedSlope, ...] = ()  # only for curves and interactions

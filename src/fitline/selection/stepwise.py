@@ -11,7 +11,7 @@ import numpy as np
 from scipy.linalg import blas
 
 DEPENDENT = 1e-12  # the share of a column's squared length below which nothing of it is left
-PATIENCE = 20  # terms added in a row without lowering the AIC, after which the search ends
+PATIENCE = 20  # additions that neither lower the AIC nor beat a smaller model, to end the search
 BETTER = 1 - 1e-9  # a sum of squares must be below this share of another to beat it
 
 
@@ -100,13 +100,14 @@ def stepwise(products: np.ndarray, candidates: Sequence[Candidate], n: float) ->
             models[model.size] = list(model.terms)
         return is_best
 
-    least_aic, in_vain = np.inf, 0
+    least_aic, largest, in_vain = np.inf, 0, 0
     moves, ranks = model.changes()
     while (addable := model.addable()) and in_vain < PATIENCE:
         model.add(max(addable, key=lambda term: moves[term] / max(ranks[term], 1)))
-        is_recorded()
+        is_refilling = is_recorded() and model.size <= largest
         aic = n * np.log(max(model.rss, DEPENDENT)) + 2 * model.size
-        least_aic, in_vain = min(aic, least_aic), 0 if aic < least_aic else in_vain + 1
+        in_vain = 0 if aic < least_aic else in_vain + (not is_refilling)
+        least_aic, largest = min(aic, least_aic), max(model.size, largest)
         while True:
             moves, ranks = model.changes()
             gaining = [
