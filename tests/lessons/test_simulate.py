@@ -158,7 +158,7 @@ def test_only_the_seed_decides_the_result(run, monkeypatch):
     monkeypatch.setattr(processes, "BATCH_CELLS", 700)
     assert str(run(reps=50, seed=1)) == str(first)
     assert not first.table().equals(other.table())
-    assert first.to_html().count("<img") == 1
+    assert first.to_html().count("<img") == len(first.plot().axes)
 
 
 @pytest.mark.parametrize(

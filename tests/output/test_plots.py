@@ -233,7 +233,9 @@ def test_a_lasso_shows_its_path_and_validation_curve():
     ax = plots.path(fit)
     names = [text.get_text().lstrip("\u200b") for text in ax.get_legend().get_texts()]
     assert names == ["_x", "z"]
-    np.testing.assert_array_equal(ax.lines[0].get_xydata(), fit.path().select("alpha", "_x"))
+    step = 2 * synthetic(80)["x"].std(ddof=0)
+    expected = fit.path().select("alpha", pl.col("_x") * step)
+    np.testing.assert_allclose(ax.lines[0].get_xydata(), expected, rtol=1e-12)
     curve = plots.validation(fit).lines[0].get_xydata()
     np.testing.assert_array_equal(curve, fit.validation().select("alpha", "mse"))
 

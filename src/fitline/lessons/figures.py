@@ -11,7 +11,7 @@ from matplotlib.ticker import MaxNLocator, PercentFormatter
 from fitline.lessons.explain.check_loss import OWN, SQUARES, STEPS, LossPath
 from fitline.lessons.explain.geometry import Bowl, Projection
 from fitline.lessons.explain.penalty import Balance
-from fitline.lessons.explain.points import Points
+from fitline.lessons.explain.points import RowsAndLine
 from fitline.lessons.explain.solvers import Solvers
 from fitline.lessons.page import shown
 from fitline.lessons.simulations.collinearity import RIDGE, CollinearityDraws
@@ -84,7 +84,7 @@ def _label(
     ax.annotate(text, at, offset, textcoords="offset points", annotation_clip=False, **style)
 
 
-def _points(ax: Axes, points: Points) -> None:
+def _points(ax: Axes, points: RowsAndLine) -> None:
     x, y, fitted = points.x, points.y, points.fitted
     if points.shows_misses:
         ax.vlines(x, fitted, y, color=VERMILION, linewidth=1.1, label="residuals")
@@ -289,7 +289,7 @@ def _loss_path(squared: bool) -> Callable[[Axes, LossPath], None]:
 
 
 _PANELS: dict[type, list[Callable[[Axes, Any], None]]] = {
-    Points: [_points],
+    RowsAndLine: [_points],
     Projection: [_projection],
     Bowl: [_bowl],
     Solvers: [_descent],

@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping
 from contextlib import suppress
 from functools import partial
 from math import inf
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar, cast
 
 from fitline.checkup.findings import Checkup
 from fitline.design.design import Design
@@ -16,11 +16,11 @@ from fitline.panels.gathering import sole_predictor
 from fitline.panels.scales import entangled_columns, is_curve
 from fitline.questions.inputs import Inputs
 from fitline.results.questions.charts import actual_chart, effect_chart
-from fitline.results.questions.methods import Questions
 from fitline.wording import counted
 
 if TYPE_CHECKING:
     from fitline.results.base import Result
+    from fitline.results.questions.methods import Questions
 
 T = TypeVar("T")
 MOST_LEVELS = 6  # of one term, that are read out one by one
@@ -73,10 +73,11 @@ def _sentences(model: "Result") -> list[str]:
 
 def _effects(model: "Result") -> list[Chart]:
     """The effects that no one coefficient shows."""
-    if not isinstance(model, Questions):
+    if not model.offers("means"):
         return []
+    fit = cast("Questions", model)
     charts = (
-        _if_possible(partial(effect_chart, model, variable, by, 0.95, original_units=False))
+        _if_possible(partial(effect_chart, fit, variable, by, 0.95, original_units=False))
         for variable, by in _varying_effects(model.design)[:MOST_EFFECTS]
     )
     return [chart for chart in charts if chart]

@@ -11,7 +11,7 @@ MOST_MISSES = 60  # beyond, the residuals' lines would hide the rows
 
 
 @dataclass(frozen=True)
-class Points:
+class RowsAndLine:
     x: np.ndarray  # the predictor or, if there are several, the fitted value
     y: np.ndarray
     fitted: np.ndarray
@@ -29,10 +29,10 @@ def points_plot(work: Working) -> Plot:
     fitted = drawn.y - drawn.residuals
     if work.one_predictor:
         means = (work.factor.centres[-1], work.baseline) if work.factor.intercept else None
-        points = Points(drawn.x, drawn.y, fitted, means, work.term, work.response)
+        points = RowsAndLine(drawn.x, drawn.y, fitted, means, work.term, work.response)
         caption = "The line is ŷ."
     else:
-        points = Points(fitted, drawn.y, fitted, None, "ŷ, the fitted value", work.response)
+        points = RowsAndLine(fitted, drawn.y, fitted, None, "ŷ, the fitted value", work.response)
         caption = "A row on the line is fitted exactly."
     caption += " Each row's residual is its height above the line."
     if len(fitted) < rows:

@@ -276,6 +276,7 @@ class RowCharts:
             label = f"slope {number(slope, 4)}"
             ax.plot(ends, slope * ends, color=INK, linewidth=1.6, zorder=2.4, label=label)
             if other:
+                set_limits(ax, scatter.xs, scatter.ys + Range.of(slope * ends))
                 other.draw(ax, f": slope {number(other_slope, 4)}")
             key(ax)
 
