@@ -22,7 +22,7 @@ from fitline.inference.statistics import typical_weight
 from fitline.numerics.matrix import Matrix, OptionalArray
 from fitline.numerics.tails import t_critical
 from fitline.numerics.triangular import lengths
-from fitline.prediction.shape import Shape
+from fitline.prediction.shape import ErrorShape
 from fitline.prediction.variance_function import VarianceFunction
 
 
@@ -95,7 +95,7 @@ class Predictor:
     covariance: Covariance
     training_range: TrainingRange
     spread: VarianceFunction
-    shape: Shape | None  # None for normal errors
+    shape: ErrorShape | None  # None for normal errors
     level: float
     original_units: bool
 
@@ -138,7 +138,12 @@ class Predictor:
         return _error_variances(self.estimate, self.spread, z, linear, matrix)
 
     def _shaped_limits(
-        self, shape: Shape, z: np.ndarray, mean: np.ndarray, of_mean: np.ndarray, variances: Any
+        self,
+        shape: ErrorShape,
+        z: np.ndarray,
+        mean: np.ndarray,
+        of_mean: np.ndarray,
+        variances: Any,
     ) -> dict[str, np.ndarray]:
         """The residuals' shape holds a typical row's doubt about its mean. Any more is normal."""
         estimate = self.estimate

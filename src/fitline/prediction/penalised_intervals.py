@@ -21,7 +21,7 @@ from fitline.numerics.matrix import Matrix, OptionalArray
 from fitline.numerics.tails import t_critical
 from fitline.prediction.intervals import outside, unlogged
 from fitline.prediction.penalised import Smoother, smoother_of
-from fitline.prediction.shape import Shape, histogram, shape_of
+from fitline.prediction.shape import ErrorShape, histogram, shape_of
 from fitline.prediction.variance_function import (
     FEWEST_DF,
     NO_Z,
@@ -39,7 +39,7 @@ class NewErrors:
 
     sigma: float
     spread: VarianceFunction
-    shape: Shape | None  # None for normal errors
+    shape: ErrorShape | None  # None for normal errors
 
 
 class _LeftOut(NamedTuple):

@@ -27,7 +27,7 @@ NOT_NORMAL = 0.01  # the p-value below which the shape is learned
 
 
 @dataclass(frozen=True)
-class Shape:
+class ErrorShape:
     """Quantiles of the standardised errors: a row for each knot, a column for each normal score."""
 
     knots: np.ndarray  # along the index of the spread
@@ -72,7 +72,7 @@ def histogram(
     return found.reshape(-1, BINS)
 
 
-def shape_of(counts: np.ndarray, knots: np.ndarray) -> Shape | None:
+def shape_of(counts: np.ndarray, knots: np.ndarray) -> ErrorShape | None:
     """The shape in a histogram; None if the rows are too few, or could well be normal."""
     edges = FINEST * np.sinh((np.arange(BINS) + 0.5 - MIDDLE) / BINS_PER_UNIT)
     below, rows = counts.cumsum(axis=1), counts.sum(axis=1)
@@ -85,7 +85,7 @@ def shape_of(counts: np.ndarray, knots: np.ndarray) -> Shape | None:
     quantiles = [np.interp(special.ndtr(scores) * (own[-1] + 1) - 0.5, own, edges) for own in below]
     # Further digits would be noise, and would only swell a saved model.
     rounded = [[float(f"{value:.4g}") for value in own] for own in quantiles]
-    return Shape(sums / rows, float(scores[-1]), np.array(rounded))
+    return ErrorShape(sums / rows, float(scores[-1]), np.array(rounded))
 
 
 def _may_be_normal(edges: np.ndarray, below: np.ndarray) -> bool:

@@ -20,7 +20,7 @@ from fitline.formula.logarithms import logarithm_in
 from fitline.inference.statistics import typical_weight
 from fitline.numerics.matrix import Matrix, OptionalArray, times
 from fitline.numerics.tails import chi2_p
-from fitline.prediction.shape import FEWEST_FOR_SHAPE, Shape, histogram, shape_of
+from fitline.prediction.shape import FEWEST_FOR_SHAPE, ErrorShape, histogram, shape_of
 
 FEWEST_DF = 20
 MOST_GROUPS = 20
@@ -114,7 +114,7 @@ def learn_variance_function(estimate: Estimate, varying: bool) -> VarianceFuncti
     return from_bins(estimate.fold(Reducer(step)) / (sampled or 1), indexes, normal, varying)
 
 
-def learn_shape(estimate: Estimate, spread: VarianceFunction) -> Shape | None:
+def learn_shape(estimate: Estimate, spread: VarianceFunction) -> ErrorShape | None:
     """The leave-one-out residual e/(1 - h), over its own deviation, is e/√(v (1 - h))."""
     has_intervals = estimate.supports(Feature.ROW_INTERVALS) and estimate.estimator.link is not LOG
     if not (has_intervals and estimate.sigma > 0 and estimate.df_resid >= FEWEST_FOR_SHAPE):

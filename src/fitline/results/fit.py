@@ -46,7 +46,7 @@ from fitline.prediction.intervals import (
     log_smearing,
 )
 from fitline.prediction.new_rows import Predict
-from fitline.prediction.shape import Shape
+from fitline.prediction.shape import ErrorShape
 from fitline.prediction.variance_function import (
     VarianceFunction,
     learn_shape,
@@ -80,7 +80,7 @@ class _Cache:
     checkup: Checkup | None = None
     instrument_tests: "list[InstrumentTest] | None" = None
     recent: "Recent | str | None" = None  # or why a saved model cannot forecast
-    shape: tuple[Shape | None] | None = None  # in a tuple, since normal errors have none
+    shape: tuple[ErrorShape | None] | None = None  # in a tuple, since normal errors have none
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -452,7 +452,7 @@ class Fit(Questions):
         return self._once("spread", partial(learn_variance_function, varying=self._learns_errors))
 
     @property
-    def _shape(self) -> Shape | None:
+    def _shape(self) -> ErrorShape | None:
         if not self._learns_errors:
             return None
         return self._once("shape", lambda own: (learn_shape(own, self._variance_function),))[0]

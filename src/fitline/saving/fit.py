@@ -9,7 +9,7 @@ from fitline.estimators.estimate import Estimate
 from fitline.inference.covariances.choice import StandardErrors
 from fitline.inference.tests.instruments import InstrumentTest
 from fitline.prediction.intervals import TrainingRange
-from fitline.prediction.shape import Shape
+from fitline.prediction.shape import ErrorShape
 from fitline.prediction.variance_function import Index, VarianceFunction
 from fitline.request.selection import BestOfSize, Selection
 from fitline.saving.checkup import SavedCheckup
@@ -99,14 +99,14 @@ class SavedShape(Record):
     quantiles: np.ndarray
 
     @classmethod
-    def of(cls, shape: Shape | None) -> "SavedShape | None":
+    def of(cls, shape: ErrorShape | None) -> "SavedShape | None":
         return cls(shape.knots, shape.farthest, shape.quantiles) if shape else None
 
-    def restored(self) -> Shape:
+    def restored(self) -> ErrorShape:
         knots = self.array("knots", ANY_LENGTH)
         quantiles = self.array("quantiles", len(knots), ANY_LENGTH)
         require(quantiles.size, "the shape of its errors has no quantiles")
-        return Shape(knots, self.farthest, quantiles)
+        return ErrorShape(knots, self.farthest, quantiles)
 
 
 class SavedInstrumentTest(Record):

@@ -23,7 +23,7 @@ from fitline.numerics.triangular import lengths
 from fitline.options import Options
 from fitline.request.selection import BestOfSize, Selection
 from fitline.selection.fold_products import NOISE, FoldProducts, can_sum, whole_factor
-from fitline.selection.stepwise import Candidate
+from fitline.selection.stepwise import CandidateTerm
 from fitline.selection.subsets import ROUNDING, Subset, best_subsets, columns_of
 
 WIDEST = 1_000  # columns
@@ -90,7 +90,7 @@ def _require_searchable(design: Design) -> None:
         )
 
 
-def _candidates(design: Design) -> tuple[list[str], list[Candidate]]:
+def _candidates(design: Design) -> tuple[list[str], list[CandidateTerm]]:
     """Each typed term as it is spelled, and what it needs: every term that lies within it.
 
     The indicator of a filled column goes with the first term that uses the column.
@@ -106,7 +106,7 @@ def _candidates(design: Design) -> tuple[list[str], list[Candidate]]:
         for at in others:
             needs[at] |= {first, *needs[first]}
     candidates = [
-        Candidate(np.array(own, int), frozenset(needed))
+        CandidateTerm(np.array(own, int), frozenset(needed))
         for own, needed in zip(columns, needs, strict=True)
     ]
     return [spelled_term(term.term) for term in terms], candidates
@@ -129,7 +129,7 @@ def _information(
 
 
 def _held_out_rmse(
-    estimate: Estimate, folds: Folds, candidates: Sequence[Candidate], subsets: Sequence[Subset]
+    estimate: Estimate, folds: Folds, candidates: Sequence[CandidateTerm], subsets: Sequence[Subset]
 ) -> np.ndarray:
     """The error at each size, where each fold's training rows find their own best of that size."""
     if len(folds.held_out) > MOST_FOLDS or not can_sum(estimate, folds):

@@ -15,7 +15,7 @@ PATIENCE = 20  # additions that neither lower the AIC nor beat a smaller model, 
 BETTER = 1 - 1e-9  # a sum of squares must be below this share of another to beat it
 
 
-class Candidate(NamedTuple):
+class CandidateTerm(NamedTuple):
     """A term. Those that it needs come before it."""
 
     columns: np.ndarray
@@ -25,7 +25,7 @@ class Candidate(NamedTuple):
 class _Sweep:
     """Cross-products swept on the model's columns. The last column is the response."""
 
-    def __init__(self, products: np.ndarray, candidates: Sequence[Candidate]) -> None:
+    def __init__(self, products: np.ndarray, candidates: Sequence[CandidateTerm]) -> None:
         self.swept, self.candidates = products.copy(), candidates
         self.is_in = np.zeros(len(products), bool)
         self.terms: list[int] = []
@@ -89,7 +89,9 @@ class _Sweep:
         return [term for term in self.terms if term not in needed]
 
 
-def stepwise(products: np.ndarray, candidates: Sequence[Candidate], n: float) -> list[list[int]]:
+def stepwise(
+    products: np.ndarray, candidates: Sequence[CandidateTerm], n: float
+) -> list[list[int]]:
     """The best models met, from the smallest, each with its terms in their order of entry."""
     model = _Sweep(products, candidates)
     best, models = np.full(len(products), model.rss), {0: list[int]()}

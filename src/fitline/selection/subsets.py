@@ -14,7 +14,7 @@ import numpy as np
 
 from fitline.numerics.factor import Factor
 from fitline.selection.fold_products import NOISE
-from fitline.selection.stepwise import BETTER, Candidate, stepwise
+from fitline.selection.stepwise import BETTER, CandidateTerm, stepwise
 
 MOST_EXACT = 20  # terms
 MOST_HELD = 1_000_000  # values in the factors of one batch of nodes
@@ -38,7 +38,7 @@ class _Nodes(NamedTuple):
 
 
 def best_subsets(
-    factor: Factor, candidates: Sequence[Candidate], intercept: bool, n: float
+    factor: Factor, candidates: Sequence[CandidateTerm], intercept: bool, n: float
 ) -> tuple[list[Subset], bool]:
     """Each model that fits better than all smaller ones, and whether the search was exact."""
     columns = _standardised(factor, intercept)
@@ -57,7 +57,7 @@ def best_subsets(
     return search.frontier(), exact or not candidates
 
 
-def columns_of(candidates: Sequence[Candidate], terms: Sequence[int]) -> list[int]:
+def columns_of(candidates: Sequence[CandidateTerm], terms: Sequence[int]) -> list[int]:
     return [int(column) for term in terms for column in candidates[term].columns]
 
 
@@ -74,7 +74,7 @@ def _standardised(factor: Factor, intercept: bool) -> np.ndarray:
 
 @dataclass
 class _Search:
-    candidates: Sequence[Candidate]
+    candidates: Sequence[CandidateTerm]
     to_beat: np.ndarray  # for each size, the sum of squares that a model must get below
     best: dict[int, Subset]
     work: float = 0.0

@@ -197,13 +197,13 @@ def test_a_saved_model_predicts_alike(method, tmp_path):
     assert fit.score(data).rmse == pytest.approx(fit.stats.rmse)
 
 
-def test_predictions_have_no_intervals_and_flag_extrapolation():
+def test_predictions_have_no_interval_of_the_mean_and_flag_extrapolation():
     found = fl.ridge("price ~ size", HOUSES, alpha=50, standardize=False).predict(
         {"size": [23, 80]}
     )
     assert found["prediction"].to_list() == pytest.approx([299, 660])
     assert found["extrapolated"].to_list() == [False, True]
-    assert found["pi_low"].null_count() == 2
+    assert found["ci_low"].null_count() == 2
 
 
 def test_there_is_no_inference():
