@@ -34,6 +34,7 @@ from fitline.output.plots.style import (
     lettering,
     new_figure,
     plain,
+    plain_names,
 )
 
 MOST_POINTS = 500  # samples in a scatter
@@ -189,7 +190,7 @@ def _shrinkage(ax: Axes, found: Balance) -> None:
     ax.barh(range(len(largest)), sizes[largest], height=0.5, color=BLUE)
     ax.axvline(0, color=INK, linewidth=0.8)
     dress(ax, "The penalised slopes", "slope × spread of its column")
-    names = [plain(found.names[at], 24) for at in largest]
+    names = plain_names([found.names[at] for at in largest], 24)
     ax.set_yticks(range(len(largest)), names, **lettering())
     ax.set_ylim(len(largest), -1)
 

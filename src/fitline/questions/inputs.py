@@ -105,7 +105,7 @@ def quantity_of(factor: Expression) -> Expression:
     return factor.operands[0] if function_of(factor).recodes_levels else factor
 
 
-class Inputs:
+class ModelInputs:
     """A model's inputs by name, in the order of its terms."""
 
     def __init__(self, design: Design) -> None:

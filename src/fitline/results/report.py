@@ -14,7 +14,7 @@ from fitline.output.plots.style import Chart
 from fitline.output.report import Report
 from fitline.panels.gathering import sole_predictor
 from fitline.panels.scales import entangled_columns, is_curve
-from fitline.questions.inputs import Inputs
+from fitline.questions.inputs import ModelInputs
 from fitline.results.questions.charts import actual_chart, effect_chart
 from fitline.wording import counted
 
@@ -96,7 +96,7 @@ def _varying_effects(design: Design) -> list[tuple[str, str | None]]:
     Of two, a number runs along the axis before a factor, and many levels before few.
     """
     pieces, levels = entangled_columns(design), {}
-    for each in Inputs(design).of_terms:
+    for each in ModelInputs(design).of_terms:
         levels[each.name] = len(each.levels) if each.levels else inf
     found: dict[str, str | None] = {}
     for term in design.terms:
