@@ -41,7 +41,7 @@ def figures(fit):
     return [
         fit.table().select(pl.selectors.float()).to_numpy(),
         np.array(stats),
-        fit.predict(DATA).to_numpy(),
+        fit.predict(DATA).drop("note").to_numpy(),
     ]
 
 

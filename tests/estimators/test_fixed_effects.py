@@ -60,7 +60,8 @@ def test_one_effect_has_exact_leverage_and_intervals():
     assert_same_slopes(absorbed, dummies)
     assert absorbed.loo_rmse() == pytest.approx(dummies.loo_rmse(), rel=1e-10)
     ours, theirs = (
-        fit.with_se("classical").predict(data).drop("extrapolated") for fit in (absorbed, dummies)
+        fit.with_se("classical").predict(data).drop("extrapolated", "note")
+        for fit in (absorbed, dummies)
     )
     np.testing.assert_allclose(ours.to_numpy(), theirs.to_numpy(), atol=1e-9)
 

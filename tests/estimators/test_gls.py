@@ -70,7 +70,9 @@ def test_ar1_equals_its_covariance_matrix_in_any_row_order(tmp_path):
     )
     np.testing.assert_allclose(fit.table().drop("term"), known.table().drop("term"), rtol=1e-9)
     np.testing.assert_allclose(
-        fit.predict(data).drop("extrapolated"), known.predict(data).drop("extrapolated"), rtol=1e-9
+        fit.predict(data).drop("extrapolated", "note"),
+        known.predict(data).drop("extrapolated", "note"),
+        rtol=1e-9,
     )
     assert fit.stats.loglik == pytest.approx(known.stats.loglik)
 

@@ -31,7 +31,9 @@ def test_frequency_weights_equal_repeating_the_rows(options):
     np.testing.assert_allclose(numbers(counted), numbers(expanded), rtol=1e-9)
     assert counted.stats.to_dict() == pytest.approx(expanded.stats.to_dict(), rel=1e-9)
     assert counted.loo_rmse() == pytest.approx(expanded.loo_rmse())
-    np.testing.assert_allclose(counted.predict(DATA), expanded.predict(DATA), rtol=1e-8)
+    np.testing.assert_allclose(
+        counted.predict(DATA)[:, :6], expanded.predict(DATA)[:, :6], rtol=1e-8
+    )
 
 
 def test_sampling_weights_have_no_scale_and_no_classical_errors():
@@ -41,7 +43,7 @@ def test_sampling_weights_have_no_scale_and_no_classical_errors():
     np.testing.assert_allclose(
         numbers(fit), numbers(fl.ols("y ~ x", DATA, weights="w")), rtol=1e-10
     )
-    np.testing.assert_allclose(fit.predict(DATA), scaled.predict(DATA), rtol=1e-9)
+    np.testing.assert_allclose(fit.predict(DATA)[:, :6], scaled.predict(DATA)[:, :6], rtol=1e-9)
     assert fit.stats.sigma == pytest.approx(scaled.stats.sigma)
     with pytest.raises(fl.FitlineError, match="sampling weights"):
         fit.with_se("classical")

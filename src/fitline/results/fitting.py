@@ -7,6 +7,7 @@ from pathlib import PurePath
 from typing import TYPE_CHECKING, Any
 
 from fitline.design.source import Source
+from fitline.exceptions import FitlineError
 from fitline.methods import METHODS
 from fitline.options import RUNNING
 from fitline.request import Request
@@ -50,4 +51,6 @@ def fit_model(
         source = replace(source, covariance=errors)
         options = {**options, "errors": "matrix"}
     request = request.changed(formula, method, **options)
+    if request.options.errors == "matrix" and source.covariance is None:
+        raise FitlineError("These rows need a covariance matrix of their own: give it as errors=.")
     return METHODS[request.method].fitting(request, source)
