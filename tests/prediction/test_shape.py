@@ -99,3 +99,16 @@ def test_ridge_takes_its_interval_and_smearing_from_rows_left_out():
     assert [row[name] for name in LIMITS] == pytest.approx(
         np.exp(line(x, y, 3) + np.array([-margin, margin]))
     )
+
+
+@pytest.mark.parametrize("method", [fl.ridge, fl.lasso, fl.elastic_net])
+def test_rows_of_great_leverage_do_not_set_the_smearing(method):
+    rng = np.random.default_rng(0)
+    x, z, noise = rng.normal(size=(3, 500))
+    y, levels = np.exp(x + z / 10 + noise / 5), np.minimum(np.arange(500), 30)
+    z[40] = -9999
+    fit = method("log(y) ~ x + z + C(g)", {"x": x, "z": z, "g": levels, "y": y}, alpha=0.001)
+    row = fit.predict({"x": [0], "z": [0], "g": [30]}, original_units=True).row(0, named=True)
+    deviation = np.hypot(0.1, 0.2)  # the wild row has cost the fit its slope in z
+    assert row["prediction"] == pytest.approx(np.exp(deviation**2 / 2), rel=0.04)
+    assert row["pi_high"] == pytest.approx(np.exp(1.96 * deviation), rel=0.1)

@@ -176,6 +176,7 @@ def test_the_command(tmp_path):
     ("formula", "options", "cause"),
     [
         ("y ~ a", {"criterion": "r2"}, "criterion"),
+        ("y ~ a", {"by": "g"}, "not an option of select"),
         ("y ~ a | b ~ w", {}, "instruments"),
         ("y ~ 0 + g + h", {}, "intercept"),
         ("y ~ a + C(w)", {}, "lasso"),

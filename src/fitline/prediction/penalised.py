@@ -38,11 +38,10 @@ class Smoother:
     has_leverage: bool
 
     def residuals(self, rows: Rows) -> tuple[np.ndarray, np.ndarray]:
-        """e and e/(1 - h), which is NaN where h is 1."""
+        """e and h."""
         combined = rows.matrix.combine(self.combinations, self.shift)
         e, z, weights = combined[0], combined[1:], None if self.copies else rows.weights
-        leverage = times(np.einsum("ij,ij->j", z, z), weights) / self.weight_total
-        return e, e / one_minus(leverage)
+        return e, times(np.einsum("ij,ij->j", z, z), weights) / self.weight_total
 
 
 def smoother_of(estimate: PenalisedEstimate, with_leverage: bool) -> tuple[Smoother, float]:
@@ -69,7 +68,8 @@ def measure(estimate: PenalisedEstimate) -> Measures:
     total = problem.weight
 
     def step(rows: Rows) -> tuple[ErrorSums, Range, float, int]:
-        (e, press), weights = smoother.residuals(rows), rows.weights
+        (e, leverage), weights = smoother.residuals(rows), rows.weights
+        press = e / one_minus(leverage)
         left_out = press @ times(press, weights) if smoother.has_leverage else NAN
         ranges = column_ranges(Matrix(rows.matrix.pieces[:-1]))
         return ErrorSums.of(e, rows.response, weights), ranges, left_out, rows.kept.checksum()

@@ -14,6 +14,7 @@ from fitline.design.stream import Rows
 from fitline.engine import Reducer
 from fitline.engine.states import Range
 from fitline.estimators.penalised.estimate import PenalisedEstimate
+from fitline.estimators.residuals import one_minus
 from fitline.exceptions import FitlineError
 from fitline.formula.logarithms import logarithm_in, undoable_logarithm
 from fitline.inference.statistics import typical_weight
@@ -31,6 +32,11 @@ from fitline.prediction.variance_function import (
     constant_spread,
     from_bins,
 )
+
+# 1/(1 - h), over its typical value. Past it, a lasso's term would reach zero and move no further.
+MOST_INFLATION = 3
+# In typical errors. One wild predictor must not set the smearing, and so every prediction.
+FARTHEST_MOVE = 8
 
 
 @dataclass(frozen=True)
@@ -54,12 +60,35 @@ class _LeftOut(NamedTuple):
 @dataclass(frozen=True)
 class _LeavingOut:
     smoother: Smoother
-    unit: float
+    unit: float  # of the smoother's residuals
     by_precision: bool
     typical_weight: float
+    most_leverage: float
+    farthest_move: float  # of a row's prediction when it is left out
+
+    @staticmethod
+    def of(estimate: PenalisedEstimate, rmse: float) -> "_LeavingOut | None":
+        smoother, effective_df = smoother_of(estimate, with_leverage=True)
+        sample, unit = estimate.sample, estimate.solved.problem.unit
+        most_leverage, farthest = 1.0, np.inf
+        if smoother.has_leverage:
+            free = max(1 - (effective_df + estimate.design.intercept) / sample.n, 1e-9)
+            farthest = FARTHEST_MOVE * rmse / free
+            if estimate.penalty.l1_ratio:
+                most_leverage = 1 - free / MOST_INFLATION
+        elif (found := estimate.validation) and rmse:  # the folds say how much larger errors get
+            unit *= found.unit * found.errors[found.alphas == estimate.alpha][0] ** 0.5 / rmse
+        else:
+            return None
+        by_precision = sample.weight_type in (None, "precision")
+        weight = typical_weight(estimate)
+        return _LeavingOut(smoother, unit, by_precision, weight, most_leverage, farthest)
 
     def __call__(self, rows: Rows) -> _LeftOut:
-        errors, ones = self.unit * self.smoother.residuals(rows)[1], np.ones(rows.matrix.size)
+        e, leverage = self.smoother.residuals(rows)
+        e, leverage = self.unit * e, np.minimum(leverage, self.most_leverage)
+        moves = e * leverage / one_minus(leverage)
+        errors, ones = e + np.clip(moves, -self.farthest_move, self.farthest_move), np.ones(len(e))
         weights = ones if rows.weights is None else rows.weights / self.typical_weight
         precisions, counts = (weights, ones) if self.by_precision else (ones, weights)
         known = ~np.isnan(errors)
@@ -67,14 +96,11 @@ class _LeavingOut:
         return _LeftOut(*(column[known] for column in columns))
 
 
-def learn_new_errors(estimate: PenalisedEstimate) -> NewErrors | None:
+def learn_new_errors(estimate: PenalisedEstimate, rmse: float) -> NewErrors | None:
     """Three passes find the size, spread and shape. None if no row can be left out."""
-    smoother, unit = smoother_of(estimate, with_leverage=True)[0], estimate.solved.problem.unit
-    sample, stream, validation = estimate.sample, estimate.solved.stream, estimate.validation
-    if not (smoother.has_leverage or validation):
+    if not (left_out := _LeavingOut.of(estimate, rmse)):
         return None
-    by_precision = sample.weight_type in (None, "precision")
-    left_out = _LeavingOut(smoother, unit, by_precision, typical_weight(estimate))
+    stream, unit = estimate.solved.stream, estimate.solved.problem.unit
     origin = estimate.shift[-1]
 
     def moments(rows: Rows) -> np.ndarray:
@@ -87,12 +113,6 @@ def learn_new_errors(estimate: PenalisedEstimate) -> NewErrors | None:
     if n < 2:
         return None
     mean, mean_square, error_square = np.array(totals) / n
-    if validation and not smoother.has_leverage:  # the folds say how much larger new errors are
-        held_out = validation.errors[validation.alphas == estimate.alpha][0]
-        fitted = error_square * (n / sample.weight_total if by_precision else 1)
-        inflation = (held_out / fitted) ** 0.5 * validation.unit / unit if fitted else 1.0
-        left_out = _LeavingOut(smoother, unit * inflation, by_precision, left_out.typical_weight)
-        error_square *= inflation**2
     sigma = float(unit * error_square**0.5)
     if not sigma > 0:
         return NewErrors(0.0, constant_spread(0), None)

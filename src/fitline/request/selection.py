@@ -46,13 +46,14 @@ class Selection:
 
     def notes(self, fitted_rows: int) -> list[str]:
         search = "the best subset" if self.exact else "a stepwise search for the best subset"
-        judge = CRITERIA[self.criterion] + (f" on {self.manner}" if self.manner else "")
+        folds = f" It used {self.manner}." if self.manner else ""
         notes = [
-            f"{judge} chose {len(self.terms):,} of {counted(self.candidates, 'term')}, from "
-            f"{search} of each size.",
-            "The search would make p-values and intervals false, so none is given, and it makes "
-            "the estimates, their errors and R² look better than they are. cross_validate() allows "
-            "for it. refit(), or a plain fit of this formula, gives p-values all the same.",
+            f"{CRITERIA[self.criterion]} chose {len(self.terms):,} of "
+            f"{counted(self.candidates, 'term')}, from {search} of each size.{folds}",
+            "The search would make p-values and intervals false, so none is given. It also "
+            "flatters the estimates, their errors and R², which cross_validate() "
+            "(--cross-validate) allows for. To have p-values all the same, use refit() or fit "
+            "this formula.",
         ]
         if fitted_rows != self.rows:
             notes.append(

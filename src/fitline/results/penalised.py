@@ -243,8 +243,8 @@ class PenalisedFit(EstimatesOnly):
     @property
     def _new_errors(self) -> NewErrors | None:
         if self._cache.new_errors is None:
-            _ = self._measures  # its pass confirms that the rows are those fitted
-            self._cache.new_errors = (learn_new_errors(self.estimate),)
+            rmse = self._measures.errors["rmse"]
+            self._cache.new_errors = (learn_new_errors(self.estimate, rmse),)
         return self._cache.new_errors[0]
 
     def _mean(self) -> Callable[[UsableRows], np.ndarray]:

@@ -1,6 +1,7 @@
 """The saved form of a fit with standard errors."""
 
-from typing import Literal
+from dataclasses import replace
+from typing import Any, Literal
 
 import msgspec
 import numpy as np
@@ -148,13 +149,14 @@ class SavedSelection(Record):
     @classmethod
     def of(cls, found: Selection) -> "SavedSelection":
         models = tuple(SavedBestOfSize(m.size, m.terms, m.r2, m.score) for m in found.models)
-        kept = {name: getattr(found, name) for name in cls.__struct_fields__}
-        return cls(**kept | {"models": models})
+        kept: dict[str, Any] = {name: getattr(found, name) for name in cls.__struct_fields__}
+        kept["models"] = models
+        return cls(**kept)
 
     def restored(self) -> Selection:
         require(self.chosen in [model.size for model in self.models], "its search chose no model")
         models = tuple(BestOfSize(m.size, m.terms, m.r2, m.score) for m in self.models)
-        return Selection(**msgspec.structs.asdict(self) | {"models": models})
+        return replace(Selection(**msgspec.structs.asdict(self)), models=models)
 
 
 class SavedFit(Record):

@@ -1,7 +1,7 @@
-"""A stepwise search for the best model of each size, by the sweep operator (Goodnight, 1979).
+"""A stepwise search for the best model of each size, by the sweep operator.
 
-It adds the term that explains most for each of its columns. After each, it drops terms for as
-long as that beats the best smaller model so far, as in the floating search of Pudil (1994).
+It adds the term that explains most for each of its columns. After each, it drops any that now
+explains less, as long as that beats the best smaller model so far.
 """
 
 from collections.abc import Sequence
@@ -31,7 +31,9 @@ class _Sweep:
         self.terms: list[int] = []
         widths = np.array([len(each.columns) for each in candidates])
         alike = [np.flatnonzero(widths == width) for width in np.unique(widths)]
-        self.batches = [(at, np.array([candidates[t].columns for t in at])) for at in alike]
+        self.batches = [
+            (at, np.array([candidates[t].columns for t in at.tolist()])) for at in alike
+        ]
 
     @property
     def size(self) -> int:
@@ -105,19 +107,18 @@ def stepwise(
     least_aic, largest, in_vain = np.inf, 0, 0
     moves, ranks = model.changes()
     while (addable := model.addable()) and in_vain < PATIENCE:
-        model.add(max(addable, key=lambda term: moves[term] / max(ranks[term], 1)))
+        gains = moves / np.maximum(ranks, 1)
+        added = max(addable, key=gains.__getitem__)
+        model.add(added)
         is_refilling = is_recorded() and model.size <= largest
         aic = n * np.log(max(model.rss, DEPENDENT)) + 2 * model.size
         in_vain = 0 if aic < least_aic else in_vain + (not is_refilling)
         least_aic, largest = min(aic, least_aic), max(model.size, largest)
         while True:
             moves, ranks = model.changes()
-            gaining = [
-                term
-                for term in model.droppable()
-                if model.rss + moves[term]
-                < BETTER * best[model.size - int(ranks[term])] - DEPENDENT
-            ]
+            to_beat = BETTER * best.take(model.size - ranks.astype(int), mode="clip") - DEPENDENT
+            is_weak = (moves < gains[added] * ranks) & (model.rss + moves < to_beat)
+            gaining = [term for term in model.droppable() if is_weak[term]]
             if not gaining:
                 break
             model.drop(min(gaining, key=moves.__getitem__))

@@ -72,6 +72,10 @@ def _standardised(factor: Factor, intercept: bool) -> np.ndarray:
     return columns
 
 
+def _triangular(stack: np.ndarray) -> np.ndarray:
+    return np.asarray(np.linalg.qr(stack, mode="r"))
+
+
 @dataclass
 class _Search:
     candidates: Sequence[CandidateTerm]
@@ -101,7 +105,7 @@ class _Search:
         self.work += count * width**3
         term, *rest = undecided
         columns = len(self.candidates[term].columns)
-        dropped = nodes._replace(factors=np.linalg.qr(nodes.factors[:, :, columns:], mode="r"))
+        dropped = nodes._replace(factors=_triangular(nodes.factors[:, :, columns:]))
         branches = zip(self._keeping(nodes, term), dropped, strict=True)
         self.descend(_Nodes(*map(np.concatenate, branches)), rest)
 
@@ -113,7 +117,7 @@ class _Search:
             repeats = np.abs(factors[:, 0, 0]) <= NOISE
             rest, sizes = factors[:, 1:, 1:], sizes + ~repeats
             if repeats.any():
-                rest[repeats] = np.linalg.qr(factors[repeats, :, 1:], mode="r")
+                rest[repeats] = _triangular(factors[repeats, :, 1:])
             factors = rest
         kept, rss = kept | 1 << term, (factors[:, :, -1] ** 2).sum(axis=1)
         better = np.flatnonzero(rss < self.to_beat[sizes])

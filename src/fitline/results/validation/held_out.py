@@ -33,7 +33,8 @@ class HeldOutRows(NamedTuple):
     weights: OptionalArray
 
     def where(self, chosen: np.ndarray) -> "HeldOutRows":
-        return self if chosen.all() else self._make(c if c is None else c[chosen] for c in self)
+        columns: Any = (column if column is None else column[chosen] for column in self)
+        return self if chosen.all() else HeldOutRows(*columns)
 
 
 @dataclass(frozen=True)

@@ -8,10 +8,10 @@ from fitline.design.prepare import prepare
 from fitline.design.source import Source
 from fitline.engine import Engine
 from fitline.exceptions import one_of
-from fitline.options import RUNNING
+from fitline.options import RUNNING, OlsOptions, declared
 from fitline.request import Request
 from fitline.request.selection import CRITERIA
-from fitline.request.validation import checked, checked_folds
+from fitline.request.validation import checked, checked_folds, require_known
 from fitline.results.fit import Fit
 from fitline.results.fitting import fit_model
 from fitline.selection.choosing import choose_terms, chosen_formula
@@ -24,6 +24,7 @@ def select_model(request: Request, data: object, criterion: str, options: Mappin
         checked_folds(options.pop("folds", None)),
         checked("seed", options.pop("seed", None)),
     )
+    require_known(options, declared(OlsOptions), "select")
     request = request.changed(**options)
     running = {name: checked(name, options[name]) for name in RUNNING if name in options}
     source = Source(data, Engine(**running))
