@@ -21,7 +21,7 @@ from fitline.inference.covariances.covariance import Covariance, classical
 from fitline.numerics.matrix import Matrix
 from fitline.options import Options
 from fitline.prediction.intervals import expected
-from fitline.questions.inputs import Input, Inputs, quantity_of
+from fitline.questions.inputs import Input, ModelInputs, quantity_of
 from fitline.questions.profiles import observed
 
 
@@ -58,7 +58,7 @@ def absorbed_inputs(estimate: Estimate, inputs: Sequence[Input]) -> dict[Input, 
     """
     if not estimate.absorbed:
         return {}
-    design, is_absorbed = estimate.design, Inputs(estimate.design).is_absorbed
+    design, is_absorbed = estimate.design, ModelInputs(estimate.design).is_absorbed
     reason = "The absorbed effects of `{}` take in part of this, and they have no standard errors."
     found = {each: reason.format(each.name) for each in inputs if is_absorbed(each.name)}
     alone = [quantity_of(term.term[0]) for term in design.terms if len(term.codings) == 1]

@@ -14,6 +14,7 @@ from fitline.numerics.triangular import lengths
 from fitline.options import Options
 from fitline.prediction.estimability import relations
 from fitline.questions.absorbed import level_inflation
+from fitline.questions.scales import LINEAR, AnswerScale
 from fitline.wording import quoted
 
 UNDEFINED = "The model is undefined or infinite here in some rows."
@@ -59,6 +60,7 @@ def answers(
     gradients: np.ndarray,
     level_variances: Any = 0.0,
     reasons: Sequence[str] = (),
+    scale: AnswerScale = LINEAR,
 ) -> Answers:
     """The delta method: the variance is gᵀVg. `reasons` rule some answers out beforehand."""
     width, covariance = estimate.design.model_width, errors.covariance
@@ -72,12 +74,14 @@ def answers(
     ]
     unknown = np.array([bool(note) for note in notes], bool)
     error, adjusted, df = _uncertainty(estimate, covariance, gradients, z)
+    level_error: Any = scale.smearing_error  # of what else adds to every row's η
     if estimate.absorbed and gradients[:, 0].any():
         level_variances = level_variances * level_inflation(estimate, *errors)
         known = estimate.estimator.known_sigma if covariance.kind == "classical" else None
-        of_level = (known or estimate.sigma) * gradients[:, 0] * np.sqrt(level_variances)
-        error, adjusted = np.hypot(error, of_level), np.hypot(adjusted, of_level)
+        level_error = np.hypot(level_error, (known or estimate.sigma) * np.sqrt(level_variances))
+    error, adjusted = np.hypot([error, adjusted], level_error * gradients[:, 0])
     notes = [note or NO_ERROR * bool(gap) for note, gap in zip(notes, np.isnan(error), strict=True)]
+    notes = [note or scale.caution for note in notes]
     values, error, adjusted = (np.where(unknown, np.nan, own) for own in (values, error, adjusted))
     return Answers(values, z, Uncertainty(error, adjusted, df), notes)
 

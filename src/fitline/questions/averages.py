@@ -22,9 +22,10 @@ from fitline.exceptions import FitlineError
 from fitline.inference.statistics import typical_weight
 from fitline.lazy import lazy
 from fitline.numerics.matrix import OptionalArray, times
+from fitline.numerics.triangular import lengths
 from fitline.questions.changes import Change, Nudge, one_row
 from fitline.questions.products import BlockColumns, GroupTotals, Model, Product, Varying
-from fitline.questions.scales import Scale
+from fitline.questions.scales import AnswerScale
 
 MOST_GRADIENT_ENTRIES = 30_000_000  # answers times coefficients
 
@@ -49,7 +50,7 @@ def averages(
     estimate: Estimate,
     model: Model,
     changes: Sequence[Change],
-    scale: Scale,
+    scale: AnswerScale,
     by: Grouping | None = None,
     differences: bool = False,
     also: Reducer | None = None,
@@ -96,7 +97,7 @@ def _plan(model: Model, change: Change, moved_only: bool) -> _Plan:
     return _Plan(list(moved.values()) if moved_only else model.whole(moved), moved)
 
 
-def _on_one_row(model: Model, plans: list[_Plan], scale: Scale) -> bool:
+def _on_one_row(model: Model, plans: list[_Plan], scale: AnswerScale) -> bool:
     """Whether settings leave nothing that could tell the rows apart."""
     weighted = scale.smearing and model.estimate.sample.weight_type == "precision"
     return not weighted and all(plan.moved is not None for plan in plans)
@@ -113,7 +114,7 @@ class _Block:
     """One block of rows, with what all the changes share."""
 
     columns: BlockColumns
-    scale: Scale
+    scale: AnswerScale
     totals: GroupTotals
     counts: OptionalArray = None  # how much each row counts in an average
     precisions: OptionalArray = None
@@ -157,8 +158,9 @@ class _Block:
         """How the lift changes along a derivative, by a step that is small beside the columns."""
         model = self.columns.model
         a, moving = (self.columns.written_out(each) for each in (self.observed, derivative))
-        z = model.estimate.solution.basis[:, : len(a) - 1] @ moving[:-1]
-        sizes = np.sqrt((z * z).sum(axis=0) * model.estimate.sample.weight_total)
+        spreads = lengths(model.estimate.solution.r)[: len(a) - 1, None]
+        sizes = np.abs(moving[:-1] / np.where(spreads > 0, spreads, np.inf)).max(axis=0)
+        sizes *= model.estimate.sample.weight_total**0.5
         step = 1e-5 / np.where(sizes > 0, sizes, 1)
         above, below = (
             variances(moved[:-1], model.coef @ moved)
@@ -170,7 +172,7 @@ class _Block:
 def _step(
     model: Model,
     screen: Screen,
-    scale: Scale,
+    scale: AnswerScale,
     by: Grouping | None,
     on_block: Callable[[_Block], Any],
     residuals: Residuals,

@@ -40,7 +40,7 @@ def values_of(design: Design, variable: Expression, rows: UsableRows) -> Any:
 
 
 @dataclass(frozen=True, eq=False)
-class Setting:
+class Assignment:
     """Gives every row the same values. An input with several is averaged over them equally."""
 
     inputs: Mapping[Input, tuple[Value, ...]]
@@ -134,4 +134,4 @@ class Nudge:
         return Derivative(design.scope, self.readings, rows).of(variable)
 
 
-Change = Setting | Nudge
+Change = Assignment | Nudge

@@ -19,7 +19,7 @@ from fitline.inference.statistics import typical_weight
 from fitline.prediction.intervals import Predictor
 from fitline.questions.answers import table
 from fitline.questions.changes import one_row
-from fitline.questions.inputs import Input, Inputs
+from fitline.questions.inputs import Input, ModelInputs
 from fitline.questions.means import Grid, given_values
 from fitline.questions.profiles import profiles
 from fitline.sources.table import Block
@@ -103,7 +103,7 @@ def _on_response_scale(estimate: Estimate, value: Any, original_units: bool) -> 
 
 def _unknown(estimate: Estimate, at: Any) -> tuple[Input, Grid]:
     """The input to solve for, and the values of the others."""
-    formula, inputs = estimate.design.formula, Inputs(estimate.design)
+    formula, inputs = estimate.design.formula, ModelInputs(estimate.design)
     variables = [*formula.predictors, *formula.offsets]
     if formula.absorbed or any(variable.is_timed for variable in variables):
         raise FitlineError("invert does not take absorbed effects, lags, a trend or a season.")

@@ -14,18 +14,18 @@ from fitline.exceptions import FitlineError
 from fitline.questions.absorbed import absorbed_inputs
 from fitline.questions.answers import Answers, Errors, answers, table
 from fitline.questions.averages import Averages, averages
-from fitline.questions.changes import Setting
-from fitline.questions.inputs import Input, Inputs, Value
+from fitline.questions.changes import Assignment
+from fitline.questions.inputs import Input, ModelInputs, Value
 from fitline.questions.products import Model
 from fitline.questions.profiles import profiles
-from fitline.questions.scales import Scale
+from fitline.questions.scales import AnswerScale
 
 MOST_MEANS = 10_000
 DEFAULT_POINTS = 5
 Grid = dict[Input, list[Value]]
 
 
-def given_values(inputs: Inputs, at: Any) -> Grid:
+def given_values(inputs: ModelInputs, at: Any) -> Grid:
     """The values that `at` names: one or a list for each variable."""
     if at is None:
         return {}
@@ -42,7 +42,11 @@ def given_values(inputs: Inputs, at: Any) -> Grid:
 
 
 def grid_of(
-    estimate: Estimate, inputs: Inputs, names: Sequence[str], at: Any, points: int = DEFAULT_POINTS
+    estimate: Estimate,
+    inputs: ModelInputs,
+    names: Sequence[str],
+    at: Any,
+    points: int = DEFAULT_POINTS,
 ) -> Grid:
     """The values of each variable: as given, or a factor's levels, or along a number's range."""
     given = given_values(inputs, at)
@@ -57,7 +61,7 @@ def grid_of(
     return grid
 
 
-def _balance(estimate: Estimate, inputs: Inputs, grid: Grid) -> dict[Input, tuple[Value, ...]]:
+def _balance(estimate: Estimate, inputs: ModelInputs, grid: Grid) -> dict[Input, tuple[Value, ...]]:
     """emmeans's reference grid: other factors at each level, and other numbers at their means.
 
     A number with only two values counts as a factor. What is computed from a column that is set
@@ -79,12 +83,12 @@ def _balance(estimate: Estimate, inputs: Inputs, grid: Grid) -> dict[Input, tupl
 
 
 def cell_averages(
-    estimate: Estimate, grid: Grid, balanced: bool, scale: Scale, differences: bool = False
+    estimate: Estimate, grid: Grid, balanced: bool, scale: AnswerScale, differences: bool = False
 ) -> tuple[Averages, str]:
     """The mean in each cell of the grid, and any reason that none can be trusted."""
-    others = _balance(estimate, Inputs(estimate.design), grid) if balanced else {}
+    others = _balance(estimate, ModelInputs(estimate.design), grid) if balanced else {}
     settings = [
-        Setting({each: (value,) for each, value in zip(grid, cell, strict=True)} | others)
+        Assignment({each: (value,) for each, value in zip(grid, cell, strict=True)} | others)
         for cell in product(*grid.values())
     ]
     found = averages(estimate, Model(estimate), settings, scale, differences=differences)
@@ -109,14 +113,14 @@ def means(
     estimate: Estimate,
     errors: Errors,
     grid: Grid,
-    scale: Scale,
+    scale: AnswerScale,
     level: float,
     balanced: bool = False,
 ) -> Means:
     found, reason = cell_averages(estimate, grid, balanced, scale)
     values, gradients = found.values[:, 0], found.gradients[:, 0]
     reasons = [reason] * len(values)
-    result = answers(estimate, errors, values, gradients, found.level_variances, reasons)
+    result = answers(estimate, errors, values, gradients, found.level_variances, reasons, scale)
     with np.errstate(all="ignore"):
         limits = scale.limits(result.values, gradients[:, 0], result.uncertainty.margin(level))
     return Means(grid, result, limits)

@@ -6,11 +6,11 @@ import polars as pl
 from fitline.estimators.estimate import Estimate
 from fitline.exceptions import FitlineError
 from fitline.questions.answers import Errors, answers, tests_table
-from fitline.questions.inputs import Input, Inputs
+from fitline.questions.inputs import Input, ModelInputs
 from fitline.questions.means import cell_averages, grid_of
 from fitline.questions.multiplicity import adjusted, max_t, tukey
 from fitline.questions.profiles import FEW_VALUES
-from fitline.questions.scales import Scale
+from fitline.questions.scales import AnswerScale
 
 MOST_PAIRED = 100  # levels, which make 4,950 pairs
 
@@ -19,13 +19,13 @@ def pairs(
     estimate: Estimate,
     errors: Errors,
     each: Input,
-    scale: Scale,
+    scale: AnswerScale,
     level: float,
     balanced: bool,
     is_selected: bool,
 ) -> pl.DataFrame:
     """Each later level less each earlier one. The intervals too hold for all the pairs at once."""
-    grid = grid_of(estimate, Inputs(estimate.design), [each.name], None, FEW_VALUES + 1)
+    grid = grid_of(estimate, ModelInputs(estimate.design), [each.name], None, FEW_VALUES + 1)
     (values,) = grid.values()
     if each.levels is None and len(values) > FEW_VALUES:
         raise FitlineError(
@@ -39,7 +39,15 @@ def pairs(
     found, reason = cell_averages(estimate, grid, balanced, scale, differences=True)
     earlier, later = np.triu_indices(len(values), 1)
     gaps, gradients = (own[later, 0] - own[earlier, 0] for own in found[:2])
-    result = answers(estimate, errors, gaps, gradients, found.level_variances, [reason] * len(gaps))
+    result = answers(
+        estimate,
+        errors,
+        gaps,
+        gradients,
+        found.level_variances,
+        [reason] * len(gaps),
+        scale,
+    )
     p, margins = np.full((2, len(gaps)), np.nan)
     covariance, (_, spreads, df) = errors.covariance, result.uncertainty
     if (known := spreads > 0).any():

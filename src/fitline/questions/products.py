@@ -20,7 +20,7 @@ from fitline.formula.expressions import Expression
 from fitline.lazy import lazy
 from fitline.numerics.matrix import Indicators, OptionalArray, times
 from fitline.prediction.intervals import known_groups
-from fitline.questions.changes import Change, NeedsRows, Nudge, Setting, values_of
+from fitline.questions.changes import Assignment, Change, NeedsRows, Nudge, values_of
 
 
 class Varying(NamedTuple):
@@ -80,7 +80,7 @@ class Model:
     def observed(self) -> list[Product]:
         return [self._product(at, {}) for at in range(len(self.terms))]
 
-    def moved(self, setting: Setting) -> dict[int, Product]:
+    def moved(self, setting: Assignment) -> dict[int, Product]:
         """The terms that a setting changes, by their positions."""
         found = {}
         for at in self._terms_with(each.quantity for each in setting.inputs):

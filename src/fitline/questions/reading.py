@@ -1,7 +1,7 @@
 """Which coefficients can be read alone, and the average slope to read in place of the others."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -12,12 +12,22 @@ from fitline.design.terms.contract import function_of
 from fitline.estimators.estimate import Estimate
 from fitline.formula.expressions import Expression
 from fitline.questions.answers import Errors, answers
-from fitline.questions.changes import Nudge, Setting, with_constant
+from fitline.questions.changes import Assignment, Nudge, with_constant
 from fitline.questions.derivatives import Reading, is_condition, is_quantity, jumps_with
-from fitline.questions.inputs import Input, Inputs, quantity_of
+from fitline.questions.inputs import Input, ModelInputs, quantity_of
 from fitline.questions.products import Model
-from fitline.questions.scales import Scale
-from fitline.questions.slopes import Comparison, compared
+from fitline.questions.scales import LINEAR
+from fitline.questions.slopes import Contrast, compared
+
+
+class SlopeGradient(NamedTuple):
+    """An average slope before its error is known. It holds no rows, and a saved model keeps it."""
+
+    coefficient: str  # the variable's own first one, under whose name it is read
+    quantity: Expression
+    value: float
+    gradient: np.ndarray
+    jumps: list[str]
 
 
 class AverageSlope(NamedTuple):
@@ -60,15 +70,28 @@ def _is_product(variable: Expression) -> bool:
     return any(part.operator == "chain" and factors(part) > 1 for part in variable.walk())
 
 
-def average_slopes(estimate: Estimate, errors: Errors, level: float) -> dict[str, AverageSlope]:
-    """For each variable of a curve or an interaction, by the name of its own first coefficient.
+def average_slopes(
+    estimate: Estimate, errors: Errors, averaged: Sequence[SlopeGradient], level: float
+) -> dict[str, AverageSlope]:
+    """By the name of a coefficient. What the rows cannot estimate is left out."""
+    if not averaged:
+        return {}
+    values, gradients = zip(*((each.value, each.gradient) for each in averaged), strict=True)
+    result = answers(estimate, errors, np.array(values), np.array(gradients))
+    rows = np.column_stack([result.values, *result.limits(level)])
+    return {
+        each.coefficient: AverageSlope(each.quantity, row, each.jumps)
+        for each, row in zip(averaged, rows, strict=True)
+        if np.isfinite(row[0])
+    }
 
-    A factor has one for each level. What the rows cannot estimate is left out.
-    """
+
+def slope_gradients(estimate: Estimate) -> tuple[SlopeGradient, ...]:
+    """One for each variable of a curve or an interaction, or for each level of such a factor."""
     design, estimated = estimate.design, set(estimate.names)
-    entangled, inputs = entangled_variables(design), Inputs(design)
+    entangled, inputs = entangled_variables(design), ModelInputs(design)
     interacting = {c.variable for t in design.terms if len(t.codings) > 1 for c in t.codings}
-    found: dict[str, Comparison] = {}
+    found: dict[str, Contrast] = {}
     for term in (term for term in design.terms if len(term.codings) == 1):
         variable = term.term[0]
         if not (variable in entangled or variable in interacting or function_of(variable).is_basis):
@@ -80,22 +103,26 @@ def average_slopes(estimate: Estimate, errors: Errors, level: float) -> dict[str
         cores = _cores(variable, entangled if variable in entangled else set())
         names = (name for name in term.column_names() if name in estimated)
         for name, core in zip(names, (c for c in cores if c.ingredients() - taken), strict=False):
-            found[name] = Comparison(Input(core, "number"), "", Nudge(frozenset([Reading(core)])))
+            found[name] = Contrast(Input(core, "number"), "", Nudge(frozenset([Reading(core)])))
     found = {name: each for name, each in found.items() if name in estimated}
     found = {name: each for name, each in found.items() if not inputs.is_absorbed(each.input.name)}
     if not found:
-        return {}
-    own = compared(estimate, Model(estimate), list(found.values()), Scale())
-    result = answers(estimate, errors, own.values[:, 0], own.gradients[:, 0])
-    rows = np.column_stack([result.values, *result.limits(level)])
-    return {
-        name: AverageSlope(each.input.quantity, row, _jumps(entangled, design, each.input))
-        for (name, each), row in zip(found.items(), rows, strict=True)
-        if np.isfinite(row[0])
-    }
+        return ()
+    own = compared(estimate, Model(estimate), list(found.values()), LINEAR)
+    return tuple(
+        SlopeGradient(
+            name,
+            each.input.quantity,
+            float(own.values[at, 0]),
+            own.gradients[at, 0],
+            _jumps(entangled, design, each.input),
+        )
+        for at, (name, each) in enumerate(found.items())
+        if np.isfinite(own.values[at, 0])
+    )
 
 
-def _of_levels(term: CodedTerm, inputs: Inputs, is_entangled: bool) -> dict[str, Comparison]:
+def _of_levels(term: CodedTerm, inputs: ModelInputs, is_entangled: bool) -> dict[str, Contrast]:
     """Each level against the baseline, if that is what the term's coefficients compare."""
     (coding,) = term.codings
     each, levels = inputs.one(coding.variable.text), inputs.design.levels[coding.variable.text]
@@ -103,9 +130,9 @@ def _of_levels(term: CodedTerm, inputs: Inputs, is_entangled: bool) -> dict[str,
     if coding.sums_to_zero or coding.width == len(levels) or (is_entangled and is_computed):
         return {}
     labels = [levels.labels[at] for at in np.argsort(np.asarray(coding.columns_of), kind="stable")]
-    baseline = Setting({each: (labels[coding.width],)})
+    baseline = Assignment({each: (labels[coding.width],)})
     return {
-        name: Comparison(each, "", Setting({each: (label,)}), baseline)
+        name: Contrast(each, "", Assignment({each: (label,)}), baseline)
         for name, label in zip(term.column_names(), labels, strict=False)
     }
 

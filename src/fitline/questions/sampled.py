@@ -14,7 +14,7 @@ from fitline.questions.profiles import observed
 _GOLDEN = (5**0.5 - 1) / 2  # its multiples spread evenly, and keep step with no cycle in the rows
 
 
-class SampledRows(NamedTuple):
+class PlottedRows(NamedTuple):
     predicted: np.ndarray
     actual: np.ndarray
     inputs: np.ndarray  # one array row for each input; a factor has its levels' positions
@@ -25,7 +25,7 @@ def sampled_rows(
     predict: Callable[[UsableRows], np.ndarray],
     inputs: Sequence[Input],
     share: float,
-) -> SampledRows:
+) -> PlottedRows:
     """About this share of the rows, chosen by their numbers alone."""
     design, empty = stream.design, np.empty((2 + len(inputs), 0))
 
@@ -38,4 +38,4 @@ def sampled_rows(
 
     found = np.hstack(stream.reader.fold(Reducer(step), design.width))
     found = found[:, np.isfinite(found[0])]
-    return SampledRows(found[0], found[1], found[2:])
+    return PlottedRows(found[0], found[1], found[2:])

@@ -1,7 +1,7 @@
 """The scale of an answer: that of the linear predictor, of the mean, or of a logged response."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
@@ -14,9 +14,14 @@ from fitline.formula.logarithms import Logarithm
 from fitline.numerics.matrix import Matrix, OptionalArray
 from fitline.prediction.intervals import Predictor
 
+UNEQUAL_SPREAD = (
+    "The errors' spread varies, and original units rest on a rough estimate of how, so the "
+    "interval may be too narrow. A Poisson fit of the unlogged response needs no such estimate."
+)
+
 
 @dataclass(frozen=True)
-class Scale:
+class AnswerScale:
     """The answer in a row is link.mean(η + lift). Only an undone logarithm has a lift."""
 
     link: Link = IDENTITY
@@ -24,10 +29,15 @@ class Scale:
     smearing: float = 0.0  # the lift in a row of weight 1, if its errors have the variance σ²
     # The variance of each row's error over σ², from its columns and η, if that varies.
     variances: Callable[[np.ndarray, np.ndarray], Any] | None = None
+    smearing_error: float = 0.0  # the lift's standard error, beyond that of the intercept
 
     @property
     def is_linear(self) -> bool:
         return self.link is IDENTITY
+
+    @property
+    def caution(self) -> str:
+        return UNEQUAL_SPREAD if self.variances else ""
 
     def mean_and_slope(self, linear: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         if self.link is LOGIT:
@@ -58,20 +68,36 @@ class Scale:
         return self.smearing if weights is None else self.smearing / weights
 
 
-def mean_scale(estimate: Estimate) -> Scale:
+LINEAR = AnswerScale()
+
+
+def mean_scale(estimate: Estimate) -> AnswerScale:
     link = estimate.estimator.link
-    return Scale(link, rate=float(link is LOG))
+    return AnswerScale(link, rate=float(link is LOG))
 
 
-def original_scale(logarithm: Logarithm, predictor: Predictor) -> Scale:
+def original_scale(logarithm: Logarithm, predictor: Predictor) -> AnswerScale:
     """Undoes a logged response as `predict` does."""
     estimate = predictor.estimate
     link = Link("unlogged", logarithm.undone, partial(_undone_slope, logarithm))
     if estimate.estimator.centre != MEAN:  # a log's median is the median's log
-        return Scale(link, logarithm.rate)
+        return AnswerScale(link, logarithm.rate)
     varies = estimate.estimator.models_variance or len(predictor.spread.knots) > 1
     smearing = predictor.spread.smearing / logarithm.rate
-    return Scale(link, logarithm.rate, smearing, partial(_variances, predictor) if varies else None)
+    variances = partial(_variances, predictor) if varies else None
+    error = _smearing_error(estimate, predictor.spread.smearing) / abs(logarithm.rate)
+    return AnswerScale(link, logarithm.rate, smearing, variances, error)
+
+
+def _smearing_error(estimate: Estimate, log_smearing: float) -> float:
+    """For normal errors of variance s², log mean exp(e) has the variance (exp(s²) - 1)/n.
+
+    Of that, s²/n belongs to the intercept. The logarithm of the smearing factor is s²/2.
+    """
+    sample = estimate.sample
+    mean_weight = sample.weight_total / sample.n if sample.weight_type == "precision" else 1.0
+    square = 2 * log_smearing / mean_weight
+    return float(np.sqrt((np.expm1(square) - square) / sample.n))
 
 
 def _undone_slope(logarithm: Logarithm, linear: np.ndarray) -> np.ndarray:
@@ -79,6 +105,10 @@ def _undone_slope(logarithm: Logarithm, linear: np.ndarray) -> np.ndarray:
 
 
 def _variances(predictor: Predictor, shifted: np.ndarray, linear: np.ndarray) -> Any:
-    solution, width = predictor.estimate.solution, len(shifted)
-    z = solution.basis[:, :width] @ shifted
-    return predictor.error_variances(z, linear, Matrix(shifted + solution.shift[:width, None]))
+    """A learned spread reads z along one direction, so only that part of z is formed."""
+    estimate, spread, width = predictor.estimate, predictor.spread, len(shifted)
+    if estimate.estimator.models_variance:
+        return estimate.estimator.error_variances(Matrix(shifted), np.zeros(width))
+    along = spread.index.direction @ estimate.solution.basis[:, :width] @ shifted
+    on_line = replace(spread, index=replace(spread.index, direction=np.ones(1)))
+    return on_line.variances(along[None], linear)

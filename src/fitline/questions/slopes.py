@@ -17,32 +17,32 @@ from fitline.exceptions import FitlineError
 from fitline.questions.absorbed import absorbed_inputs
 from fitline.questions.answers import Answers, Errors, answers, tests_table
 from fitline.questions.averages import Averages, averages
-from fitline.questions.changes import Change, Nudge, Setting
+from fitline.questions.changes import Assignment, Change, Nudge
 from fitline.questions.derivatives import Reading, jumps_with
 from fitline.questions.inputs import Input, level_series
 from fitline.questions.products import Model
 from fitline.questions.profiles import observed
-from fitline.questions.scales import Scale
+from fitline.questions.scales import AnswerScale
 from fitline.wording import counted, quoted
 
 MOST_GROUPS = 1_000
 SLOPE, SWITCH = "slope", "1 - 0"
 
 
-class Comparison(NamedTuple):
+class Contrast(NamedTuple):
     """A derivative, or one setting less another."""
 
     input: Input
     contrast: str
     change: Change
-    less: Setting | None = None
+    less: Assignment | None = None
 
 
 @dataclass(frozen=True)
-class Slopes:
+class EstimatedSlopes:
     """One answer for each comparison and group, the groups running fastest."""
 
-    comparisons: list[Comparison]
+    comparisons: list[Contrast]
     answers: Answers
     by: Grouping | None
 
@@ -58,24 +58,27 @@ class Slopes:
         keys.append(pl.Series("contrast", [each.contrast for each in rows], pl.String))
         found = self.answers
         cautions = {each.input: _caution(design, each.input) for each in self.comparisons}
-        notes = [note or cautions[row.input] for note, row in zip(found.notes, rows, strict=True)]
+        notes = [
+            f"{cautions[row.input]} {note}".strip()
+            for note, row in zip(found.notes, rows, strict=True)
+        ]
         return tests_table(keys, found.columns(found.limits(level), found.p), notes, is_selected)
 
 
-def comparisons_of(each: Input) -> Iterator[Comparison]:
+def comparisons_of(each: Input) -> Iterator[Contrast]:
     if (levels := each.levels) is not None:
         first = levels.labels[each.baseline]
-        baseline = Setting({each: (first,)})
+        baseline = Assignment({each: (first,)})
         for label in levels.labels:
             if label != first:
-                yield Comparison(each, f"{label} - {first}", Setting({each: (label,)}), baseline)
+                yield Contrast(each, f"{label} - {first}", Assignment({each: (label,)}), baseline)
         return
     readings = [Reading(each.quantity, back) for back in sorted(each.backs)]
     for reading in readings:
         when = f", {_period(reading.back)}" if each.backs != (0,) else ""
-        yield Comparison(each, SLOPE + when, Nudge(frozenset([reading])))
+        yield Contrast(each, SLOPE + when, Nudge(frozenset([reading])))
     if len(readings) > 1:
-        yield Comparison(each, f"{SLOPE}, all periods", Nudge(frozenset(readings)))
+        yield Contrast(each, f"{SLOPE}, all periods", Nudge(frozenset(readings)))
 
 
 def _period(back: int) -> str:
@@ -99,10 +102,10 @@ def _caution(design: Design, each: Input) -> str:
 def slopes(
     estimate: Estimate,
     errors: Errors,
-    comparisons: Sequence[Comparison],
-    scale: Scale,
+    comparisons: Sequence[Contrast],
+    scale: AnswerScale,
     by: Sequence[str] = (),
-) -> Slopes:
+) -> EstimatedSlopes:
     """A number that is only ever 0 or 1 has no slope between them, and so it is switched."""
     grouping = None
     if by:
@@ -128,15 +131,16 @@ def slopes(
         gradients.reshape(values.size, design.model_width),
         np.tile(found.level_variances, len(chosen)),
         [absorbed.get(each.input, "") for each in chosen for _ in range(groups)],
+        scale,
     )
-    return Slopes(chosen, result, grouping)
+    return EstimatedSlopes(chosen, result, grouping)
 
 
 def compared(
     estimate: Estimate,
     model: Model,
-    comparisons: Sequence[Comparison],
-    scale: Scale,
+    comparisons: Sequence[Contrast],
+    scale: AnswerScale,
     by: Grouping | None = None,
     also: Reducer | None = None,
 ) -> Averages:
@@ -164,8 +168,8 @@ def _grouping(estimate: Estimate, by: Sequence[str]) -> Grouping:
 
 
 def _switches(
-    estimate: Estimate, model: Model, comparisons: Sequence[Comparison], scale: Scale
-) -> dict[int, Comparison]:
+    estimate: Estimate, model: Model, comparisons: Sequence[Contrast], scale: AnswerScale
+) -> dict[int, Contrast]:
     """The change from 0 to 1, for each slope that may vary and whose first rows hold no other."""
     varying = {
         at: each.input
@@ -179,7 +183,7 @@ def _switches(
     binary = partial(_are_binary, estimate.design, list(varying.values()))
     first_rows = estimate.stream.preview(lambda rows: binary(rows.kept))[0]
     return {
-        at: Comparison(each, SWITCH, Setting({each: (1.0,)}), Setting({each: (0.0,)}))
+        at: Contrast(each, SWITCH, Assignment({each: (1.0,)}), Assignment({each: (0.0,)}))
         for j, (at, each) in enumerate(varying.items())
         if first_rows is None or first_rows[j]
     }

@@ -28,7 +28,7 @@ _MARKERS = "osD^vPX"  # so that colour is never the only cue
 Points = tuple[np.ndarray, np.ndarray]
 
 
-class Series(NamedTuple):
+class MeanSeries(NamedTuple):
     """Adjusted means with their limits, for all the rows or for one value of a second variable."""
 
     label: str
@@ -50,7 +50,9 @@ class Wording(NamedTuple):
         return f"{self.variable} by {self.by}" if self.by else self.variable
 
 
-def effect_chart(x: np.ndarray, series: Sequence[Series], words: Wording, is_date: bool) -> Chart:
+def effect_chart(
+    x: np.ndarray, series: Sequence[MeanSeries], words: Wording, is_date: bool
+) -> Chart:
     def draw(ax: Axes) -> None:
         dress(ax, f"Effect of {words.title}", words.variable, words.response)
         count = sum(len(each.points[0]) for each in series if each.points)
@@ -77,7 +79,7 @@ def effect_chart(x: np.ndarray, series: Sequence[Series], words: Wording, is_dat
     )
 
 
-def means_chart(labels: Sequence[str], series: Sequence[Series], words: Wording) -> Chart:
+def means_chart(labels: Sequence[str], series: Sequence[MeanSeries], words: Wording) -> Chart:
     """The levels run across if their names fit, and otherwise down."""
     names, places = plain_names(labels), np.arange(len(labels))
     is_across = max(map(len, names)) * len(names) <= _MOST_ACROSS
@@ -161,7 +163,7 @@ def actual_chart(predicted: np.ndarray, actual: np.ndarray, response: str, rows:
     )
 
 
-def _styled(series: Sequence[Series]) -> "zip[tuple[Series, str, str, str]]":
+def _styled(series: Sequence[MeanSeries]) -> "zip[tuple[MeanSeries, str, str, str]]":
     labels = plain_names([each.label for each in series], 16)
     return zip(series, labels, PALETTE, _MARKERS, strict=False)
 

@@ -1,6 +1,6 @@
 """Gathers the numbers behind each chart of a fit's answers."""
 
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -9,15 +9,17 @@ from fitline.estimators.contract import LOGIT, MEAN
 from fitline.exceptions import FitlineError
 from fitline.formula.logarithms import undoable_logarithm
 from fitline.output.plots import answers as charts
-from fitline.output.plots.answers import Points, Series, Wording
+from fitline.output.plots.answers import MeanSeries, Points, Wording
 from fitline.output.plots.style import PALETTE, Chart
-from fitline.questions.inputs import Input, Inputs, Value
+from fitline.questions.inputs import Input, ModelInputs, Value
 from fitline.questions.means import Grid, Means, grid_of, means
 from fitline.questions.profiles import FEW_VALUES, profiles
-from fitline.questions.sampled import SampledRows, sampled_rows
-from fitline.results.base import Result
-from fitline.results.questions.methods import Questions
+from fitline.questions.sampled import PlottedRows, sampled_rows
 from fitline.wording import figure, quoted
+
+if TYPE_CHECKING:
+    from fitline.results.base import Result
+    from fitline.results.questions.methods import Questions
 
 CURVE_POINTS = 60
 MOST_POINTS = 2_000
@@ -26,7 +28,7 @@ MOST_LEVELS = 60
 
 
 def effect_chart(
-    fit: Questions, variable: str | None, by: str | None, level: float, original_units: bool
+    fit: "Questions", variable: str | None, by: str | None, level: float, original_units: bool
 ) -> Chart:
     """A factor has no curve, so its effect is its adjusted means."""
     along, second = _chosen(fit, variable, by, numbers_first=True)
@@ -61,7 +63,7 @@ def effect_chart(
 
 
 def means_chart(
-    fit: Questions,
+    fit: "Questions",
     variable: str | None,
     by: str | None,
     balanced: bool,
@@ -70,7 +72,7 @@ def means_chart(
 ) -> Chart:
     along, second = _chosen(fit, variable, by, numbers_first=False)
     estimate, scale = fit.estimate, fit._scale(level, original_units)
-    own = grid_of(estimate, Inputs(fit.design), [along.name], None)
+    own = grid_of(estimate, ModelInputs(fit.design), [along.name], None)
     (values,) = own.values()
     if len(values) > MOST_LEVELS:
         raise FitlineError(
@@ -83,7 +85,7 @@ def means_chart(
     return charts.means_chart(_labels(along, values), _series(found, second), words)
 
 
-def importance_chart(fit: Questions, seed: int) -> Chart:
+def importance_chart(fit: "Questions", seed: int) -> Chart:
     table = fit.importance(seed)
     if not len(table):
         raise FitlineError("This fit has no variables to plot.")
@@ -91,7 +93,7 @@ def importance_chart(fit: Questions, seed: int) -> Chart:
     return charts.importance_chart(table["variable"].to_list(), table["share"].to_numpy(), errors)
 
 
-def actual_chart(fit: Result, original_units: bool) -> Chart:
+def actual_chart(fit: "Result", original_units: bool) -> Chart:
     response, count = fit.design.formula.response, fit.sample.rows
     if not original_units:
         rows = _sample(fit, [], MOST_POINTS)
@@ -107,15 +109,15 @@ def actual_chart(fit: Result, original_units: bool) -> Chart:
     return charts.actual_chart(rows.predicted, actual, logarithm.inside.core.text, count)
 
 
-def _sample(fit: Result, inputs: list[Input], most: int) -> SampledRows:
+def _sample(fit: "Result", inputs: list[Input], most: int) -> PlottedRows:
     return sampled_rows(fit._stream, fit._mean(), inputs, most / fit.sample.rows)
 
 
 def _chosen(
-    fit: Questions, variable: str | None, by: str | None, numbers_first: bool
+    fit: "Questions", variable: str | None, by: str | None, numbers_first: bool
 ) -> tuple[Input, Input | None]:
     """The variable, by default the first of the kind that suits the plot, and any second one."""
-    inputs = Inputs(fit.design)
+    inputs = ModelInputs(fit.design)
     second = None if by is None else inputs.one(by)
     others = [each for each in inputs.of_terms if each is not second]
     if variable is None and not others:
@@ -127,7 +129,7 @@ def _chosen(
     return along, second
 
 
-def _second_values(fit: Questions, second: Input | None, rows: SampledRows | None = None) -> Grid:
+def _second_values(fit: "Questions", second: Input | None, rows: PlottedRows | None = None) -> Grid:
     """A factor's levels, a number's few values, or else its quartiles."""
     if second is None:
         return {}
@@ -145,7 +147,7 @@ def _second_values(fit: Questions, second: Input | None, rows: SampledRows | Non
     return {second: list(second.levels.labels)}
 
 
-def _rows_of_series(rows: SampledRows, second: Input | None, grid: Grid) -> list[np.ndarray]:
+def _rows_of_series(rows: PlottedRows, second: Input | None, grid: Grid) -> list[np.ndarray]:
     """Which rows belong with each curve; none if they do not all lie on one."""
     if second is None:
         return [np.ones(len(rows.actual), bool)]
@@ -160,10 +162,10 @@ def _known(found: Means) -> Means:
     return found
 
 
-def _series(found: Means, second: Input | None) -> list[Series]:
+def _series(found: Means, second: Input | None) -> list[MeanSeries]:
     labels = _labels(second, found.grid[second]) if second else [""]
     columns = (own.reshape(len(labels), -1) for own in (found.answers.values, *found.limits))
-    return [Series(*own) for own in zip(labels, *columns, strict=True)]
+    return [MeanSeries(*own) for own in zip(labels, *columns, strict=True)]
 
 
 def _labels(each: Input, values: list[Value]) -> list[str]:
@@ -183,7 +185,7 @@ def _binned(x: np.ndarray, y: np.ndarray) -> Points:
 
 
 def _wording(
-    fit: Questions, along: Input, second: Input | None, level: float, original_units: bool
+    fit: "Questions", along: Input, second: Input | None, level: float, original_units: bool
 ) -> Wording:
     response, estimator = fit.design.formula.response, fit.estimate.estimator
     name = (undoable_logarithm(response).inside.core if original_units else response).text

@@ -14,6 +14,7 @@ from fitline.exceptions import FitlineError
 from fitline.formula.logarithms import undoable_logarithm
 from fitline.inference.covariances.choice import StandardErrors
 from fitline.inference.tests.wald import FTest, wald_test
+from fitline.lazy import lazy
 from fitline.numerics.tails import checked_level
 from fitline.options import Names
 from fitline.prediction.intervals import Predictor
@@ -22,7 +23,8 @@ from fitline.results.estimable import Estimable
 
 if TYPE_CHECKING:
     from fitline.questions.answers import Errors
-    from fitline.questions.scales import Scale
+    from fitline.questions.reading import SlopeGradient
+    from fitline.questions.scales import AnswerScale
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -32,6 +34,7 @@ class Questions(Result):
     estimate: Estimate
     errors: StandardErrors
     _estimable: Estimable = field(default=Estimable(), kw_only=True)
+    _saved_gradients: "tuple[SlopeGradient, ...]" = field(default=(), kw_only=True)
 
     @abstractmethod
     def _plain_predictor(self, level: float) -> Predictor: ...
@@ -53,11 +56,11 @@ class Questions(Result):
         Each is the slope of the prediction in a data column, averaged over the fitted rows, or over
         those of each group of `by`. A factor has each level against its baseline.
         """
-        from fitline.questions.inputs import Inputs
+        from fitline.questions.inputs import ModelInputs
         from fitline.questions.slopes import comparisons_of, slopes
 
         groups = COLUMNS.check("by", () if by is None else by)
-        scale, inputs = self._scale(level, original_units), Inputs(self.design)
+        scale, inputs = self._scale(level, original_units), ModelInputs(self.design)
         named = dict.fromkeys(each for name in variables for each in inputs.named(name))
         comparisons = [own for each in named or inputs.of_terms for own in comparisons_of(each)]
         found = slopes(self.estimate, self._errors, comparisons, scale, groups)
@@ -77,11 +80,11 @@ class Questions(Result):
         name. `balanced` weighs other factors' levels equally and holds other numbers at their
         means, as emmeans does.
         """
-        from fitline.questions.inputs import Inputs
+        from fitline.questions.inputs import ModelInputs
         from fitline.questions.means import grid_of, means
 
         scale, balanced = self._scale(level, original_units), BOOLEAN.check("balanced", balanced)
-        grid = grid_of(self.estimate, Inputs(self.design), variables, at)
+        grid = grid_of(self.estimate, ModelInputs(self.design), variables, at)
         return means(self.estimate, self._errors, grid, scale, level, balanced).table()
 
     def pairs(
@@ -97,11 +100,11 @@ class Questions(Result):
         P-values and intervals allow for the number of pairs: by Tukey's method under classical
         errors, and otherwise by the distribution of the largest t.
         """
-        from fitline.questions.inputs import Inputs
+        from fitline.questions.inputs import ModelInputs
         from fitline.questions.pairs import pairs
 
         scale, balanced = self._scale(level, original_units), BOOLEAN.check("balanced", balanced)
-        factor, is_selected = Inputs(self.design).one(variable), bool(self.request.selection)
+        factor, is_selected = ModelInputs(self.design).one(variable), bool(self.request.selection)
         return pairs(self.estimate, self._errors, factor, scale, level, balanced, is_selected)
 
     def invert(
@@ -138,7 +141,7 @@ class Questions(Result):
 
         return Errors(self.errors.chosen, self.request.options)
 
-    def _scale(self, level: float, original_units: bool) -> "Scale":
+    def _scale(self, level: float, original_units: bool) -> "AnswerScale":
         from fitline.questions.scales import mean_scale, original_scale
 
         checked_level(level)
@@ -156,11 +159,16 @@ class Questions(Result):
         from fitline.output.sentences import Sentences, sentences
         from fitline.questions.reading import average_slopes
 
-        slopes = {}
-        checked_level(level)
-        if self.estimate.source:
-            with suppress(FitlineError):  # if the rows have gone, the coefficients still read truly
-                slopes = average_slopes(self.estimate, self._errors, level)
+        slopes = average_slopes(self.estimate, self._errors, self._gradients, checked_level(level))
         shown = None if self.request.selection else level
         found = sentences(self.estimate, self.errors.chosen, shown, slopes)
         return Sentences.of(self._estimable.terms(found), self.design, slopes)
+
+    @lazy
+    def _gradients(self) -> "tuple[SlopeGradient, ...]":
+        from fitline.questions.reading import slope_gradients
+
+        if self.estimate.source:
+            with suppress(FitlineError):  # if the rows have gone, the coefficients still read truly
+                return slope_gradients(self.estimate)
+        return self._saved_gradients
