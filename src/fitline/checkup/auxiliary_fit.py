@@ -13,6 +13,7 @@ from fitline.lazy import lazy
 
 SWEEPS = 10  # over several absorbed effects; an unfinished projection only weakens a test
 LEAST_ONE_MINUS_H = 1e-6  # for a row's residual to say anything about its error
+WIDE = 100  # columns, past which Cholesky's factor is worth trying before the eigenvectors
 
 
 class LevelColumn(NamedTuple):
@@ -181,6 +182,13 @@ class AuxiliaryFit:
             products = basis[:, : self.size] @ basis[:, : self.size].T
             if np.abs(products - np.eye(len(basis))).max(initial=0) < 1e-10:
                 break
+            if len(basis) > WIDE:
+                from scipy.linalg import lapack, solve_triangular
+
+                factor, failed = lapack.dpotrf(products, lower=True)
+                if not failed and factor.diagonal().min() > 0.1 * factor.diagonal().max():
+                    basis = solve_triangular(factor, basis, lower=True, check_finite=False)
+                    continue
             sizes, axes = np.linalg.eigh(products)
             sizes = np.maximum(sizes, 1e-14 * max(sizes[-1], 1))
             basis = (axes / np.sqrt(sizes))[:, sizes > floor].T @ basis

@@ -120,20 +120,23 @@ def lag_correlation(fit: AuxiliaryFit) -> tuple[float, float]:
     """The correlation of neighbours, less what fitting alone gives, and its two-sided p-value.
 
     As for Durbin and Watson's d, the moments of eᵀAe / eᵀe are exact. A holds ½ for each pair.
+    A correlation too small to matter is not tested, and has a p-value of 1.
     """
     (earlier, later), z, e = fit.neighbours, fit.z, fit.e
+    trace = -np.einsum("ij,ij->", z.take(earlier, axis=1), z.take(later, axis=1))
+    for codes, share in zip(fit.rows.groups, fit.rows.shares, strict=False):
+        trace -= np.sqrt(share[earlier] * share[later]) @ (codes[earlier] == codes[later])
+    excess = e[earlier] @ e[later] / fit.rss - trace / fit.df
+    rho = float(np.clip(excess * fit.size / len(earlier), -0.99, 0.99))
+    if abs(rho) < LARGE_CORRELATION:
+        return rho, 1.0
     az = np.zeros_like(z)
     az[:, earlier] = z[:, later] / 2
     az[:, later] += z[:, earlier] / 2
-    zaz = z @ az.T
-    trace = -zaz.trace()
-    for codes, share in zip(fit.rows.groups, fit.rows.shares, strict=False):
-        trace -= np.sqrt(share[earlier] * share[later]) @ (codes[earlier] == codes[later])
-    square_trace = len(earlier) / 2 - 2 * (az**2).sum() + (zaz**2).sum()
-    mean, spread = ratio_moments(trace, square_trace, fit.df)
-    excess = e[earlier] @ e[later] / fit.rss - mean
+    square_trace = len(earlier) / 2 - 2 * (az**2).sum() + ((z @ az.T) ** 2).sum()
+    _, spread = ratio_moments(trace, square_trace, fit.df)
     p = 2 * special.ndtr(-abs(excess) / spread) if spread > 1e-6 else 1.0
-    return float(np.clip(excess * fit.size / len(earlier), -0.99, 0.99)), float(p)
+    return rho, float(p)
 
 
 def _another_lag(fit: AuxiliaryFit) -> Remedy:

@@ -33,6 +33,7 @@ from fitline.wording import chance, figure, listed, percent
 MOST_CHANGES = 4
 BINS = 12  # of equal width, in which a shape of any kind is first looked for
 BATCH = 16  # predictors whose powers are held at once
+MOST_TESTED = 64  # predictors, since each costs a projection on all the others
 
 
 class Nonlinearity(NamedTuple):
@@ -225,11 +226,11 @@ def nonlinearities(fit: AuxiliaryFit) -> list[Nonlinearity]:
     """
     if fit.exact:
         return []
-    values = fit.rows.values
-    places = list(range(len(values)))
+    places = _likeliest_bent(fit)
+    values, tests = fit.rows.values[places], len(fit.rows.values) - len(places)
     if fit.context.plain and len(fit.context.formula.predictors) > 1:
         values, places = np.vstack([values, fit.rows.fitted]), [*places, FITTED]
-    found, tests = [], 0
+    found = []
     for start in range(0, len(values), BATCH):
         powers = _new_powers(fit, values[start : start + BATCH])
         counts, gains = powers.any(axis=2).sum(axis=0), ((powers @ fit.e) ** 2).sum(axis=0)
@@ -241,6 +242,19 @@ def nonlinearities(fit: AuxiliaryFit) -> list[Nonlinearity]:
                 own = powers[:, j][powers[:, j].any(axis=1)]
                 found.append(Nonlinearity(added_p(fit, own), places[start + j]))
     return sorted(Nonlinearity(p * tests, place) for p, place in found if p * tests < ALPHA)
+
+
+def _likeliest_bent(fit: AuxiliaryFit) -> list[int]:
+    """Every predictor; or of very many, those whose own powers match the residuals best."""
+    if len(fit.rows.values) <= MOST_TESTED:
+        return list(range(len(fit.rows.values)))
+    root, matches = fit.root[: fit.size], []
+    for values in fit.rows.values:
+        x = fit.scaled(values)[: fit.size]
+        powers = np.array([root, root * x, root * x * x, root * x * x * x])
+        matches.append((powers @ fit.e) @ np.linalg.pinv(powers @ powers.T) @ (powers @ fit.e))
+    order = np.argsort(-np.array(matches, np.float32), kind="stable")
+    return sorted(order[:MOST_TESTED].tolist())
 
 
 def _new_powers(fit: AuxiliaryFit, values: np.ndarray) -> np.ndarray:

@@ -89,9 +89,11 @@ def _promising_pairs(
 ) -> list[tuple[int, int]]:
     """The variables whose products would explain most if the model explained none of them."""
     own, root = features[:, : fit.size], fit.root[: fit.size]
-    sizes = (own * root) ** 2 @ (own**2).T
+    squares = own * own * root
+    sizes = squares @ squares.T
     match = (own * (root * fit.e) @ own.T) ** 2 / np.maximum(sizes, 1e-300)
-    owned = owners == np.unique(owners)[:, None]
-    shares = np.triu(owned @ match @ owned.T, 1) / fit.rss
-    best = np.argsort(-shares.astype(np.float32), axis=None, kind="stable")[:MOST_FITTED]
-    return [divmod(int(at), len(shares)) for at in best if shares.flat[at] >= LARGE_SHARE / 10]
+    starts = np.unique(owners, return_index=True)[1]
+    shares = np.triu(np.add.reduceat(np.add.reduceat(match, starts), starts, axis=1), 1) / fit.rss
+    large = np.flatnonzero(shares >= LARGE_SHARE / 10)
+    best = large[np.argsort(-shares.flat[large].astype(np.float32), kind="stable")[:MOST_FITTED]]
+    return [divmod(int(at), len(shares)) for at in best]

@@ -111,9 +111,9 @@ class HeldOut:
         is_alike = is_change or response.text == wanted.text
         if not is_alike and own_units(response).text != wanted.text:
             return None
-        plain = _as_chosen(model)
-        stream = plain._rows_to_validate()
-        predictions = held_out(plain, stream, self.folds, in_own_units=not is_alike)
+        chosen = _as_chosen(model)
+        stream = chosen._rows_to_validate()
+        predictions = held_out(chosen, stream, self.folds, in_own_units=not is_alike)
         parts = predictions.fold(partial(_thinned, -(-stream.reader.table.n_rows // MOST_SCORED)))
         table = np.concatenate(parts, axis=1)
         table = table[:, ~np.isnan(table).any(axis=0)]

@@ -10,7 +10,7 @@ from fitline.request import Change
 from fitline.request.repairs import RepairLog, RepairStep
 from fitline.results.remedies.caution import doubt_about
 from fitline.results.remedies.held_out import HeldOut
-from fitline.results.remedies.trials import Trials, moves_estimates, robust_instead
+from fitline.results.remedies.trials import RemedyTrials, moves_estimates, robust_instead
 
 if TYPE_CHECKING:
     from fitline.results.base import Result
@@ -26,7 +26,7 @@ def repair(start: "Result") -> "Result":
     """Each kind of finding is treated at most once, so the search ends."""
     from_rows(start.source)
     model, held_out = start, HeldOut(start)
-    trials, steps = Trials(held_out), list[RepairStep]()
+    trials, steps = RemedyTrials(held_out), list[RepairStep]()
     while True:
         left = []
         for finding in model._untried_check().findings:
@@ -49,7 +49,7 @@ def repair(start: "Result") -> "Result":
 
 
 def _step(
-    model: "Result", finding: Finding, trials: Trials, taken: list[RepairStep]
+    model: "Result", finding: Finding, trials: RemedyTrials, taken: list[RepairStep]
 ) -> tuple["Result", RepairStep]:
     if len(taken) == MOST_STEPS:
         raise _Declined(f"repair stops after {MOST_STEPS} steps")
@@ -72,7 +72,7 @@ def _step(
     return after, step
 
 
-def _refitted(model: "Result", finding: Finding, trials: Trials) -> tuple[Change, "Result"]:
+def _refitted(model: "Result", finding: Finding, trials: RemedyTrials) -> tuple[Change, "Result"]:
     change = trials.tried(model, finding).remedy
     if not isinstance(change, Change):
         raise _Declined("it has no remedy that can be run")

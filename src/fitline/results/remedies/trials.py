@@ -30,7 +30,7 @@ ROBUST_ADVICE = "Check the rows for mistakes, and compare a fit that resists str
 
 def with_tried_remedies(model: "Result", checkup: Checkup) -> Checkup:
     """The trials read each refit's untried check-up, so they do not recurse."""
-    trials = Trials(HeldOut(model))
+    trials = RemedyTrials(HeldOut(model))
     return replace(checkup, findings=[trials.tried(model, each) for each in checkup.findings])
 
 
@@ -63,7 +63,7 @@ def is_cured(finding: Finding, after: "Result") -> bool:
 
 
 @dataclass(frozen=True)
-class Trials:
+class RemedyTrials:
     """Keeps each refit and its held-out error, so that `repair` need not compute them again."""
 
     held_out: HeldOut
