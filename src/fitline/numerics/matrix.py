@@ -234,7 +234,7 @@ def _banded_product(left: np.ndarray, right: np.ndarray) -> np.ndarray:
     out = np.empty((len(left), right.shape[1]))
     for start in range(0, len(left), BAND):
         band = left[start : start + BAND]
-        used = len(right) - band.any(axis=0)[::-1].argmax()
+        used = len(np.trim_zeros(np.count_nonzero(band, axis=0), "b"))
         np.matmul(band[:, :used], right[:used], out=out[start : start + BAND])
     return out
 

@@ -52,7 +52,7 @@ def kernels_for(rows: int, module: str = "kernels") -> Any:
     return _compiled(module) if _loaded and rows >= SHORTEST_BLOCK else None
 
 
-def run(kernel: Any, columns: list[Any], shift: Any, root: Any, *rest: np.ndarray) -> None:
+def run(kernel: Any, columns: list[Any], shift: Any, root: Any, *rest: Any) -> None:
     """Calls a kernel on columns that stay where they lie."""
     # `arrays` keeps any converted copies alive while the kernel holds only their addresses.
     arrays = [np.require(rounded(c), float, "A") if _needs_copy(c) else c for c in columns]
