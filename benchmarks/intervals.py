@@ -1,5 +1,7 @@
 """How often 95% prediction intervals hold a new row, on synthetic data from fixed seeds."""
 
+from functools import partial
+
 import numpy as np
 from timing import header, row
 
@@ -33,5 +35,29 @@ def prediction_table(runs=40):
             row(name, kind or "default", *(f"{share:.1%}" for share in figures))
 
 
+def shape_table(runs=100):
+    """The share of fresh rows missed on each side, after fitting 2,000 with exponential errors."""
+    fits = {
+        "classical": partial(fl.ols, se="classical"),
+        "default": fl.ols,
+        "ridge": fl.ridge,
+        "lasso": fl.lasso,
+    }
+    header("Interval", "Below", "Above", "Runs with both from 1.5% to 3.5%")
+    for name, method in fits.items():
+        rng, shares = np.random.default_rng(0), []
+        for _ in range(runs):
+            x, z = rng.normal(size=(2, 52_000))
+            y = 2 * x + z + rng.exponential(size=len(x))
+            fit = method("y ~ x + z", {"x": x[:2000], "z": z[:2000], "y": y[:2000]})
+            found = fit.predict({"x": x[2000:], "z": z[2000:]})
+            low, high = found.select("pi_low", "pi_high").to_numpy().T
+            shares.append([np.mean(y[2000:] < low), np.mean(y[2000:] > high)])
+        within = (np.abs(np.array(shares) - 0.025) <= 0.01).all(axis=1).mean()
+        row(name, *(f"{share:.1%}" for share in np.mean(shares, axis=0)), f"{within:.0%}")
+
+
 if __name__ == "__main__":
     prediction_table()
+    print()
+    shape_table()
