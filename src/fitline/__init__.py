@@ -32,7 +32,7 @@ from fitline.results.base import Result
 from fitline.results.fit import Fit
 from fitline.results.publishing.comparing import compare
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __all__ = [
     "Checkup",
     "Comparison",
