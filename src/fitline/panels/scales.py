@@ -1,4 +1,13 @@
-"""How to put coefficients of different units on one axis."""
+"""How to put coefficients of different units on one axis.
+
+A slope is drawn for a rise of two standard deviations of its column, and a level as it is. One
+slope alone, or levels alone, keep their own units. The axis reaches at least half the response's
+standard deviation, or 0.5 in log odds or log rate.
+
+A fit other than plain least squares or a penalised one takes one more pass for the deviations. Once
+saved, it uses its columns as the method weighed them, and the axis has no numbers. A wide sparse
+fit keeps no deviations, and is drawn raw.
+"""
 
 from collections import Counter
 from collections.abc import Mapping

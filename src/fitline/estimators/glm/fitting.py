@@ -1,4 +1,9 @@
-"""Fits a family: checks the response, finds a start, and runs the reweighting loop."""
+"""Fits a family: checks the response, finds a start, and runs the reweighting loop.
+
+Newton's method halves any step that raises the deviance. It stops when a step moves the linear
+predictor by under 10⁻⁹ in root mean square and the estimate is proved finite. Large tables start
+from a sample, stop at 10⁻⁷, and usually take three passes.
+"""
 
 from contextlib import suppress
 from functools import partial

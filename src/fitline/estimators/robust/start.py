@@ -6,6 +6,9 @@ The scale has many local minima, so candidates come from three places, and the b
 - the same on the continuous columns once the factors are taken out by least absolute deviations,
   after Maronna and Yohai (2000), since a clean set with a row of every level is too rare;
 - least absolute deviations on all the rows, and on the central ones, which serves wide models.
+
+There are 500 random sets. Above 5,000 rows the start works on a sample that keeps rare levels, and
+the fit finishes on all the rows.
 """
 
 from collections.abc import Iterator

@@ -7,6 +7,12 @@ error is divided by a, and t is referred to those degrees of freedom.
 
 With v_g the weights by which unit g's residuals enter its score, and M = I - H, the traces are
 those of Γ, where Γ_gh = v_gᵀ M_gh v_h. Off its diagonal Γ_gh = -w_gᵀw_h, with w_g = Z_gᵀv_g.
+
+Three shortcuts bound the cost. Over 2,000 rows, or 50,000 with clusters, a row or cluster of
+leverage under 0.02 counts as having none, which can overstate the degrees of freedom only where
+they are over 50. Where rows × k³ is over 10⁸, or the table of clusters is as large, tr B² gives way
+to an upper bound that balanced designs attain. Over 16 coefficients, the degrees of freedom of a
+combination or a prediction are interpolated among the coefficients' own.
 """
 
 from dataclasses import dataclass, replace

@@ -1,4 +1,8 @@
-"""The same problem solved in the textbook's ways, each in plain float64 on the raw columns."""
+"""The same problem solved in the textbook's ways, each in plain float64 on the raw columns.
+
+Descent starts at zero, with a rate of 1/(2L), where L is the greatest curvature of the mean squared
+error. It runs once on raw columns and once on standardised ones.
+"""
 
 from collections.abc import Callable
 from dataclasses import dataclass

@@ -1,4 +1,8 @@
-"""Rows as points or as a density, with the notable ones numbered."""
+"""Rows as points or as a density, with the notable ones numbered.
+
+Rows named in a finding are diamonds, up to six. Until three rows are labelled, the next are those
+with a Cook's distance from 0.5 or a standardised residual from 2 in size.
+"""
 
 import numpy as np
 from matplotlib.axes import Axes
