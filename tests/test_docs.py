@@ -4,13 +4,16 @@
 - In a `console` block each `$ fitline ...` is run, and any lines under it must be its output.
   With none, it must succeed. `> FILE` works; other commands are passed over.
 - In output, `...` stands for anything, and any run of white space for any other.
+- A task's picture must be one that its code draws. `python tests/test_docs.py` redraws them.
 """
 
 import io
 import re
 import shlex
+import shutil
+import tempfile
 import textwrap
-from contextlib import redirect_stdout
+from contextlib import chdir, redirect_stdout
 from pathlib import Path
 
 import pytest
@@ -19,7 +22,9 @@ from click.testing import CliRunner
 from fitline.cli import commands
 
 ROOT = Path(__file__).resolve().parents[1]
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+TASKS = sorted(ROOT.glob("docs/tasks/*.md"))
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")), *TASKS]
+LINK = re.compile(r"\]\((?!https?:)(?P<path>[\w./-]*)#?(?P<anchor>[\w-]*)\)")
 FENCED = re.compile(r"^( *)```(?P<language>\w*)\n(?P<body>.*?)^\1```$", re.M | re.S)
 
 
@@ -61,10 +66,38 @@ def run_page(text, name):
             assert_shows(body, output, f"The code above {name}:{line}")
 
 
+def pictures(page):
+    links = LINK.findall(page.read_text(encoding="utf-8"))
+    return [path for path, _ in links if path.endswith(".png")]
+
+
+def anchors(page):
+    headings = re.findall(r"^#+ (.*)", page.read_text(encoding="utf-8"), flags=re.M)
+    return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
+
+
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_page(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     run_page(page.read_text(encoding="utf-8"), str(page))
+    if page in TASKS:
+        (picture,) = pictures(page)
+        assert Path(picture).is_file()
+
+
+def test_every_link_leads_somewhere():
+    broken = []
+    for page in [*PAGES, ROOT / "CHANGELOG.md"]:
+        for path, anchor in LINK.findall(page.read_text(encoding="utf-8")):
+            target = page.parent / path if path else page
+            if not target.exists() or (anchor and anchor not in anchors(target)):
+                broken.append(f"{page.name}: {path}#{anchor}")
+    assert not broken
+
+
+def test_the_readme_lists_every_page():
+    listed = {ROOT / path for path, _ in LINK.findall(PAGES[0].read_text(encoding="utf-8"))}
+    assert set(PAGES[1:]) <= listed
 
 
 @pytest.mark.parametrize(
@@ -79,3 +112,10 @@ def test_page(page, tmp_path, monkeypatch):
 def test_a_wrong_page_fails(page):
     with pytest.raises(AssertionError):
         run_page(page, "page")
+
+
+if __name__ == "__main__":
+    for task in TASKS:
+        with tempfile.TemporaryDirectory() as folder, chdir(folder):
+            run_page(task.read_text(encoding="utf-8"), str(task))
+            shutil.copy(*pictures(task), task.parent)
