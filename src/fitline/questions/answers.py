@@ -1,7 +1,7 @@
 """From values and gradients to a table, under the fit's own covariance."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -22,11 +22,15 @@ SEARCHED = "A search chose the terms, which would make a p-value or an interval 
 NO_ERROR = "It has no standard error: too few rows or clusters bear on it."
 
 
-class Errors(NamedTuple):
-    """A fit's covariance, and the options that chose it."""
+class Respondent(NamedTuple):
+    """A fit as it answers questions: under which errors, and on which scale."""
 
+    estimate: Estimate
     covariance: Covariance
-    options: Options
+    options: Options  # that chose the covariance
+    scale: AnswerScale = LINEAR
+    rival: "Respondent | None" = None  # a fit that answers under other assumptions
+    is_uneven: bool = False  # whether the answers rest on a spread that varies widely
 
 
 @dataclass(frozen=True)
@@ -34,7 +38,6 @@ class Answers:
     """What cannot be estimated is NaN, and its note says why."""
 
     values: np.ndarray
-    z: np.ndarray  # each gradient as a row, in the fit's orthonormal basis
     uncertainty: Uncertainty
     notes: list[str]
 
@@ -42,6 +45,19 @@ class Answers:
     def p(self) -> np.ndarray:
         _, adjusted, df = self.uncertainty
         return t_p(self.values / np.where(adjusted > 0, adjusted, np.nan), df)
+
+    def doubted_by(self, rival: "Answers") -> "Answers":
+        """With the rival's error plus, in squares, the gap between the two, if that is more."""
+        (error, adjusted, df), gaps = rival.uncertainty, self.values - rival.values
+        error, adjusted = np.maximum(self.uncertainty[:2], np.hypot([error, adjusted], gaps))
+        return replace(self, uncertainty=Uncertainty(error, adjusted, df))
+
+    def without_errors(self, chosen: np.ndarray, reason: str) -> "Answers":
+        notes = [
+            note or (reason if own else "") for note, own in zip(self.notes, chosen, strict=True)
+        ]
+        uncertainty = self.uncertainty.times(np.where(chosen, np.nan, 1))
+        return replace(self, uncertainty=uncertainty, notes=notes)
 
     def limits(self, level: float) -> list[np.ndarray]:
         margin = self.uncertainty.margin(level)
@@ -54,16 +70,14 @@ class Answers:
 
 
 def answers(
-    estimate: Estimate,
-    errors: Errors,
+    fit: Respondent,
     values: np.ndarray,
     gradients: np.ndarray,
     level_variances: Any = 0.0,
     reasons: Sequence[str] = (),
-    scale: AnswerScale = LINEAR,
 ) -> Answers:
     """The delta method: the variance is gᵀVg. `reasons` rule some answers out beforehand."""
-    width, covariance = estimate.design.model_width, errors.covariance
+    estimate, covariance, width = fit.estimate, fit.covariance, fit.estimate.design.model_width
     is_finite = np.isfinite(values) & np.isfinite(gradients).all(axis=1)
     gradients = np.where(is_finite[:, None], gradients, 0.0)
     z = gradients @ estimate.solution.basis[:, :width].T
@@ -74,16 +88,16 @@ def answers(
     ]
     unknown = np.array([bool(note) for note in notes], bool)
     error, adjusted, df = _uncertainty(estimate, covariance, gradients, z)
-    level_error: Any = scale.smearing_error  # of what else adds to every row's η
+    level_error: Any = fit.scale.smearing_error  # of what else adds to every row's η
     if estimate.absorbed and gradients[:, 0].any():
-        level_variances = level_variances * level_inflation(estimate, *errors)
+        level_variances = level_variances * level_inflation(estimate, covariance, fit.options)
         known = estimate.estimator.known_sigma if covariance.kind == "classical" else None
         level_error = np.hypot(level_error, (known or estimate.sigma) * np.sqrt(level_variances))
     error, adjusted = np.hypot([error, adjusted], level_error * gradients[:, 0])
-    notes = [note or NO_ERROR * bool(gap) for note, gap in zip(notes, np.isnan(error), strict=True)]
-    notes = [note or scale.caution for note in notes]
+    for at in np.flatnonzero(np.isnan(error) & ~unknown):
+        notes[at] = NO_ERROR
     values, error, adjusted = (np.where(unknown, np.nan, own) for own in (values, error, adjusted))
-    return Answers(values, z, Uncertainty(error, adjusted, df), notes)
+    return Answers(values, Uncertainty(error, adjusted, df), notes)
 
 
 def _uncertainty(

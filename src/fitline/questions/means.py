@@ -12,13 +12,12 @@ import polars as pl
 from fitline.estimators.estimate import Estimate
 from fitline.exceptions import FitlineError
 from fitline.questions.absorbed import absorbed_inputs
-from fitline.questions.answers import Answers, Errors, answers, table
+from fitline.questions.answers import Answers, Respondent, answers, table
 from fitline.questions.averages import Averages, averages
 from fitline.questions.changes import Assignment
 from fitline.questions.inputs import Input, ModelInputs, Value
 from fitline.questions.products import Model
 from fitline.questions.profiles import profiles
-from fitline.questions.scales import AnswerScale
 
 MOST_MEANS = 10_000
 DEFAULT_POINTS = 5
@@ -83,15 +82,16 @@ def _balance(estimate: Estimate, inputs: ModelInputs, grid: Grid) -> dict[Input,
 
 
 def cell_averages(
-    estimate: Estimate, grid: Grid, balanced: bool, scale: AnswerScale, differences: bool = False
+    fit: Respondent, grid: Grid, balanced: bool, differences: bool = False
 ) -> tuple[Averages, str]:
     """The mean in each cell of the grid, and any reason that none can be trusted."""
+    estimate = fit.estimate
     others = _balance(estimate, ModelInputs(estimate.design), grid) if balanced else {}
     settings = [
         Assignment({each: (value,) for each, value in zip(grid, cell, strict=True)} | others)
         for cell in product(*grid.values())
     ]
-    found = averages(estimate, Model(estimate), settings, scale, differences=differences)
+    found = averages(estimate, Model(estimate), settings, fit.scale, differences=differences)
     return found, next(iter(absorbed_inputs(estimate, list(grid)).values()), "")
 
 
@@ -109,18 +109,12 @@ class Means:
         return table(keys, self.answers.columns(self.limits), self.answers.notes)
 
 
-def means(
-    estimate: Estimate,
-    errors: Errors,
-    grid: Grid,
-    scale: AnswerScale,
-    level: float,
-    balanced: bool = False,
-) -> Means:
-    found, reason = cell_averages(estimate, grid, balanced, scale)
+def means(fit: Respondent, grid: Grid, level: float, balanced: bool = False) -> Means:
+    found, reason = cell_averages(fit, grid, balanced)
     values, gradients = found.values[:, 0], found.gradients[:, 0]
-    reasons = [reason] * len(values)
-    result = answers(estimate, errors, values, gradients, found.level_variances, reasons, scale)
+    result = answers(fit, values, gradients, found.level_variances, [reason] * len(values))
+    if fit.rival:
+        result = result.doubted_by(means(fit.rival, grid, level, balanced).answers)
     with np.errstate(all="ignore"):
-        limits = scale.limits(result.values, gradients[:, 0], result.uncertainty.margin(level))
+        limits = fit.scale.limits(result.values, gradients[:, 0], result.uncertainty.margin(level))
     return Means(grid, result, limits)

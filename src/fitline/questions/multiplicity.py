@@ -62,8 +62,9 @@ def max_t(covariance: np.ndarray, later: np.ndarray, earlier: np.ndarray) -> Tai
     pairs /= np.linalg.norm(pairs, axis=1, keepdims=True)
     random, largest = np.random.default_rng(0), []
     for _ in range(DRAWS // 2000 if k <= 20 else DRAWS // 20_000):
-        draws = random.standard_normal((2000, k))
-        largest.append(np.abs(draws @ pairs.T).max(axis=1) / np.linalg.norm(draws, axis=1))
+        draws = random.standard_normal((2000, k)).T
+        lengths = np.sqrt(np.einsum("ij,ij->j", draws, draws))
+        largest.append(np.abs(pairs @ draws).max(axis=0) / lengths)
     m = np.sort(np.concatenate(largest)).reshape(BINS, -1).mean(axis=1)
     return lambda t, df: f_p(np.divide.outer(t, m) ** 2 / k, k, df).mean(axis=-1)
 
@@ -89,8 +90,16 @@ def adjusted(
 
 
 def _critical(tail: Tail, level: float, count: int, df: float) -> float:
+    """By the secant method, since the logarithm of a tail is almost straight."""
+
+    def excess(t: float) -> float:
+        return np.log(tail(np.array([t]), df)[0] / (1 - level))
+
     low, high = t_critical(level, df), t_critical(1 - (1 - level) / count, df)
+    earlier, later, before = low, high, excess(low)
     for _ in range(40):
-        middle = (low + high) / 2
-        low, high = (middle, high) if tail(np.array([middle]), df)[0] > 1 - level else (low, middle)
-    return high
+        if abs(later - earlier) < 1e-12 * later or (now := excess(later)) == before:
+            break
+        root = later - now * (later - earlier) / (now - before)
+        earlier, later, before = later, min(max(root, low), high), now
+    return later

@@ -11,7 +11,7 @@ from fitline.design.design import Design
 from fitline.design.terms.contract import function_of
 from fitline.estimators.estimate import Estimate
 from fitline.formula.expressions import Expression
-from fitline.questions.answers import Errors, answers
+from fitline.questions.answers import Respondent, answers
 from fitline.questions.changes import Assignment, Nudge, with_constant
 from fitline.questions.derivatives import Reading, is_condition, is_quantity, jumps_with
 from fitline.questions.inputs import Input, ModelInputs, quantity_of
@@ -71,13 +71,13 @@ def _is_product(variable: Expression) -> bool:
 
 
 def average_slopes(
-    estimate: Estimate, errors: Errors, averaged: Sequence[SlopeGradient], level: float
+    fit: Respondent, averaged: Sequence[SlopeGradient], level: float
 ) -> dict[str, AverageSlope]:
     """By the name of a coefficient. What the rows cannot estimate is left out."""
     if not averaged:
         return {}
     values, gradients = zip(*((each.value, each.gradient) for each in averaged), strict=True)
-    result = answers(estimate, errors, np.array(values), np.array(gradients))
+    result = answers(fit, np.array(values), np.array(gradients))
     rows = np.column_stack([result.values, *result.limits(level)])
     return {
         each.coefficient: AverageSlope(each.quantity, row, each.jumps)

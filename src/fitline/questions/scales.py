@@ -14,11 +14,6 @@ from fitline.formula.logarithms import Logarithm
 from fitline.numerics.matrix import Matrix, OptionalArray
 from fitline.prediction.intervals import Predictor
 
-UNEQUAL_SPREAD = (
-    "The errors' spread varies, and original units rest on a rough estimate of how, so the "
-    "interval may be too narrow. A Poisson fit of the unlogged response needs no such estimate."
-)
-
 
 @dataclass(frozen=True)
 class AnswerScale:
@@ -34,10 +29,6 @@ class AnswerScale:
     @property
     def is_linear(self) -> bool:
         return self.link is IDENTITY
-
-    @property
-    def caution(self) -> str:
-        return UNEQUAL_SPREAD if self.variances else ""
 
     def mean_and_slope(self, linear: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         if self.link is LOGIT:

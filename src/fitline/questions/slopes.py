@@ -15,7 +15,7 @@ from fitline.engine import Reducer
 from fitline.estimators.estimate import Estimate
 from fitline.exceptions import FitlineError
 from fitline.questions.absorbed import absorbed_inputs
-from fitline.questions.answers import Answers, Errors, answers, tests_table
+from fitline.questions.answers import Answers, Respondent, answers, tests_table
 from fitline.questions.averages import Averages, averages
 from fitline.questions.changes import Assignment, Change, Nudge
 from fitline.questions.derivatives import Reading, jumps_with
@@ -27,6 +27,10 @@ from fitline.wording import counted, quoted
 
 MOST_GROUPS = 1_000
 SLOPE, SWITCH = "slope", "1 - 0"
+UNEVEN_SPREAD = (
+    "The errors' spread varies widely, and a slope in original units depends on just how, which "
+    "the rows tell too roughly for an interval. A Poisson fit of the unlogged response gives one."
+)
 
 
 class Contrast(NamedTuple):
@@ -100,14 +104,10 @@ def _caution(design: Design, each: Input) -> str:
 
 
 def slopes(
-    estimate: Estimate,
-    errors: Errors,
-    comparisons: Sequence[Contrast],
-    scale: AnswerScale,
-    by: Sequence[str] = (),
+    fit: Respondent, comparisons: Sequence[Contrast], by: Sequence[str] = ()
 ) -> EstimatedSlopes:
     """A number that is only ever 0 or 1 has no slope between them, and so it is switched."""
-    grouping = None
+    estimate, scale, grouping = fit.estimate, fit.scale, None
     if by:
         estimate = estimate.over(estimate.stream.having(by))
         grouping = _grouping(estimate, by)
@@ -125,14 +125,17 @@ def slopes(
     absorbed = absorbed_inputs(estimate, [each.input for each in chosen])
     groups = values.shape[1]
     result = answers(
-        estimate,
-        errors,
+        fit,
         values.ravel(),
         gradients.reshape(values.size, design.model_width),
         np.tile(found.level_variances, len(chosen)),
         [absorbed.get(each.input, "") for each in chosen for _ in range(groups)],
-        scale,
     )
+    if fit.rival:
+        result = result.doubted_by(slopes(fit.rival, comparisons, by).answers)
+    if fit.is_uneven:
+        is_derivative = np.repeat([isinstance(each.change, Nudge) for each in chosen], groups)
+        result = result.without_errors(is_derivative, UNEVEN_SPREAD)
     return EstimatedSlopes(chosen, result, grouping)
 
 

@@ -34,24 +34,24 @@ def effect_chart(
     along, second = _chosen(fit, variable, by, numbers_first=True)
     if along.levels is not None:
         return means_chart(fit, along.name, by, False, level, original_units)
-    estimate, scale = fit.estimate, fit._scale(level, original_units)
+    estimate, respondent = fit.estimate, fit._respondent(level, original_units)
     span = profiles(estimate, [along])[along].span
     is_chance = estimate.estimator.link is LOGIT
     inputs = [along, second] if second else [along]
     rows = _sample(fit, inputs, MOST_BINNED if is_chance else MOST_POINTS)
     x = np.linspace(span.low, span.high, CURVE_POINTS)
     grid = _second_values(fit, second, rows) | {along: x.tolist()}
-    found = _known(means(estimate, fit._errors, grid, scale, level))
+    found = _known(means(respondent, grid, level))
     series = _series(found, second)
 
     curves = [each.estimate for each in series]
     if original_units:  # residuals add to the logarithm
-        logged = means(estimate, fit._errors, grid, fit._scale(level, False), level)
+        logged = means(fit._respondent(level), grid, level)
         curves = [each.estimate for each in _series(logged, second)]
     for at, chosen in enumerate(_rows_of_series(rows, second, grid)):
         own = rows.inputs[0, chosen]
         partial = np.interp(own, x, curves[at]) + (rows.actual - rows.predicted)[chosen]
-        partial = scale.link.mean(partial) if original_units else partial
+        partial = respondent.scale.link.mean(partial) if original_units else partial
         series[at] = series[at]._replace(
             points=_binned(own, partial) if is_chance else (own, partial)
         )
@@ -71,7 +71,7 @@ def means_chart(
     original_units: bool,
 ) -> Chart:
     along, second = _chosen(fit, variable, by, numbers_first=False)
-    estimate, scale = fit.estimate, fit._scale(level, original_units)
+    estimate, respondent = fit.estimate, fit._respondent(level, original_units)
     own = grid_of(estimate, ModelInputs(fit.design), [along.name], None)
     (values,) = own.values()
     if len(values) > MOST_LEVELS:
@@ -80,7 +80,7 @@ def means_chart(
             "See fit.means."
         )
     grid = _second_values(fit, second) | own
-    found = _known(means(estimate, fit._errors, grid, scale, level, balanced))
+    found = _known(means(respondent, grid, level, balanced))
     words = _wording(fit, along, second, level, original_units)
     return charts.means_chart(_labels(along, values), _series(found, second), words)
 

@@ -22,9 +22,8 @@ from fitline.results.base import Result
 from fitline.results.estimable import Estimable
 
 if TYPE_CHECKING:
-    from fitline.questions.answers import Errors
+    from fitline.questions.answers import Respondent
     from fitline.questions.reading import SlopeGradient
-    from fitline.questions.scales import AnswerScale
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -60,10 +59,10 @@ class Questions(Result):
         from fitline.questions.slopes import comparisons_of, slopes
 
         groups = COLUMNS.check("by", () if by is None else by)
-        scale, inputs = self._scale(level, original_units), ModelInputs(self.design)
+        inputs = ModelInputs(self.design)
         named = dict.fromkeys(each for name in variables for each in inputs.named(name))
         comparisons = [own for each in named or inputs.of_terms for own in comparisons_of(each)]
-        found = slopes(self.estimate, self._errors, comparisons, scale, groups)
+        found = slopes(self._respondent(level, original_units), comparisons, groups)
         return found.table(self.design, level, bool(self.request.selection))
 
     def means(
@@ -83,9 +82,9 @@ class Questions(Result):
         from fitline.questions.inputs import ModelInputs
         from fitline.questions.means import grid_of, means
 
-        scale, balanced = self._scale(level, original_units), BOOLEAN.check("balanced", balanced)
+        fit, balanced = self._respondent(level, original_units), BOOLEAN.check("balanced", balanced)
         grid = grid_of(self.estimate, ModelInputs(self.design), variables, at)
-        return means(self.estimate, self._errors, grid, scale, level, balanced).table()
+        return means(fit, grid, level, balanced).table()
 
     def pairs(
         self,
@@ -103,9 +102,9 @@ class Questions(Result):
         from fitline.questions.inputs import ModelInputs
         from fitline.questions.pairs import pairs
 
-        scale, balanced = self._scale(level, original_units), BOOLEAN.check("balanced", balanced)
+        fit, balanced = self._respondent(level, original_units), BOOLEAN.check("balanced", balanced)
         factor, is_selected = ModelInputs(self.design).one(variable), bool(self.request.selection)
-        return pairs(self.estimate, self._errors, factor, scale, level, balanced, is_selected)
+        return pairs(fit, factor, level, balanced, is_selected)
 
     def invert(
         self,
@@ -135,20 +134,29 @@ class Questions(Result):
 
         return importance(self.estimate, seed)
 
-    @property
-    def _errors(self) -> "Errors":
-        from fitline.questions.answers import Errors
-
-        return Errors(self.errors.chosen, self.request.options)
-
-    def _scale(self, level: float, original_units: bool) -> "AnswerScale":
+    def _respondent(self, level: float, original_units: bool = False) -> "Respondent":
+        from fitline.questions.answers import Respondent
         from fitline.questions.scales import mean_scale, original_scale
+        from fitline.questions.smearing import with_rival
 
         checked_level(level)
+        estimate, options = self.estimate, self.request.options
         if not BOOLEAN.check("original_units", original_units):
-            return mean_scale(self.estimate)
+            return Respondent(estimate, self.errors.chosen, options, mean_scale(estimate))
         logarithm = undoable_logarithm(self.design.formula.response)
-        return original_scale(logarithm, self._plain_predictor(level))
+        predictor = self._plain_predictor(level)
+        fit = Respondent(
+            estimate, self.errors.chosen, options, original_scale(logarithm, predictor)
+        )
+        if fit.scale.smearing and (self._learns_errors or options.errors == "heteroscedastic"):
+            return with_rival(fit, predictor.spread, self.request.method)
+        return fit
+
+    @property
+    def _learns_errors(self) -> bool:
+        """Classical errors take the spread as constant and normal, and GLS has its own model."""
+        modelled = self.estimate.estimator.models_variance
+        return self.errors.chosen.kind != "classical" and not modelled
 
     def interpret(self, level: float = 0.95) -> dict[str, str]:
         """Each coefficient read out as a sentence, with its interval.
@@ -159,7 +167,7 @@ class Questions(Result):
         from fitline.output.sentences import Sentences, sentences
         from fitline.questions.reading import average_slopes
 
-        slopes = average_slopes(self.estimate, self._errors, self._gradients, checked_level(level))
+        slopes = average_slopes(self._respondent(level), self._gradients, level)
         shown = None if self.request.selection else level
         found = sentences(self.estimate, self.errors.chosen, shown, slopes)
         return Sentences.of(self._estimable.terms(found), self.design, slopes)
