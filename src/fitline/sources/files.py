@@ -27,7 +27,9 @@ def file_table(data: Any, request: ColumnRequest, client: Any) -> Table:
         kinds = [format_of(file, request) for file in files]
         if request.options.sheet is not None and "excel" not in kinds and all(kinds):
             raise DataError(f"{name} is not a workbook, so it has no sheet to choose.")
-        if sources := _rereadable(files, kinds, request, client):
+        sources = _rereadable(files, kinds, request, client)
+        size = sum(8 * source.size * len(source.names) for source in sources)
+        if sources and (client is not None or size > store.MEMORY_BUDGET):
             return _streamed_table(name, sources, request, client, confirm)
         if client is not None and all(file.path or file.remote for file in files):
             from fitline.sources.cluster import files_on_workers
@@ -35,6 +37,8 @@ def file_table(data: Any, request: ColumnRequest, client: Any) -> Table:
             return files_on_workers(name, files, kinds, request, client, confirm)
         pairs = zip(files, kinds, strict=True)
         pieces = (piece for file, kind in pairs for piece in file_pieces(file, kind, request))
+        if sources:  # they are open already
+            pieces = (FileRows(rows).read() for source in sources for rows in source.slices())
         table = store.stored_table(name, pieces, request)
         confirm()
         return table
@@ -51,7 +55,7 @@ def format_of(file: File, request: ColumnRequest) -> str:
 def _rereadable(
     files: Sequence[File], kinds: Sequence[str], request: ColumnRequest, client: Any
 ) -> list[Columnar]:
-    """The files, if they are columnar and better read part by part on every pass than kept."""
+    """The files, if they are columnar and any part of them can be read on its own."""
     sources = []
     for file, kind in zip(files, kinds, strict=True):
         if kind not in ("parquet", "arrow") or file.path is None:
@@ -62,8 +66,7 @@ def _rereadable(
             sources.append(Columnar.open(file, kind, request))
             if sources[-1].schema is None or (client is None and sources[-1].has_giant_groups()):
                 return []
-    size = sum(8 * source.size * len(source.names) for source in sources)
-    return sources if client is not None or size > store.MEMORY_BUDGET else []
+    return sources
 
 
 @dataclass(frozen=True)

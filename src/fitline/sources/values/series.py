@@ -22,7 +22,7 @@ from fitline.sources.values.raw import (
 from fitline.sources.values.survey import FormCount, Raw, Survey, categorical, typed
 
 SHORT_TEXT = 200  # rows below which Python is quicker than starting a query
-SAMPLE = 4096  # rows that suggest the levels of a long column
+SAMPLE = 4096  # rows that suggest the levels of a long column; fewer are coded by Python
 MICROSECONDS_A_DAY = 86_400e6
 WIDE_INTEGERS = (pl.Int128, pl.UInt128)
 _ISO_DATE = r"^\d{4}-\d\d-\d\d"
@@ -92,6 +92,8 @@ def needs_survey(dtype: pl.DataType, is_label: bool) -> bool:
 
 def encode(strings: pl.Series) -> Coded:
     """Hash each string once if a sample finds every level, as it does for most factors."""
+    if len(strings) < SAMPLE:
+        return coded(strings.to_list())
     sample = strings.gather_every(len(strings) // SAMPLE + 1).drop_nulls()
     levels = sample.unique().sort()
     if 4 * len(levels) < len(sample):
