@@ -90,16 +90,18 @@ def adjusted(
 
 
 def _critical(tail: Tail, level: float, count: int, df: float) -> float:
-    """By the secant method, since the logarithm of a tail is almost straight."""
+    """By the secant method, since the logarithm of a tail is almost straight; else by halving."""
 
     def excess(t: float) -> float:
         return np.log(tail(np.array([t]), df)[0] / (1 - level))
 
     low, high = t_critical(level, df), t_critical(1 - (1 - level) / count, df)
     earlier, later, before = low, high, excess(low)
-    for _ in range(40):
-        if abs(later - earlier) < 1e-12 * later or (now := excess(later)) == before:
+    for _ in range(100):
+        if abs(later - earlier) < 1e-12 * later:
             break
-        root = later - now * (later - earlier) / (now - before)
-        earlier, later, before = later, min(max(root, low), high), now
+        now = excess(later)
+        low, high = (later, high) if now > 0 else (low, later)
+        root = later - now * (later - earlier) / (now - before) if now != before else np.nan
+        earlier, later, before = later, root if low <= root <= high else (low + high) / 2, now
     return later
