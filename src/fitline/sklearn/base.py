@@ -57,6 +57,11 @@ class LinearPredictor(BaseEstimator):
         return bool(is_table) and not hasattr(self, "feature_names_in_")
 
     def _one_target(self, X: Any, y: Any, **checks: Any) -> tuple[Any, np.ndarray]:
+        is_vector = type(y) is np.ndarray and y.dtype.kind in "biuf" and y.ndim == 1
+        is_plain = is_vector and self._is_plain(X) and len(y) == len(X)
+        if is_plain and np.isfinite(X).all() and np.isfinite(y).all():
+            self.n_features_in_ = X.shape[1]
+            return X.astype(float, copy=False), y
         sparse = self.__sklearn_tags__().input_tags.sparse and "csr"
         return validate_data(
             self, convertible(X), convertible(y), accept_sparse=sparse, dtype=float, **checks

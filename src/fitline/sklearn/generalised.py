@@ -4,6 +4,7 @@ fitline's own fits of these have no penalty. Here each Newton step is a penalise
 """
 
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -21,7 +22,9 @@ from fitline.sklearn.base import LinearPredictor, checked_number, checked_weight
 MOST_STEPS = 100
 MOST_HALVINGS = 60
 LAST_STEP = 1e-7  # in the linear predictor; Newton's method leaves about its square
+SAFE_STEP = 1.5  # a variance changes by at most e^step, so one of under 1.79 lowers the objective
 LEAST_CURVATURE = 1e-30
+STRIDE, FEWEST_SAMPLED = 16, 1000  # a long fit starts from that of every 16th row
 _SOLVERS = ("lbfgs", "newton-cg", "newton-cholesky", "sag", "saga")
 
 
@@ -29,12 +32,26 @@ class Loss(NamedTuple):
     """A row's loss is cumulant(η) - y η. The mean and variance are the cumulant's derivatives."""
 
     cumulant: Callable[[np.ndarray], np.ndarray]
-    mean: Callable[[np.ndarray], np.ndarray]
-    variance: Callable[[np.ndarray], np.ndarray]
+    # y - mean and the variance, given y and η
+    derivatives: Callable[[np.ndarray, np.ndarray], tuple[np.ndarray, np.ndarray]]
 
 
-BERNOULLI = Loss(lambda eta: -log_expit(-eta), expit, lambda eta: expit(eta) * expit(-eta))
-POISSON = Loss(np.exp, np.exp, np.exp)
+def _bernoulli_derivatives(y: np.ndarray, eta: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    odds = np.exp(np.minimum(eta, 700))
+    failure = 1 / (1 + odds)
+    success = odds * failure
+    return y * failure - (1 - y) * success, success * failure
+
+
+def _poisson_derivatives(y: np.ndarray, eta: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    mean = np.exp(eta)
+    return y - mean, mean
+
+
+BERNOULLI = Loss(
+    lambda eta: np.maximum(eta, 0) + np.log1p(np.exp(-np.abs(eta))), _bernoulli_derivatives
+)
+POISSON = Loss(np.exp, _poisson_derivatives)
 
 
 def _minimise(
@@ -56,13 +73,21 @@ def _minimise(
     def objective(values: np.ndarray, eta: np.ndarray) -> float:
         slopes = values[1:]
         size = l1_ratio * np.abs(slopes).sum() + (1 - l1_ratio) * slopes @ slopes / 2
-        return weights @ (loss.cumulant(eta) - y * eta) + alpha * size
+        with np.errstate(over="ignore"):
+            return weights @ (loss.cumulant(eta) - y * eta) + alpha * size
 
     penalty = Penalty(l1_ratio if alpha and l1_ratio else None, standardize=False)
     values, eta = np.append(start or 0.0, np.zeros(X.shape[1])), np.full(len(y), start or 0.0)
+    if len(y) > STRIDE * max(FEWEST_SAMPLED, 30 * X.shape[1]):
+        sample = X[::STRIDE], y[::STRIDE], STRIDE * weights[::STRIDE]
+        with suppress(DataError):  # a sample may be separated where the whole is not
+            guess = _minimise(loss, *sample, start, alpha, l1_ratio)
+            if objective(guess, guessed := guess[0] + X @ guess[1:]) < objective(values, eta):
+                values, eta = guess, guessed
     for _ in range(MOST_STEPS):
-        variance = np.maximum(loss.variance(eta), LEAST_CURVATURE)
-        working, curvature = eta + (y - loss.mean(eta)) / variance, weights * variance
+        residual, variance = loss.derivatives(y, eta)
+        variance = np.maximum(variance, LEAST_CURVATURE)
+        working, curvature = eta + residual / variance, weights * variance
         # Ridge's loss is a sum, and the elastic net's is a mean.
         own = alpha if penalty.l1_ratio is None else alpha / curvature.sum()
         (found,) = coefficients_of(
@@ -70,15 +95,15 @@ def _minimise(
         )
         step = found - values
         move = step[0] + X @ step[1:]
-        if np.abs(move).max() < LAST_STEP:
+        if (longest := np.abs(move).max()) < LAST_STEP:
             return found
-        before = objective(values, eta)
-        rounding = 1e-12 * weights @ (loss.cumulant(eta) + np.abs(y * eta))
-        for _ in range(MOST_HALVINGS):
-            with np.errstate(over="ignore"):
-                if objective(values + step, eta + move) <= before + rounding:
+        if longest > SAFE_STEP:
+            rounding = 1e-12 * weights @ (loss.cumulant(eta) + np.abs(y * eta))
+            ceiling = objective(values, eta) + rounding
+            for _ in range(MOST_HALVINGS):
+                if objective(values + step, eta + move) <= ceiling:
                     break
-            step, move = step / 2, move / 2
+                step, move = step / 2, move / 2
         values, eta = values + step, eta + move
     raise DataError(
         "The fit did not converge. Without a penalty, that happens when the columns predict some "
@@ -119,8 +144,10 @@ class LogisticRegression(ClassifierMixin, LinearPredictor):
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         alpha, l1_ratio = self._penalty()
         X, labels = self._one_target(X, y)
-        check_classification_targets(labels)
-        classes, codes = np.unique(labels, return_inverse=True)
+        if labels.dtype.kind not in "biu":
+            check_classification_targets(labels)
+        classes = np.unique(labels)
+        codes = (labels != classes[0]).astype(int)
         if len(classes) > 2:
             raise DataError(
                 f"Only binary classification is supported. y has {len(classes)} classes."
