@@ -18,6 +18,7 @@ def everything_is_wide(monkeypatch):
     monkeypatch.setattr(sparse_model, "MAX_COLUMNS", 0)
     monkeypatch.setattr(direct, "SMALL", 0)
     monkeypatch.setattr(iterative, "SLAB", 500)
+    monkeypatch.setattr(iterative, "SLAB_PER_COLUMN", 0)
 
 
 def sample(rows=500, width=40):

@@ -81,7 +81,8 @@ def _from_rows(
         estimate = penalised(stream, penalty, replace(request.options, alpha=alpha))
         return coefficients(estimate.residual_combination, estimate.shift)
     shift = np.zeros(X.shape[1] + 2)
-    held = Held(np.vstack([ones(len(y)), X.T, y]), np.ones(len(y)) if weights is None else weights)
+    weights = np.ones(len(y)) if weights is None else weights
+    held = Held(np.vstack([ones(len(y)), X.T, y]), weights, used_once=True)
     problem = held.standardised(shift, intercept)
     if (beta := penalty.attempt(problem, alpha)) is None:
         beta = penalty.minimise(carefully(problem), alpha).beta

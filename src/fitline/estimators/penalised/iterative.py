@@ -15,7 +15,8 @@ from fitline.estimators.penalised.standardised import Standardised, reciprocals,
 from fitline.exceptions import DataError
 from fitline.numerics.matrix import Indicators, Matrix, OptionalArray, times
 
-SLAB = 2_500_000  # entries that one thread multiplies at a time
+SLAB = 300_000  # entries that one thread multiplies at a time
+SLAB_PER_COLUMN = 25  # more in a wide matrix, since each slab gives a sum for every column
 
 
 def _standardised(
@@ -57,7 +58,9 @@ class SparseRows:
 
     def _hold(self, X: Any) -> None:
         self.X = X
-        edges = np.unique([0, *X.indptr.searchsorted(range(SLAB, X.nnz, SLAB)), X.shape[0]])
+        count = max(round(X.nnz / max(SLAB, SLAB_PER_COLUMN * X.shape[1])), 1)
+        cuts = X.indptr.searchsorted(X.nnz * np.arange(1, count) // count)
+        edges = np.unique([0, *cuts, X.shape[0]])
         self.slabs = [_Slab(X, slice(*span), self.shares) for span in pairwise(edges)]
         self.means, self.squares = self._total(_Slab.moments)
 

@@ -93,6 +93,7 @@ class Held:
 
     columns: np.ndarray
     weights: np.ndarray
+    used_once: bool = False  # so that `standardised` may overwrite the columns
 
     def __getitem__(self, rows: np.ndarray) -> "Held":
         return Held(self.columns.compress(rows, axis=1), self.weights[rows])
@@ -104,7 +105,8 @@ class Held:
     def standardised(self, shift: np.ndarray, intercept: bool) -> Standardised:
         shares = self.weights / self.weight
         means = self.columns[1:] @ shares if intercept else np.zeros(len(shift) - 1)
-        centred = self.columns[1:] - means[:, None]
+        out = self.columns[1:] if self.used_once else None
+        centred = np.subtract(self.columns[1:], means[:, None], out=out)
         centred *= np.sqrt(shares)
         return from_factor(centred, self.weight, means, shift, careful=False)
 

@@ -174,8 +174,8 @@ class Explicit(Quadratic):
     def face(self, support: np.ndarray, ridge: np.ndarray) -> Face | WideFace:
         size, height, roots = len(support), len(self.target), np.sqrt(ridge)
         if size > height and roots.all():
-            columns = self.columns[support]
-            columns /= roots[:, None]
+            is_all = np.array_equal(support, np.arange(len(self.columns)))
+            columns = (self.columns if is_all else self.columns[support]) / roots[:, None]
             if not self.careful:
                 r, failed = lapack().dpotrf(columns.T @ columns + np.eye(height))
                 if not failed:
