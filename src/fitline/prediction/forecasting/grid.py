@@ -55,14 +55,14 @@ class Grid:
         With `present`, each row has that path's own response, and the first path's past.
         """
         copies = len(paths if present is None else present)
-        series = np.tile(np.arange(self.series), copies)
+        series = np.arange(copies * self.series) % self.series
         periods = self.ends[series] + 1 + step
 
         def read(name: str, back: int) -> Column:
             place = self.start + step - back
             if name == self.demands.response and not isinstance(self.columns[name], Coded):
                 own = paths if back or present is None else present
-                return np.broadcast_to(own[:, :, place], (copies, self.series)).ravel()
+                return own[:, :, place].repeat(copies // len(own), axis=0).ravel()
             if name == self.clock.time:
                 return self.clock.calendar.times_of(periods - back)
             if self.units is not None and name == self.clock.unit:

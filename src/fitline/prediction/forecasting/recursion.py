@@ -40,7 +40,7 @@ def _row_by_row(grid: Grid, predictor: Predictor, undo: Undoing) -> Forecasts:
     path, found = grid.paths(1), np.empty((3, grid.series, grid.steps))
     for step in range(grid.steps):
         rows = grid.rows(step, path)
-        _require_determined(predictor, rows)
+        _require_determined(predictor, grid, step, path)
         columns = predictor(rows, grid.weights)
         for position, name in enumerate(Forecasts._fields):
             found[position, :, step] = _undone(predictor.estimate, undo, columns[name], rows)
@@ -64,9 +64,9 @@ def _with_intervals(
     for step in range(steps):
         now, erring = grid.start + step, step if grid.feeds_back else 0
         rows = grid.rows(step, paths[: 1 + erring])
-        _require_determined(predictor, grid.rows(step, paths[:1]))
+        _require_determined(predictor, grid, step, paths[:1])
         linear, matrix, codes = expected(estimate, rows, design.predictors(rows))
-        linear = linear + np.tile(rho ** (step + 1) * residuals, 1 + erring)
+        linear = (linear.reshape(-1, series) + rho ** (step + 1) * residuals).ravel()
         means[:, step] = linear[:series]
         values = _undone(estimate, undo, linear, rows).reshape(-1, series)
         paths[:, :, now] = values[0]
@@ -133,9 +133,10 @@ def _undone(estimate: Estimate, undo: Undoing, values: np.ndarray, rows: UsableR
     return undo(values, partial(estimate.design.scope.evaluate, rows=rows, exact=False))
 
 
-def _require_determined(predictor: Predictor, rows: UsableRows) -> None:
+def _require_determined(predictor: Predictor, grid: Grid, step: int, path: np.ndarray) -> None:
     estimate = predictor.estimate
     if len(estimate.solution.dependencies):
+        rows = grid.rows(step, path)
         _, matrix, codes = expected(estimate, rows, estimate.design.predictors(rows))
         if np.any(predictor.undetermined(matrix, codes)):
             raise DataError(
