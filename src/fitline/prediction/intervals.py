@@ -176,7 +176,20 @@ class Predictor:
                 "This model was saved without the smearing factor that original units need. "
                 "Fit it again."
             )
-        return unlogged(logarithm, columns, lift)
+        return unlogged(logarithm, columns | self._smeared_limits(columns, lift, logarithm), lift)
+
+    def _smeared_limits(
+        self, columns: dict[str, np.ndarray], lift: Any, logarithm: Logarithm
+    ) -> dict[str, np.ndarray]:
+        """The limits of the mean, widened because its smearing factor is an estimate too."""
+        estimate, mean = self.estimate, columns["prediction"]
+        modelled = estimate.estimator.models_variance
+        parameters = estimate.design.model_width if modelled else len(self.spread.knots)
+        if not np.any(variance := self.spread.lift_variance(lift, parameters)):
+            return {}
+        added = t_critical(self.level, estimate.df_resid) * np.sqrt(variance) / logarithm.rate
+        margin = np.hypot(columns["ci_high"] - mean, added)
+        return {"ci_low": mean - margin, "ci_high": mean + margin}
 
     def undetermined(self, matrix: Matrix, codes: list[np.ndarray]) -> Any:
         """Rows that break a relation among the fitted columns, or join effects never linked."""

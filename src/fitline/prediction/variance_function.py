@@ -49,6 +49,7 @@ class VarianceFunction:
     knots: np.ndarray
     deviations: np.ndarray
     smearing: float  # for a logged response, log E[exp(error)] per unit of variance over σ²
+    smeared_rows: float = 0.0  # that it was learned from. With none it is taken as known
 
     def position(self, z: np.ndarray, prediction: np.ndarray) -> np.ndarray | float:
         return self.index.at(z, prediction) if len(self.knots) > 1 else 0.0
@@ -62,6 +63,20 @@ class VarianceFunction:
         below = np.maximum(first_slope * np.minimum(index - x[0], 0), -y[0] / 2)
         above = np.maximum(last_slope * np.maximum(index - x[-1], 0), -y[-1] / 2)
         return (np.interp(index, x, y) + below + above) ** 2
+
+    def lift_variance(self, lift: Any, parameters: int) -> Any:
+        """The variance of the log of a row's smearing factor, beyond that of the intercept.
+
+        Normal errors of variance s² have the lift s²/2, and log mean exp(e) has the variance
+        (exp(s²) - 1)/n, of which s²/n is the intercept's. Each further one of the `parameters`
+        that describe the spread adds the variance of an estimated s²/2, which is s⁴/2n.
+        """
+        if not self.smeared_rows:
+            return 0.0
+        square = 2 * np.abs(lift)
+        with np.errstate(over="ignore"):
+            total = np.expm1(square) - square + (parameters - 1) * square**2 / 2
+        return total / self.smeared_rows
 
 
 class _Sums(NamedTuple):
@@ -111,7 +126,8 @@ def learn_variance_function(estimate: Estimate, varying: bool) -> VarianceFuncti
             histograms.append(binned(position, squares, smeared, inverse_weights, counts))
         return np.array(histograms)
 
-    return from_bins(estimate.fold(Reducer(step)) / (sampled or 1), indexes, normal, varying)
+    found = from_bins(estimate.fold(Reducer(step)) / (sampled or 1), indexes, normal, varying)
+    return replace(found, smeared_rows=float(estimate.sample.n) if rate else 0.0)
 
 
 def learn_shape(estimate: Estimate, spread: VarianceFunction) -> ErrorShape | None:

@@ -69,6 +69,7 @@ class SavedVarianceFunction(Record):
     knots: np.ndarray
     deviations: np.ndarray
     smearing: float
+    smeared_rows: float = 0.0
 
     @classmethod
     def of(cls, found: VarianceFunction) -> "SavedVarianceFunction":
@@ -80,17 +81,20 @@ class SavedVarianceFunction(Record):
             knots=found.knots,
             deviations=found.deviations,
             smearing=found.smearing,
+            smeared_rows=found.smeared_rows,
         )
 
     def restored(self, width: int) -> VarianceFunction:
         knots = self.array("knots", ANY_LENGTH)
         require(len(knots), "its variance function has no knots")
+        require(self.smeared_rows >= 0, "its smearing factor has a negative count of rows")
         direction = self.array("direction", width)
         return VarianceFunction(
             index=Index(direction, slope=self.slope, centre=self.centre, length=self.length),
             knots=knots,
             deviations=self.array("deviations", len(knots)),
             smearing=self.smearing,
+            smeared_rows=self.smeared_rows,
         )
 
 
