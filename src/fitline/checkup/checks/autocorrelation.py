@@ -9,6 +9,7 @@ from fitline.checkup.auxiliary_fit import AuxiliaryFit
 from fitline.checkup.checks.clustering import large_design_effects
 from fitline.checkup.checks.time.columns import date_in_order
 from fitline.checkup.checks.time.series import Series, why_no_order, with_series
+from fitline.checkup.checks.time.shared_trend import changes_off_trend
 from fitline.checkup.context import ALPHA
 from fitline.checkup.contract import (
     CheckState,
@@ -26,6 +27,7 @@ from fitline.formula.terms import spelled
 from fitline.wording import chance, quoted
 
 LARGE_CORRELATION = 0.2
+NEAR_UNIT_ROOT = 0.85  # a correlation from which no standard errors make a trend trustworthy
 CHOSEN_CURVE = 1e-4  # the level for a curve that was picked to suit these very residuals
 MOST_OWN_LAGS = 3  # past these, one more is a search and no remedy
 
@@ -73,17 +75,25 @@ class AutocorrelationCheck(PatternCheck):
         # Clustering on the units of a panel allows for any correlation within them.
         allowed = errors == "HAC" or any(name in context.covariance.cluster for name in fit.panels)
         own_lags = context.formula.own_lags
+        changes = changes_off_trend(fit) if rho >= NEAR_UNIT_ROOT else None
         if own_lags:  # the lag holds the earlier error, and so is correlated with this one
             allowed = False
             message += (
                 f"Beside `{own_lags[0].text}` that biases the coefficients, which no standard "
                 "errors can mend."
             )
+        elif changes:
+            allowed = False
+            message += "The series may never return to its trend, which no errors allow for."
         elif allowed:
             message += f"The {errors} errors already allow for this."
         else:
             message += f"The {errors} errors assume that it does not, and are probably too {too}."
-        remedy = _another_lag(fit) if own_lags else _remedy(fit, allowed, time)
+        if changes:
+            advice = "Fit the changes, whose mean is the trend:"
+            remedy = Remedy(advice, with_series(context, changes))
+        else:
+            remedy = _another_lag(fit) if own_lags else _remedy(fit, allowed, time)
         finding = Finding(
             kind=self.kind,
             message=message,

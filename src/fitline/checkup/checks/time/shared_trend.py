@@ -162,6 +162,21 @@ class SharedTrendCheck(TimeCheck):
         return over_time("Both series over time", "periods in order", lines, caption)
 
 
+def changes_off_trend(fit: AuxiliaryFit) -> str | None:
+    """The formula in changes, if time alone explains one series and it wanders off its trend."""
+    context = fit.context
+    is_one_series = context.request.options.time and not (context.tied or context.units)
+    is_plain = context.estimate.supports(Feature.PLAIN) and not context.formula.own_lags
+    # A step would become a change in growth, so the only factor allowed is a season.
+    of_time = [
+        is_clock(each, context) if each in context.numeric else each.function.counts_periods
+        for each in context.formula.predictors
+    ]
+    if is_one_series and is_plain and context.numeric and all(of_time) and _wanders(fit):
+        return _in_changes(context)
+    return None
+
+
 def _candidates(context: CheckContext) -> list[int]:
     """The places of the numeric predictors, other than time, that enter as one slope each."""
     variables = [variable for term in context.formula.terms for variable in term]
@@ -253,4 +268,4 @@ def _in_changes(context: CheckContext) -> str | None:
         elif variable.text not in ("trend()", context.request.options.time):
             terms.append(f"diff({spelled(variable)})")
     effects = formula.text[formula.main_end :]
-    return f"diff({spelled(formula.response)}) ~ {' + '.join(terms)}{effects}"
+    return f"diff({spelled(formula.response)}) ~ {' + '.join(terms) or 1}{effects}"
