@@ -28,6 +28,7 @@ from fitline.questions.products import BlockColumns, GroupTotals, Model, Product
 from fitline.questions.scales import AnswerScale
 
 MOST_GRADIENT_ENTRIES = 30_000_000  # answers times coefficients
+MANY_TERMS, NARROW_TERM = 20, 8  # many terms of few columns are summed sooner as one matrix
 
 
 class Averages(NamedTuple):
@@ -130,14 +131,26 @@ class _Block:
         _place(found, products, sums_of, self.totals.of_column(weights))
         return found
 
+    def whole_sums(self, moved: dict[int, Product], factors: Any) -> np.ndarray:
+        """The same for all of a, with these terms moved."""
+        model = self.columns.model
+        terms, width = len(model.terms), len(model.coef)
+        if self.totals.groups > 1 or terms < MANY_TERMS or width > NARROW_TERM * terms:
+            return self.sums(model.whole(moved), factors)
+        weights = times(self.counts, np.broadcast_to(factors, self.totals.size))
+        changes = [*moved.values(), *model.replaced(moved)]
+        return self.written_out @ weights + self.sums(changes, factors)
+
     def total(self, values: Any) -> np.ndarray:
         return self.totals.of_column(np.broadcast_to(values, self.totals.size), self.counts)
 
-    def lifted(self, products: list[Product], linear: Any) -> np.ndarray:
+    def lifted(self, moved: dict[int, Product], linear: Any) -> np.ndarray:
         """η with the lift that undoing a logarithm needs."""
         linear, lift = np.broadcast_to(linear, self.totals.size), self.scale.lift(self.precisions)
         if self.scale.variances:
-            lift = lift * self.scale.variances(self.columns.written_out(products)[:-1], linear)
+            changes = [*self.columns.model.replaced(moved), *moved.values()]
+            a = self.columns.written_out(changes, onto=self.written_out.copy())
+            lift = lift * self.scale.variances(a[:-1], linear)
         return linear + lift if self.scale.smearing else linear
 
     @lazy
@@ -145,28 +158,34 @@ class _Block:
         return self.columns.model.whole({})
 
     @lazy
+    def written_out(self) -> np.ndarray:
+        return self.columns.written_out(self.observed)
+
+    @lazy
     def slope_and_curvature(self) -> tuple[np.ndarray, np.ndarray]:
-        linear = self.lifted(self.observed, self.columns.linear(self.observed))
+        linear = self.lifted({}, self.columns.linear(self.observed))
         mean, slope = self.scale.mean_and_slope(linear)
         return slope, self.scale.curvature(linear, mean, slope)
 
     @lazy
     def curvature_sums(self) -> np.ndarray:
-        return self.sums(self.observed, self.slope_and_curvature[1])
+        return self.whole_sums({}, self.slope_and_curvature[1])
 
     def lift_slope(self, derivative: list[Product], variances: Any) -> np.ndarray:
         """How the lift changes along a derivative, by a step that is small beside the columns."""
         model = self.columns.model
-        a, moving = (self.columns.written_out(each) for each in (self.observed, derivative))
-        spreads = lengths(model.estimate.solution.r)[: len(a) - 1, None]
-        sizes = np.abs(moving[:-1] / np.where(spreads > 0, spreads, np.inf)).max(axis=0)
+        a, moving = self.written_out.copy(), self.columns.written_out(derivative)
+        at = np.flatnonzero(moving.any(axis=1))
+        spreads = np.append(lengths(model.estimate.solution.r)[: len(a) - 1], 0)[at, None]
+        sizes = np.abs(moving[at] / np.where(spreads > 0, spreads, np.inf)).max(axis=0, initial=0)
         sizes *= model.estimate.sample.weight_total**0.5
         step = 1e-5 / np.where(sizes > 0, sizes, 1)
-        above, below = (
-            variances(moved[:-1], model.coef @ moved)
-            for moved in (a + step * moving, a - step * moving)
-        )
-        return self.scale.lift(self.precisions) * (above - below) / (2 * step)
+
+        def after(distance: np.ndarray) -> Any:
+            a[at] = self.written_out[at] + distance * moving[at]
+            return variances(a[:-1], model.coef @ a)
+
+        return self.scale.lift(self.precisions) * (after(step) - after(-step)) / (2 * step)
 
 
 def _step(
@@ -224,9 +243,9 @@ def _curved(plans: list[_Plan], block: _Block) -> np.ndarray:
         if (key := tuple(moved)) not in unmoved:
             others = (product for product in products if product not in moved.values())
             unmoved = {key: block.columns.linear(others)}
-        linear = block.lifted(products, unmoved[key] + block.columns.linear(moved.values()))
+        linear = block.lifted(moved, unmoved[key] + block.columns.linear(moved.values()))
         mean, slope = block.scale.mean_and_slope(linear)
-        found.append(block.sums(products, slope))
+        found.append(block.whole_sums(moved, slope))
         found[-1][:, -1] = block.total(mean)
     return np.array(found)
 
@@ -238,7 +257,7 @@ def _slope_sums(block: _Block, derivative: list[Product]) -> np.ndarray:
         change = change + block.lift_slope(derivative, block.scale.variances)
     sums = block.sums(derivative, slope)
     if np.ndim(change):
-        sums += block.sums(block.observed, curvature * change)
+        sums += block.whole_sums({}, curvature * change)
     else:
         sums += change * block.curvature_sums
     sums[:, -1] = block.total(slope * change)

@@ -92,6 +92,10 @@ class Model:
     def whole(self, moved: dict[int, Product]) -> list[Product]:
         return [*self.common, *(moved.get(at, own) for at, own in enumerate(self.observed))]
 
+    def replaced(self, moved: dict[int, Product]) -> list[Product]:
+        """Minus the observed terms whose place these take."""
+        return [replace(self.observed[at], constant=-self.observed[at].constant) for at in moved]
+
     def derivative(self, nudge: Nudge) -> list[Product]:
         """By the product rule, one product for each coding that moves."""
         products = (
@@ -184,9 +188,9 @@ class BlockColumns:
                     at += 1
         return total
 
-    def written_out(self, products: list[Product]) -> np.ndarray:
-        """a itself, with one array row for each of its columns."""
-        columns = np.zeros((len(self.model.coef), self.rows.size))
+    def written_out(self, products: list[Product], onto: OptionalArray = None) -> np.ndarray:
+        """a itself, with one array row for each of its columns, added to any array `onto`."""
+        columns = np.zeros((len(self.model.coef), self.rows.size)) if onto is None else onto
         for product in products:
             pieces = self.pieces(product.varying) if product.varying else [np.ones(1)]
             own = [p.expanded() if isinstance(p, Indicators) else p for p in pieces]
