@@ -14,10 +14,9 @@ from fitline.exceptions import FitlineError
 from fitline.output.plots.rolling import rolling as rolling_chart
 from fitline.output.plots.style import Chart
 from fitline.results.base import Result
-from fitline.results.charts import NO_RESIDUALS, NO_ROWS
+from fitline.results.charts import NO_RESIDUALS, NO_ROWS, answers
 from fitline.results.fit import Fit
 from fitline.results.penalised import PenalisedFit
-from fitline.results.questions import charts as answers
 
 
 def data(fit: Fit, ax: Axes | None = None) -> Axes:

@@ -46,7 +46,7 @@ def recent_to_save(fit: "Fit") -> Recent | str | None:
     """What a saved model keeps, or why it cannot forecast. None if it is no model of time."""
     estimate, options = fit.estimate, fit.request.options
     is_timed = options.time or fit.design.scope.calendar or estimate.estimator.serial_correlation
-    if not is_timed or (fit.source is None and fit._cache.recent is None):
+    if not is_timed or (fit.source is None and "_recent" not in fit._known):
         return None
     try:
         _forecaster(fit, 1, 0.95)
@@ -60,8 +60,7 @@ def forecast_table(fit: "Fit", steps: int, new: Any, level: float) -> pl.DataFra
 
 
 def _recent(fit: "Fit") -> Recent:
-    recent = fit._once("recent", lambda _: recent_of(fit))
-    if isinstance(recent, str):
+    if isinstance(recent := fit._recent, str):
         raise FitlineError(recent)
     return recent
 

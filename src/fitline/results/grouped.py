@@ -1,7 +1,8 @@
 """The result of one fit per group."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
+from functools import partial
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
@@ -17,8 +18,9 @@ from fitline.estimators.estimate import Sample
 from fitline.exceptions import FitlineError, from_rows
 from fitline.frozen import FrozenList
 from fitline.grouped.fitting import fit_groups
-from fitline.grouped.intervals import GroupReferences, mean_variances
+from fitline.grouped.intervals import GroupReferences
 from fitline.grouped.overall import Overall, overall_pass
+from fitline.grouped.predicting import batched_mean, batched_predictor
 from fitline.grouped.results import GroupResults
 from fitline.inference.coefficients import NUMBERS, t_columns
 from fitline.inference.covariances.covariance import Uncertainty
@@ -26,11 +28,9 @@ from fitline.inference.statistics import Stats, without_mape_of_logs
 from fitline.lazy import lazy
 from fitline.methods import METHODS
 from fitline.notes import Note
-from fitline.numerics.matrix import OptionalArray
-from fitline.numerics.tails import t_criticals
-from fitline.prediction.intervals import known_groups, with_limits
 from fitline.prediction.new_rows import Predict
 from fitline.results.base import Result
+from fitline.results.contract import saved_with_model
 from fitline.results.fit import Fit
 from fitline.results.members import (
     Members,
@@ -49,16 +49,6 @@ if TYPE_CHECKING:
 MOST_NOTES = 20
 
 
-@dataclass
-class _Cache:
-    """Results that take a pass over the rows, kept once known and saved with the model."""
-
-    overall: Overall | None = None
-    references: GroupReferences | None = None
-    members: Members | None = None
-    checkup: Checkup | None = None
-
-
 @dataclass(frozen=True, eq=False, repr=False)
 class GroupedFit(Result):
     """`fits.table()` stacks the groups, and `fits["a"]` is the whole Fit of one of them.
@@ -74,7 +64,6 @@ class GroupedFit(Result):
     _sample: Sample
     _notes: tuple[Note, ...]
     _rows: Stream | None = None
-    _cache: _Cache = field(default_factory=_Cache)
 
     @property
     def design(self) -> Design:
@@ -188,20 +177,14 @@ class GroupedFit(Result):
 
     def check(self) -> Checkup:
         """The findings in the largest groups, each checked on its own."""
-        if self._cache.checkup is None:
-            self._cache.checkup = self._tried_check()
-        return self._cache.checkup
+        return self._checkup
 
     def _untried_check(self) -> Checkup:
         return check_members(self._results, self.request, self._stream)
 
-    @property
-    def _table_rows(self) -> int:
-        return self._stream.reader.table.n_rows
-
     def _fitted_to(self, stream: Stream) -> Self:
         results, sample, _ = fit_groups(stream, self.request)
-        return replace(self, _results=results, _sample=sample, _rows=stream, _cache=_Cache())
+        return replace(self, _results=results, _sample=sample, _rows=stream, _known={})
 
     def _described(self) -> dict[str, Any]:
         rows = self.table()[:, len(self._results.grouping.names) :].to_dicts()
@@ -245,36 +228,32 @@ class GroupedFit(Result):
     @property
     def _is_batched(self) -> bool:
         """Whether the groups predict from shared arrays, and not each from its own fit."""
-        return self._cache.members is None and METHODS[self.request.method].batched
+        return "_members" not in self._known and METHODS[self.request.method].batched
 
-    @property
+    @saved_with_model
     def _overall(self) -> Overall:
-        if self._cache.overall is None and self._is_batched:
-            self._cache.overall = overall_pass(self._stream, self._results)
-        elif self._cache.overall is None:
-            # Only a group's own fit can find its residuals, so this pass just counts the rows.
-            unknown = np.full(len(self), np.nan)
-            overall = overall_pass(self._stream, replace(self._results, residual_lengths=unknown))
-            self._cache.members, means = learn_members(self._results, self.request, self._stream)
-            self._cache.overall = replace(overall, means=means)
-        return self._cache.overall
+        if self._is_batched:
+            return overall_pass(self._stream, self._results)
+        # Only a group's own fit can find its residuals, so this pass just counts the rows.
+        unknown = np.full(len(self), np.nan)
+        overall = overall_pass(self._stream, replace(self._results, residual_lengths=unknown))
+        self._known["_members"], means = learn_members(self._results, self.request, self._stream)
+        return replace(overall, means=means)
 
     @property
     def _members(self) -> Members:
         _ = self._overall  # they are learned together
-        return self._cache.members or {}
+        return self._known.get("_members", {})
 
-    @property
+    @saved_with_model
     def _references(self) -> GroupReferences | None:
         """None where the intervals are the textbook's, or the groups cannot predict together."""
         needed = self._results.adjusted_se is not None and not self.design.formula.absorbed
-        if needed and self._is_batched and self._cache.references is None:
-            # The pass is made afresh, since only it can tell that the rows are those fitted.
-            self._cache.overall = overall_pass(self._stream, self._results)
-            self._cache.references = GroupReferences.learn(
-                self._stream, self.request, self._results
-            )
-        return self._cache.references
+        if not (needed and self._is_batched):
+            return None
+        # The pass is made afresh, since only it can tell that the rows are those fitted.
+        self._known["_overall"] = overall_pass(self._stream, self._results)
+        return GroupReferences.learn(self._stream, self.request, self._results)
 
     def _predictor(self, level: float, original_units: bool) -> Predict:
         if not self._is_batched:
@@ -283,31 +262,15 @@ class GroupedFit(Result):
             raise FitlineError(
                 "Original units need one group's residuals: use fits[group].predict."
             )
-        results, design, references = self._results, self.design, self._references
-        ranges, critical = self._overall.ranges, t_criticals(level, results.df)
-
-        def predict(kept: UsableRows, weights: OptionalArray) -> dict[str, np.ndarray]:
-            codes, columns = _new_rows(design, results, kept)
-            extrapolated = (
-                (columns < ranges.low[:, codes]) | (columns > ranges.high[:, codes])
-            ).any(axis=0)
-            mean, shifted = _predicted(design, results, kept, codes, columns)
-            extrapolated |= np.isnan(mean) & ~np.isnan(results.df[codes])
-            # Each part is a squared margin, since the mean and the rows' spread have their own df.
-            if references:
-                of_mean = references.margins(results, codes, shifted, level) ** 2
-            else:
-                of_mean = critical[codes] ** 2 * mean_variances(results, codes, shifted)
-            of_row = (critical * results.sigma)[codes] ** 2 / (1 if weights is None else weights)
-            return with_limits(mean, 1, of_mean, of_row) | {"extrapolated": extrapolated}
-
-        return predict
+        references = self._references
+        return batched_predictor(
+            self.design, self._results, self._overall.ranges, references, level
+        )
 
     def _mean(self) -> Callable[[UsableRows], np.ndarray]:
-        results, design = self._results, self.design
         if not self._is_batched:
-            return members_mean(self._members, results.grouping)
-        return lambda kept: _predicted(design, results, kept, *_new_rows(design, results, kept))[0]
+            return members_mean(self._members, self._results.grouping)
+        return partial(batched_mean, self.design, self._results)
 
     def _record(self) -> "SavedGroupedFit":
         from fitline.saving import grouped as saved
@@ -339,36 +302,22 @@ class GroupedFit(Result):
         design = record.design.restored()
         results = record.groups.restored(design)
         groups, width = results.coef.shape
-        overall = Overall(record.measures.restored(), record.ranges.restored(width, groups))
-        references = record.references.restored(groups, width) if record.references else None
-        members = None
+        known = {
+            "_overall": Overall(record.measures.restored(), record.ranges.restored(width, groups)),
+            "_checkup": record.checkup.restored() if record.checkup else Checkup(),
+        }
+        if record.references:
+            known["_references"] = record.references.restored(groups, width)
         if record.members is not None:
-            members = {own.group: Fit._from_record(own.fit) for own in record.members}
-        checkup = record.checkup.restored() if record.checkup else Checkup()
+            known["_members"] = {own.group: Fit._from_record(own.fit) for own in record.members}
         return cls(
             record.request.restored(),
             design,
             results,
             record.sample.restored(),
             restored_notes(record.notes),
-            _cache=_Cache(overall, references, members, checkup),
+            _known=known,
         )
-
-
-def _new_rows(
-    design: Design, results: GroupResults, kept: UsableRows
-) -> tuple[np.ndarray, np.ndarray]:
-    if design.formula.absorbed:
-        raise FitlineError("Each group has its own absorbed effects: use fits[group].predict.")
-    return known_groups(results.grouping, kept), design.predictors(kept).stack()
-
-
-def _predicted(
-    design: Design, results: GroupResults, kept: UsableRows, codes: np.ndarray, columns: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
-    """Each row's prediction by its own group, and its columns less that group's shift."""
-    mean, shifted = results.predicted(codes, columns)
-    return mean + design.offset(kept), shifted
 
 
 def _series(name: str, levels: Levels) -> pl.Series:

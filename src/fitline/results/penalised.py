@@ -1,7 +1,7 @@
 """The result of a ridge, lasso or elastic-net fit."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import TYPE_CHECKING, Any, Self
 
@@ -38,6 +38,7 @@ from fitline.prediction.penalised_intervals import (
     penalised_mean,
 )
 from fitline.request import Request
+from fitline.results.contract import saved_with_model
 from fitline.results.estimates_only import NO_INFERENCE, EstimatesOnly
 
 if TYPE_CHECKING:
@@ -70,16 +71,6 @@ def fit_penalised(request: Request, source: Source) -> "PenalisedFit":
     return PenalisedFit(request, replace(estimate, notes=(*notes, *estimate.notes)), source=source)
 
 
-@dataclass
-class _Cache:
-    """Results that are kept once known, and saved with the model."""
-
-    measures: Measures | None = None
-    path: np.ndarray | None = None  # each row holds an alpha and its coefficients
-    checkup: Checkup | None = None
-    new_errors: tuple[NewErrors | None] | None = None  # in a tuple, since they may be unknown
-
-
 @dataclass(frozen=True, eq=False, repr=False)
 class PenalisedFit(EstimatesOnly):
     """Coefficients in the user's units, shrunk by a penalty. They have no p-values."""
@@ -88,7 +79,6 @@ class PenalisedFit(EstimatesOnly):
     _noun = "a penalised fit"
     _why_not = f"{NO_INFERENCE} Use ols to test a coefficient or to study the rows."
     estimate: PenalisedEstimate
-    _cache: _Cache = field(default_factory=_Cache)
 
     def __post_init__(self) -> None:
         freeze_arrays(self.estimate, self.estimate.validation)
@@ -132,11 +122,9 @@ class PenalisedFit(EstimatesOnly):
             )
         return [*notes, NO_INFERENCE]
 
-    @property
+    @saved_with_model
     def _measures(self) -> Measures:
-        if self._cache.measures is None:
-            self._cache.measures = measure(self.estimate)
-        return self._cache.measures
+        return measure(self.estimate)
 
     @property
     def stats(self) -> Stats:
@@ -156,23 +144,21 @@ class PenalisedFit(EstimatesOnly):
 
         A term that is itself called alpha has backticks round its name.
         """
-        if self._cache.path is None:
-            estimate, problem = self.estimate, self.estimate.solved.problem
-            if estimate.validation:
-                alphas = estimate.validation.alphas
-            else:
-                alphas = estimate.penalty.grid(problem, self.sample.rows < self.design.width)
-            with small_steps(problem):
-                residual_combinations = problem.residual_combinations(
-                    estimate.penalty.path(problem, alphas)
-                )
-            values = coefficients(residual_combinations, estimate.shift)[:, self.design.reported]
-            self._cache.path = np.column_stack([alphas, values])
-        names = [
-            "`alpha`" if name == "alpha" else name
-            for name in self.design.names[self.design.reported]
-        ]
-        return pl.DataFrame(self._cache.path, ["alpha", *names], orient="row")
+        names = ["`alpha`" if name == "alpha" else name for name in self.coef]
+        return pl.DataFrame(self._path, ["alpha", *names], orient="row")
+
+    @saved_with_model
+    def _path(self) -> np.ndarray:
+        """Each row holds an alpha and its coefficients."""
+        estimate, problem = self.estimate, self.estimate.solved.problem
+        if estimate.validation:
+            alphas = estimate.validation.alphas
+        else:
+            alphas = estimate.penalty.grid(problem, self.sample.rows < self.design.width)
+        with small_steps(problem):
+            combinations = problem.residual_combinations(estimate.penalty.path(problem, alphas))
+        values = coefficients(combinations, estimate.shift)[:, self.design.reported]
+        return np.column_stack([alphas, values])
 
     def validation(self) -> pl.DataFrame:
         """alpha, mse, std_error: the error on held-out rows along the path."""
@@ -206,9 +192,7 @@ class PenalisedFit(EstimatesOnly):
         return explanation(self.request, self.estimate, penalised_sections(self.estimate, solvers))
 
     def check(self) -> Checkup:
-        if self._cache.checkup is None:
-            self._cache.checkup = self._tried_check()
-        return self._cache.checkup
+        return self._checkup
 
     def _untried_check(self) -> Checkup:
         from fitline.checkup.other_fits.penalised import check_penalised
@@ -219,7 +203,7 @@ class PenalisedFit(EstimatesOnly):
         # With the same seed, the folds that choose alpha would be those that are held out.
         options = replace(self.request.options, seed=self.request.options.seed + 1)
         estimate = penalised(stream, self.estimate.penalty, options)
-        return replace(self, estimate=estimate, _cache=_Cache())
+        return replace(self, estimate=estimate, _known={})
 
     @property
     def _effects(self) -> list[tuple[str, ...]]:
@@ -240,12 +224,9 @@ class PenalisedFit(EstimatesOnly):
             estimate, ranges, self._new_errors, checked_level(level), original_units
         )
 
-    @property
+    @saved_with_model
     def _new_errors(self) -> NewErrors | None:
-        if self._cache.new_errors is None:
-            rmse = self._measures.errors["rmse"]
-            self._cache.new_errors = (learn_new_errors(self.estimate, rmse),)
-        return self._cache.new_errors[0]
+        return learn_new_errors(self.estimate, self._measures.errors["rmse"])
 
     def _mean(self) -> Callable[[UsableRows], np.ndarray]:
         estimate = replace(self.estimate, source=None)
@@ -254,9 +235,8 @@ class PenalisedFit(EstimatesOnly):
     def _record(self) -> "SavedPenalisedFit":
         from fitline.saving import penalised as saved
 
-        narrow = self.design.model_width <= WIDEST_SAVED_PATH
-        if narrow and self.estimate.source is not None:
-            self.path()
+        has_path = self.estimate.source is not None or "_path" in self._known
+        is_narrow = self.design.model_width <= WIDEST_SAVED_PATH
         return saved.SavedPenalisedFit(
             request=saved.SavedRequest.of(self.request),
             estimate=saved.SavedPenalisedEstimate.of(self.estimate),
@@ -265,7 +245,7 @@ class PenalisedFit(EstimatesOnly):
             effective_df=self._measures.effective_df,
             loo_rmse=self._measures.loo_rmse,
             checkup=saved.SavedCheckup.of(self.check()),
-            path=self._cache.path if narrow else None,
+            path=self._path if has_path and is_narrow else None,
             new_errors=saved.SavedNewErrors.of(self._new_errors) if self._new_errors else None,
         )
 
@@ -274,8 +254,11 @@ class PenalisedFit(EstimatesOnly):
         if record.request.method not in TITLES:
             raise ValueError(f"`{record.request.method}` is not a method with a penalty")
         estimate = record.estimate.restored()
-        measures = record.restored_measures(estimate.design)
-        path = record.restored_path(estimate.design)
-        new_errors = record.new_errors.restored() if record.new_errors else None
-        computed = _Cache(measures, path, record.checkup.restored(), (new_errors,))
-        return cls(record.request.restored(), estimate, computed)
+        known = {
+            "_measures": record.restored_measures(estimate.design),
+            "_checkup": record.checkup.restored(),
+            "_new_errors": record.new_errors.restored() if record.new_errors else None,
+        }
+        if (path := record.restored_path(estimate.design)) is not None:
+            known["_path"] = path
+        return cls(record.request.restored(), estimate, _known=known)

@@ -15,12 +15,12 @@ from fitline.output.report import Report
 from fitline.panels.gathering import sole_predictor
 from fitline.panels.scales import entangled_columns, is_curve
 from fitline.questions.inputs import ModelInputs
-from fitline.results.questions.charts import actual_chart, effect_chart
+from fitline.results.charts.answers import actual_chart, effect_chart
 from fitline.wording import counted
 
 if TYPE_CHECKING:
     from fitline.results.base import Result
-    from fitline.results.questions.methods import Questions
+    from fitline.results.fit.questions import Questions
 
 T = TypeVar("T")
 MOST_LEVELS = 6  # of one term, that are read out one by one

@@ -1,10 +1,11 @@
 """The attributes by which the maketables package reads a fit, to write Word and Typst tables."""
 
-from abc import ABC, abstractmethod
+from abc import abstractmethod
 from typing import TYPE_CHECKING, Any
 
 from fitline.lazy import lazy
 from fitline.output.description import clusters_of, first_stage_statistics
+from fitline.results.contract import ResultContract
 
 if TYPE_CHECKING:
     import pandas
@@ -22,11 +23,7 @@ _STATISTICS = {
 }
 
 
-class MakeTables(ABC):
-    @property
-    @abstractmethod
-    def response(self) -> str: ...
-
+class MakeTables(ResultContract):
     @abstractmethod
     def to_dict(self, check: bool = True) -> dict[str, Any]: ...
 

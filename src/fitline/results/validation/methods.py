@@ -1,36 +1,20 @@
 """Cross-validation, and what a kind of result supplies for it."""
 
-from abc import ABC, abstractmethod
 from typing import TYPE_CHECKING, Any, Self
 
-from fitline.design.design import Design, factor_column
+from fitline.design.design import factor_column
 from fitline.design.stream import Stream
 from fitline.estimators.contract import MEAN
 from fitline.estimators.estimate import Estimate
 from fitline.exceptions import FitlineError
-from fitline.prediction.new_rows import Predict
-from fitline.request import Request
+from fitline.results.contract import ResultContract
 from fitline.results.validation.units import Mean
 
 if TYPE_CHECKING:
     from fitline.results.validation.measures import CrossValidation
 
 
-class Validated(ABC):
-    if TYPE_CHECKING:
-        request: Request
-
-    @property
-    @abstractmethod
-    def design(self) -> Design: ...
-
-    @property
-    @abstractmethod
-    def _stream(self) -> Stream: ...
-
-    @abstractmethod
-    def _predictor(self, level: float, original_units: bool) -> Predict: ...
-
+class Validated(ResultContract):
     def cross_validate(self: Any, folds: int | str = 10, seed: int = 0) -> "CrossValidation":
         """RMSE, MAE, MAPE and R² over held-out rows, in the response column's own units.
 

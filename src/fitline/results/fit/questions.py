@@ -1,51 +1,26 @@
 """The questions that a fit answers from its coefficients and their covariance."""
 
-from abc import abstractmethod
 from collections.abc import Mapping
 from contextlib import suppress
-from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
 import polars as pl
 
 from fitline.constraints import BOOLEAN, COLUMNS
-from fitline.estimators.estimate import Estimate
 from fitline.exceptions import FitlineError
 from fitline.formula.logarithms import undoable_logarithm
-from fitline.inference.covariances.choice import StandardErrors
-from fitline.inference.tests.wald import FTest, wald_test
-from fitline.lazy import lazy
 from fitline.numerics.tails import checked_level
 from fitline.options import Names
-from fitline.prediction.intervals import Predictor
-from fitline.results.base import Result
-from fitline.results.estimable import Estimable
+from fitline.results.contract import saved_with_model
+from fitline.results.fit.predicting import Predicting
 
 if TYPE_CHECKING:
     from fitline.questions.answers import Respondent
     from fitline.questions.reading import SlopeGradient
 
 
-@dataclass(frozen=True, eq=False, repr=False)
-class Questions(Result):
+class Questions(Predicting):
     """In each table, what the rows cannot estimate is null, and a last column `note` says why."""
-
-    estimate: Estimate
-    errors: StandardErrors
-    _estimable: Estimable = field(default=Estimable(), kw_only=True)
-    _saved_gradients: "tuple[SlopeGradient, ...]" = field(default=(), kw_only=True)
-
-    @abstractmethod
-    def _plain_predictor(self, level: float) -> Predictor: ...
-
-    def test(self, *hypotheses: str, level: float = 0.95) -> FTest:
-        """A joint Wald test of equations such as "a = b", under the fit's own errors.
-
-        A nonlinear one, such as "-a / (2 * b) = 30", is tested by the delta method.
-        """
-        self.request.require_unselected("test")
-        self._estimable.require(self.estimate, hypotheses)
-        return wald_test(self.estimate, self.errors.chosen, hypotheses, level)
 
     def slopes(
         self, *variables: str, by: Names = (), level: float = 0.95, original_units: bool = False
@@ -152,12 +127,6 @@ class Questions(Result):
             return with_rival(fit, predictor.spread, self.request.method)
         return fit
 
-    @property
-    def _learns_errors(self) -> bool:
-        """Classical errors take the spread as constant and normal, and GLS has its own model."""
-        modelled = self.estimate.estimator.models_variance
-        return self.errors.chosen.kind != "classical" and not modelled
-
     def interpret(self, level: float = 0.95) -> dict[str, str]:
         """Each coefficient read out as a sentence, with its interval.
 
@@ -172,11 +141,10 @@ class Questions(Result):
         found = sentences(self.estimate, self.errors.chosen, shown, slopes)
         return Sentences.of(self._estimable.terms(found), self.design, slopes)
 
-    @lazy
+    @saved_with_model
     def _gradients(self) -> "tuple[SlopeGradient, ...]":
         from fitline.questions.reading import slope_gradients
 
-        if self.estimate.source:
-            with suppress(FitlineError):  # if the rows have gone, the coefficients still read truly
-                return slope_gradients(self.estimate)
-        return self._saved_gradients
+        with suppress(FitlineError):  # if the rows have gone, the coefficients still read truly
+            return slope_gradients(self.estimate)
+        return ()

@@ -11,15 +11,15 @@ from fitline.formula.logarithms import undoable_logarithm
 from fitline.output.plots import answers as charts
 from fitline.output.plots.answers import MeanSeries, Points, Wording
 from fitline.output.plots.style import PALETTE, Chart
+from fitline.panels.sampled import PlottedRows, sampled_rows
 from fitline.questions.inputs import Input, ModelInputs, Value
 from fitline.questions.means import Grid, Means, grid_of, means
 from fitline.questions.profiles import FEW_VALUES, profiles
-from fitline.questions.sampled import PlottedRows, sampled_rows
 from fitline.wording import figure, quoted
 
 if TYPE_CHECKING:
     from fitline.results.base import Result
-    from fitline.results.questions.methods import Questions
+    from fitline.results.fit.questions import Questions
 
 CURVE_POINTS = 60
 MOST_POINTS = 2_000
