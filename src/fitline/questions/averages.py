@@ -134,8 +134,7 @@ class _Block:
     def whole_sums(self, moved: dict[int, Product], factors: Any) -> np.ndarray:
         """The same for all of a, with these terms moved."""
         model = self.columns.model
-        terms, width = len(model.terms), len(model.coef)
-        if self.totals.groups > 1 or terms < MANY_TERMS or width > NARROW_TERM * terms:
+        if self.totals.groups > 1 or not self.as_one_matrix:
             return self.sums(model.whole(moved), factors)
         weights = times(self.counts, np.broadcast_to(factors, self.totals.size))
         changes = [*moved.values(), *model.replaced(moved)]
@@ -148,10 +147,21 @@ class _Block:
         """η with the lift that undoing a logarithm needs."""
         linear, lift = np.broadcast_to(linear, self.totals.size), self.scale.lift(self.precisions)
         if self.scale.variances:
-            changes = [*self.columns.model.replaced(moved), *moved.values()]
-            a = self.columns.written_out(changes, onto=self.written_out.copy())
-            lift = lift * self.scale.variances(a[:-1], linear)
+            lift = lift * self.scale.variances(self._whole(moved)[:-1], linear)
         return linear + lift if self.scale.smearing else linear
+
+    def _whole(self, moved: dict[int, Product]) -> np.ndarray:
+        columns, model = self.columns, self.columns.model
+        if not self.as_one_matrix:
+            return columns.written_out(model.whole(moved))
+        changes = [*model.replaced(moved), *moved.values()]
+        return columns.written_out(changes, onto=self.written_out.copy())
+
+    @lazy
+    def as_one_matrix(self) -> bool:
+        """Whether to write a out once, and change only what moves. A lone row may lack columns."""
+        terms, width = len(self.columns.model.terms), len(self.columns.model.coef)
+        return self.totals.size > 1 and terms >= MANY_TERMS and width <= NARROW_TERM * terms
 
     @lazy
     def observed(self) -> list[Product]:
