@@ -11,7 +11,7 @@ from fitline.exceptions import DataError
 from fitline.sources.table import Coded, Column, Field
 from fitline.sources.values.calendars import in_utc
 
-Stepping = Literal["rows", "number", "months", "even", "distinct", "labels"]
+Stepping = Literal["rows", "number", "months", "yyyymm", "even", "distinct", "labels"]
 ON_THE_STEP = 0.02  # of a period: 1949.083 is February, though it is not 1949 + 1/12
 
 
@@ -23,6 +23,7 @@ class Calendar:
     | rows       | a row of its series; there is no time | rows                       |
     | number     | a step of a numeric time              | the column's units         |
     | months     | 1, 3, 12 or some other months         | months since 1970          |
+    | yyyymm     | the same, for numbers such as 202401  | months since 1970          |
     | even       | the one interval between the dates    | milliseconds since 1970    |
     | distinct   | each of `times`, and then `step`      | milliseconds, or own units |
     | labels     | each of `labels`                      | positions                  |
@@ -78,6 +79,8 @@ class Calendar:
         if self.stepping == "distinct":
             inside = periods.clip(0, self.count - 1)
             ticks = self._moved(self.times[inside], periods - inside)
+        if self.stepping == "yyyymm":
+            return (1970 + ticks // 12) * 100 + ticks % 12 + 1
         if not self.is_date:
             return ticks
         days = ticks / DAY
@@ -89,6 +92,8 @@ class Calendar:
     def seasons_of(self, column: Column) -> np.ndarray:
         """Each time's place in the cycle, from 1: its month, quarter, week, weekday or hour."""
         assert self.cycle
+        if self.stepping == "yyyymm":
+            return 1 + np.floor(self.ticks_of(column) % 12 / self.step)
         if not self.is_date:
             return 1 + (self.periods_of(column) + round(self.origin / self.step)) % self.cycle
         days = dates.on_the_clock(np.asarray(column), self.clock)
@@ -101,6 +106,8 @@ class Calendar:
     def ticks_of(self, column: Column) -> np.ndarray:
         """The times in the units of `origin`."""
         values = as_numbers(column)
+        if self.stepping == "yyyymm":
+            return months_in_digits(values)
         if not self.is_date:
             return values
         days = dates.on_the_clock(values, self.clock if self._follows_clock else None)
@@ -133,6 +140,12 @@ class Calendar:
 
 def _as_dates(ticks: np.ndarray) -> np.ndarray:
     return (ticks // DAY).astype(np.int64).astype("datetime64[D]")
+
+
+def months_in_digits(numbers: np.ndarray) -> np.ndarray:
+    """The months since 1970 of numbers such as 202401; NaN for one that names no month."""
+    years, months = np.divmod(numbers, 100)
+    return np.where((months >= 1) & (months <= 12), (years - 1970) * 12 + months - 1, np.nan)
 
 
 def as_numbers(column: Column) -> np.ndarray:

@@ -8,7 +8,7 @@ import numpy as np
 
 from fitline.design.levels import Seen
 from fitline.design.series import dates
-from fitline.design.series.calendar import ON_THE_STEP, Calendar, as_numbers
+from fitline.design.series.calendar import ON_THE_STEP, Calendar, as_numbers, months_in_digits
 from fitline.design.series.dates import DAY
 from fitline.design.time import require_year_first
 from fitline.engine import Engine, Reducer
@@ -50,7 +50,11 @@ def learn_calendar(table: Table, engine: Engine, options: Options) -> Calendar:
     # Most calendars follow from a few numbers for each block, which keeps memory flat.
     if not calendar.is_date:
         if all(spans := fold(lambda times: [_span(times)])):
-            return _stepping_through(spans, replace(calendar, stepping="number"))
+            counted = _stepping_through(spans, replace(calendar, stepping="number"))
+            if not _may_be_months(spans):
+                return counted
+            numbers = fold(Seen).levels("number").numbers.astype(float)
+            return _of_digits(numbers, calendar) or counted
         return _of_fractions(fold(Seen).levels("number").numbers.astype(float), calendar)
     spans = fold(lambda days: [_unbroken_span(dates.milliseconds(days))])
     if all(spans):
@@ -119,6 +123,23 @@ def _leave_no_gap(spans: list[Span], step: float) -> bool:
     return bool(np.isin(steps, (0, step)).all() and (lows[1:] <= reached + step).all())
 
 
+def _may_be_months(spans: list[Span]) -> bool:
+    return all(190001 <= low <= high <= 210012 for low, high, _ in spans)
+
+
+def _of_digits(numbers: np.ndarray, calendar: Calendar) -> Calendar | None:
+    """The calendar of months written as 202401. With no part above 4, they may be quarters."""
+    months = months_in_digits(numbers)
+    if np.isnan(months).any() or (numbers % 100).max() <= 4:
+        return None
+    return _through_months(months, replace(calendar, stepping="yyyymm"))
+
+
+def _through_months(months: np.ndarray, calendar: Calendar) -> Calendar:
+    found = _stepping_through([_span(months)], calendar)
+    return replace(found, cycle=12 // int(found.step) if found.step in (1, 2, 3, 4, 6) else None)
+
+
 def _of_fractions(times: np.ndarray, calendar: Calendar) -> Calendar:
     """Years with a fraction, such as 1950.25, go by halves, quarters or months."""
     for cycle in (2, 4, 12):
@@ -157,9 +178,7 @@ def _of_months(days: np.ndarray, calendar: Calendar) -> Calendar | None:
     usual = np.sort(into)[len(into) // 2]
     at_the_end = left.max() <= 1 or (np.ptp(left) < np.ptp(into) and left.min() <= 1)
     day = 30 + usual % 1 if at_the_end else usual
-    found = _stepping_through([_span(months)], replace(calendar, stepping="months"))
-    cycle = 12 // int(found.step) if found.step in (1, 2, 3, 4, 6) else None
-    return replace(found, cycle=cycle, day=float(day))
+    return _through_months(months, replace(calendar, stepping="months", day=float(day)))
 
 
 def _of_distinct(ticks: np.ndarray, calendar: Calendar) -> Calendar:

@@ -111,7 +111,8 @@ def _dated(fit: AuxiliaryFit, before: int, first: int) -> tuple[str, str]:
         label, calendar = context.periods.labels()[first], calendar_of(fit)
         if calendar.labels:
             return label, f"I(trend() >= {calendar.labels.index(label)})"
-        return label, f"I(trend() >= {(int(label) - calendar.origin) // calendar.step})"
+        (period,) = calendar.periods_of(np.array([int(label)]))
+        return label, f"I(trend() >= {period:.0f})"
     low, high = (float(rows.moments[np.argmax(rows.times == at)]) for at in (before, first))
     if field.kind == "date":
         date = label_of(float(on_the_clock(np.array([high]), field)[0]), "date")
