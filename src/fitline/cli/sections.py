@@ -9,6 +9,7 @@ import click
 import polars as pl
 
 from fitline.cli.options import option_group
+from fitline.display import NamedNumbers
 from fitline.exceptions import FitlineError
 from fitline.inference.tests.wald import FTest
 from fitline.output.tables import frame_rows
@@ -183,6 +184,11 @@ def section_text(result: Any) -> str:
         return _frame_text(result)
     if isinstance(result, list):
         return " and ".join(f"[{number(low)}, {number(high)}]" for low, high in result) or "empty"
+    if isinstance(result, NamedNumbers):
+        from fitline.output.report.sections import section_of
+
+        _, rows, notes = section_of("", result)
+        return "\n".join([table(rows), *(paragraph(note, "- ") for note in notes)])
     if not isinstance(result, dict | FTest):
         return str(result)
     lines = result.values() if isinstance(result, dict) else str(result).split("\n")

@@ -13,7 +13,15 @@ from fitline.formula.hypotheses import Equation, name_spelled, parse_hypothesis
 from fitline.inference.covariances.covariance import CANCELLED, Covariance
 from fitline.numerics.tails import f_p
 from fitline.numerics.triangular import lengths
-from fitline.text import degrees, for_terminal, plain_division, printable
+from fitline.text import (
+    DIGITS,
+    degrees,
+    digits_to_resolve,
+    for_terminal,
+    plain_division,
+    printable,
+    significant,
+)
 from fitline.wording import quoted
 
 
@@ -43,8 +51,12 @@ class FTest:
         notes = [self.note] if self.note else []
         if self.estimate is None:
             return [test, *notes]
-        interval = f"{100 * (self.level or 0):g}% interval [{self.ci_low:.6g}, {self.ci_high:.6g}]"
-        size = f"Estimate {self.estimate:.6g}, error {self.std_error:.4g}, {interval}"
+        digits = max(digits_to_resolve(self.estimate, self.std_error), DIGITS)
+        estimate, low, high = (
+            significant(value, digits) for value in (self.estimate, self.ci_low, self.ci_high)
+        )
+        interval = f"{100 * (self.level or 0):g}% interval {low} to {high}"
+        size = f"Estimate {estimate}, error {significant(self.std_error)}, {interval}"
         return [test, size, *notes]
 
     def __repr__(self) -> str:
@@ -60,6 +72,7 @@ class JointTest(NamedTuple):
     p: float
 
 
+@np.errstate(over="ignore")  # a hypothesis that is absurdly far off has F = inf and p = 0
 def joint_test(covariance: Covariance, directions: np.ndarray, distances: np.ndarray) -> JointTest:
     """The F test of distances d, in units of σ, along orthonormal directions A.
 

@@ -56,6 +56,8 @@ def _page(report: Report, dpi: int) -> str:
     results = [charts[key] for key in charts if key.view in _OF_COEFFICIENTS]
     gallery = [charts[key] for key in charts if key.view not in _OF_COEFFICIENTS]
     terms, remark = sections.listing(found)
+    further = [sections.section_of(*named) for named in report.further.items()]
+    is_read_out = any(line in report.sentences for part in further for line in part.lines)
     return _template().render(
         report=report,
         summary=found,
@@ -64,13 +66,13 @@ def _page(report: Report, dpi: int) -> str:
         settings=summary.setting_lines(found),
         coefficients=term_rows(found, terms, full=True),
         remark=remark,
-        sentences=report.sentences[:MOST_SENTENCES],
+        sentences=[] if is_read_out else report.sentences[:MOST_SENTENCES],
         results=[*results, *report.effects],
         gallery=[report.actual, *gallery] if report.actual else gallery,
         measures=[measure for line in summary.fit_lines(found) for measure in line],
         instruments=summary.instrument_rows(found),
         selection=summary.selection_rows(found),
-        further=[sections.section_of(*named) for named in report.further.items()],
+        further=further,
         findings=findings,
         checks=sections.check_groups(found, [finding["kind"] for finding, _ in findings]),
         arithmetic=Markup(report.arithmetic or ""),

@@ -59,7 +59,8 @@ def section_of(heading: str, result: Any) -> FurtherSection:
 
 
 def _label(name: str) -> str:
-    return "MAPE, %" if name == "mape" else LABELS.get(name, name.replace("_", " "))
+    labels = LABELS | {"n": "rows", "n_dropped": "rows dropped", "mape": "MAPE, %"}
+    return labels.get(name, name.replace("_", " "))
 
 
 def listing(summary: Summary) -> ListedTerms:
