@@ -8,7 +8,6 @@ from typing import Any
 import click
 from click.core import ParameterSource
 
-from fitline.checkup.checklist import finding_kinds
 from fitline.cli.options import fit_file, flag, given, model_options
 from fitline.cli.sections import (
     HEADINGS,
@@ -139,8 +138,12 @@ def _list_columns(file: str, flags: dict[str, Any]) -> None:
 
 
 def _fatal_kinds(fail_on: tuple[str, ...], no_check: bool) -> set[str]:
-    if fail_on and no_check:
+    if not fail_on:
+        return set()
+    if no_check:
         raise FitlineError("--fail-on needs the check-up, which --no-check skips.")
+    from fitline.checkup.checklist import finding_kinds  # loads every check
+
     words = (word.strip().replace("-", "_") for value in fail_on for word in value.split(","))
     known = finding_kinds()
     kinds = {one_of("--fail-on", word, ("any", *known)) for word in words}

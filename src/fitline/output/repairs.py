@@ -4,7 +4,6 @@ from collections.abc import Iterator
 from html import escape
 from typing import Any
 
-from fitline.checkup.checklist import heading_of
 from fitline.text import paragraph, printable
 from fitline.wording import counted, figure, figures_apart
 
@@ -42,6 +41,8 @@ def repair_opening(log: dict[str, Any]) -> str:
 
 
 def repair_items(log: dict[str, Any]) -> Iterator[tuple[str, str]]:
+    from fitline.checkup.checklist import heading_of  # loads every check
+
     for number, step in enumerate(log["steps"], 1):
         words = f"Step {number}, for {heading_of(step['kind']).lower()}. {_moves(step)}"
         if step["held_out_before"] is not None and step["held_out_after"] is not None:
