@@ -12,7 +12,6 @@ from fitline.engine import Engine
 from fitline.exceptions import FitlineError
 from fitline.frames import stacked
 from fitline.options import (
-    RUNNING,
     ArrayOptions,
     ElasticNetOptions,
     GlsOptions,
@@ -27,7 +26,7 @@ from fitline.options import (
     declared,
 )
 from fitline.request import Request
-from fitline.request.validation import checked, require_known
+from fitline.request.validation import require_known, running_options
 from fitline.results.base import Result
 from fitline.results.fit import Fit
 from fitline.results.fitting import fit_model
@@ -335,7 +334,7 @@ def rolling_fits(
 
     _refuse_url(formula)
     require_known(options, ["time", "by", *declared(RollingOptions)], "rolling")
-    engine = Engine(**{name: checked(name, options[name]) for name in RUNNING if name in options})
+    engine = Engine(**running_options(options))
     return RollingFits(Request("ols", formula).changed(**options), Source(data, engine), window)
 
 

@@ -1,6 +1,6 @@
 """Builds the frames that fits return. Polars' own ways need threads, which a fork may lack."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import polars as pl
@@ -13,6 +13,18 @@ def stacked(frames: Iterable[pl.DataFrame]) -> pl.DataFrame:
     for frame in others:
         whole.vstack(frame, in_place=True)
     return whole
+
+
+def with_keys(keys: Sequence[pl.Series], columns: Sequence[pl.Series]) -> pl.DataFrame:
+    """The keys, and then the columns. A key gains underscores if a later column has its name."""
+    found, taken = list(columns), {column.name for column in columns}
+    for key in reversed(keys):
+        name = key.name
+        while name in taken:
+            name += "_"
+        taken.add(name)
+        found.insert(0, key.alias(name))
+    return pl.DataFrame(found)
 
 
 def with_columns(frame: pl.DataFrame, **columns: Any) -> pl.DataFrame:

@@ -2,13 +2,16 @@
 
 import math
 from collections.abc import Iterable
+from itertools import islice
+
+MOST_COMPARED = 5_000  # choices, since each takes time to compare with a word
 
 
 def did_you_mean(word: str, choices: Iterable[str]) -> str:
     """A sentence offering the nearest choice, with a leading space; empty if none is near."""
     from difflib import get_close_matches
 
-    by_lowercase = {choice.lower(): choice for choice in choices}
+    by_lowercase = {choice.lower(): choice for choice in islice(choices, MOST_COMPARED)}
     nearest = get_close_matches(word.lower(), by_lowercase, n=1)
     return f" Did you mean `{by_lowercase[nearest[0]]}`?" if nearest else ""
 

@@ -214,7 +214,7 @@ def unknown_levels(
     return UnknownLevel(
         f"`{name}` is `{labels[0]}` in row {kept.numbers[places[0]]}, a level that the model was "
         f"not fitted on. It knows {quoted(levels.labels)}."
-        f"{did_you_mean(labels[0], levels.labels[:5000])}",
+        f"{did_you_mean(labels[0], levels.labels)}",
         kept.numbers[places].tolist(),
         [f"`{name}` is `{label}`, a level that the model was not fitted on" for label in labels],
         name,

@@ -158,9 +158,8 @@ def _total_over(reader: Reader, argument: Expression) -> Total:
     def total(step: Callable[[np.ndarray, np.ndarray], Any]) -> Any:
         def on_block(kept: UsableRows) -> Any:
             values = np.asarray(screen.scope.values(argument, kept), float)
-            counts = screen.weights_of(kept) if screen.whole_weights else None
             finite = np.isfinite(values)
-            return step(values[finite], np.ones(finite.sum()) if counts is None else counts[finite])
+            return step(values[finite], screen.copies_of(kept)[finite])
 
         return reader.require_rows(*reader.fold_with_dropped(Reducer(on_block)))
 

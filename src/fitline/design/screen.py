@@ -212,6 +212,11 @@ class Screen:
     def weights_of(self, kept: UsableRows) -> np.ndarray | None:
         return np.asarray(self.scope.values(self.weights, kept), float) if self.weights else None
 
+    def copies_of(self, kept: UsableRows) -> np.ndarray:
+        """How many observations each row stands for: its frequency weight, or else 1."""
+        weights = self.weights_of(kept) if self.whole_weights else None
+        return np.ones(kept.size) if weights is None else weights
+
     def _checked_weights(self, weights: Expression, kept: UsableRows) -> np.ndarray:
         values = np.asarray(self.scope.values(weights, kept), float)
         valid = (values >= 0) & (values < np.inf)

@@ -33,10 +33,7 @@ class Collinearity:
 
     @lazy
     def centred(self) -> np.ndarray:
-        """The columns, less their means if the model spans a constant."""
-        solution = self.estimate.solution
-        columns, constant = solution.r[:, solution.columns], solution.constant
-        return columns if constant is None else columns - np.outer(constant, constant @ columns)
+        return self.estimate.solution.centred_columns()
 
     @lazy
     def single(self) -> np.ndarray:

@@ -54,6 +54,11 @@ class Solution:
     def effects(self) -> np.ndarray:
         return self.r[:, -1]
 
+    def centred_columns(self) -> np.ndarray:
+        """The estimable columns in the basis Z, less their means if Z spans a constant."""
+        columns, constant = self.r[:, self.columns], self.constant
+        return columns if constant is None else columns - np.outer(constant, constant @ columns)
+
 
 @dataclass(frozen=True)
 class Sample:

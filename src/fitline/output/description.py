@@ -85,10 +85,7 @@ def _effect_sizes(estimate: Estimate) -> dict[str, Any]:
     their sizes serve only to put the terms in order.
     """
     solution, design = estimate.solution, estimate.design
-    columns, constant = solution.r[:, solution.columns], solution.constant
-    if constant is not None:
-        columns = columns - np.outer(constant, constant @ columns)
-    sizes = solution.coef * lengths(columns) / (solution.total_length or np.nan)
+    sizes = solution.coef * lengths(solution.centred_columns()) / (solution.total_length or np.nan)
     slopes = list(zip(estimate.names, sizes.tolist(), strict=True))[int(design.intercept) :]
     return {
         "sizes": dict(slopes),

@@ -65,10 +65,9 @@ def penalised_scale(estimate: PenalisedEstimate) -> EffectScale:
 def _in_proportion(estimate: Estimate) -> EffectScale:
     """From the factor of a saved model, whose columns are as the method weighed them."""
     solution = estimate.solution
-    columns, constant = solution.r[:, solution.columns], solution.constant
-    if constant is not None:
-        columns = columns - np.outer(constant, constant @ columns)
-    steps = dict(zip(estimate.names, (2 * lengths(columns)).tolist(), strict=True))
+    steps = dict(
+        zip(estimate.names, (2 * lengths(solution.centred_columns())).tolist(), strict=True)
+    )
     return EffectScale(
         steps, solution.total_length / 2, entangled_columns(estimate.design), step_name=""
     )

@@ -18,6 +18,7 @@ from fitline.engine import Reducer
 from fitline.exceptions import DataError
 from fitline.formula.expressions import Expression
 from fitline.formula.logarithms import holds_logarithm
+from fitline.frames import with_keys
 from fitline.inference.statistics import total_log_loss
 from fitline.methods import METHODS
 from fitline.numerics.matrix import OptionalArray, times
@@ -160,14 +161,7 @@ def prediction_frame(
         for name in COLUMNS
     )
     notes = reasons.series() if reasons else no_notes(len(extrapolated))
-    first, taken = [], {*COLUMNS, "note"}
-    for column in carried:
-        name = column.name
-        while name in taken:
-            name += "_"
-        taken.add(name)
-        first.append(column.alias(name))
-    return pl.DataFrame([*first, *numbers, extrapolated.cast(pl.Boolean), notes])
+    return with_keys(carried, [*numbers, extrapolated.cast(pl.Boolean), notes])
 
 
 def score(

@@ -92,12 +92,9 @@ def penalised_statistics(estimate: PenalisedEstimate, measures: Measures) -> Sta
         "l1_ratio": estimate.penalty.l1_ratio or 0.0,
         "effective_df": measures.effective_df,
         "n_nonzero": int(np.count_nonzero(estimate.residual_combination[1:-1])),
-        "cv_rmse": NAN,
+        "cv_rmse": estimate.cv_rmse,
         "loo_rmse": measures.loo_rmse,
     }
-    if found := estimate.validation:
-        chosen = found.errors[found.alphas == estimate.alpha][0]
-        figures["cv_rmse"] = found.unit * float(chosen) ** 0.5
     sample, spread = estimate.sample, float(estimate.sizes[-1])
     return Stats(
         n=sample.n,

@@ -76,8 +76,8 @@ class _LeavingOut:
             farthest = FARTHEST_MOVE * rmse / free
             if estimate.penalty.l1_ratio:
                 most_leverage = 1 - free / MOST_INFLATION
-        elif (found := estimate.validation) and rmse:  # the folds say how much larger errors get
-            unit *= found.unit * found.errors[found.alphas == estimate.alpha][0] ** 0.5 / rmse
+        elif estimate.validation and rmse:  # the folds say how much larger errors get
+            unit *= estimate.cv_rmse / rmse
         else:
             return None
         by_precision = sample.weight_type in (None, "precision")
@@ -170,16 +170,14 @@ class PenalisedPredictor:
         columns = {"prediction": penalised_mean(self.estimate, kept, matrix)}
         if errors := self.errors:
             variances: Any = errors.spread.variances(NO_Z, columns["prediction"])
-            variances = variances / (1 if weights is None else weights / self._typical)
+            variances = variances / (
+                1 if weights is None else weights / typical_weight(self.estimate)
+            )
             columns |= self._limits(columns["prediction"], errors, variances)
             if self.original_units:
                 logarithm = undoable_logarithm(self.estimate.design.formula.response)
                 columns = unlogged(logarithm, columns, errors.spread.smearing * variances)
         return columns | {"extrapolated": outside(self.ranges, matrix)}
-
-    @property
-    def _typical(self) -> float:
-        return typical_weight(self.estimate)
 
     def _limits(self, mean: np.ndarray, errors: NewErrors, variances: Any) -> dict[str, np.ndarray]:
         spread = errors.sigma * np.sqrt(variances)

@@ -8,6 +8,7 @@ import numpy as np
 import polars as pl
 
 from fitline.estimators.estimate import Estimate
+from fitline.frames import with_keys
 from fitline.inference.covariances.covariance import Covariance, Uncertainty
 from fitline.numerics.tails import t_p
 from fitline.numerics.triangular import lengths
@@ -134,16 +135,10 @@ def _unestimable(estimate: Estimate, gradients: np.ndarray, z: np.ndarray) -> li
 def table(keys: Iterable[pl.Series], numbers: dict[str, Any], notes: Sequence[str]) -> pl.DataFrame:
     """There is a column `note` if any row has one. A key whose name is taken gains underscores."""
     columns = [pl.Series(name, np.asarray(own), nan_to_null=True) for name, own in numbers.items()]
-    if any(notes):
-        columns.append(pl.Series("note", [note or None for note in notes], pl.String))
-    taken, named = {*numbers, "note"}, list[pl.Series]()
-    for key in list(keys)[::-1]:
-        name = key.name
-        while name in taken:
-            name += "_"
-        taken.add(name)
-        named.insert(0, key.alias(name))
-    return pl.DataFrame([*named, *columns])
+    texts = [note or None for note in notes] or [None] * len(columns[0])
+    columns.append(pl.Series("note", texts, pl.String))
+    found = with_keys(list(keys), columns)
+    return found if any(notes) else found[:, :-1]
 
 
 def tests_table(

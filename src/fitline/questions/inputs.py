@@ -60,7 +60,7 @@ class Input:
         if levels.kind == "boolean":
             value = {"true": True, "false": False, 1: True, 0: False}.get(value, value)
         if (label := levels.named(value)) not in levels.positions:
-            hint = did_you_mean(label, levels.labels[:5000])
+            hint = did_you_mean(label, levels.labels)
             raise FitlineError(
                 f"`{self.name}` has no level `{label}`. It has {quoted(levels.labels)}.{hint}"
             )

@@ -9,9 +9,8 @@ from typing import TYPE_CHECKING, Any
 from fitline.design.source import Source
 from fitline.exceptions import FitlineError
 from fitline.methods import METHODS
-from fitline.options import RUNNING
 from fitline.request import Request
-from fitline.request.validation import checked
+from fitline.request.validation import running_options
 
 if TYPE_CHECKING:
     from fitline.results.base import Result
@@ -41,8 +40,7 @@ def fit_model(
     options: Mapping[str, Any],
 ) -> "Result":
     """Fits `request`, with the given parts replaced."""
-    running = {name: checked(name, options[name]) for name in RUNNING if name in options}
-    if running:
+    if running := running_options(options):
         source = replace(source, engine=replace(source.engine, **running))
     errors = options.get("errors")
     source = source.with_errors(errors)

@@ -151,7 +151,7 @@ def forecast_chart_of(fit: "Fit", steps: int, new: Any, level: float, unit: Any)
         if recent.units is None:
             raise FitlineError("This fit has one series, so there is no unit to choose.")
         if (label := recent.units.named(unit)) not in names:
-            raise DataError(f"No `{clock.unit}` is `{label}`.{did_you_mean(label, names[:5000])}")
+            raise DataError(f"No `{clock.unit}` is `{label}`.{did_you_mean(label, names)}")
         drawn, title = range(names.index(label), names.index(label) + 1), f"{title}: {label}"
     elif len(drawn) < len(names):
         title += f": the first {len(drawn)} of {len(names):,} units"

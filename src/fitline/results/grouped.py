@@ -16,6 +16,7 @@ from fitline.design.stream import Stream
 from fitline.estimators.contract import MEAN
 from fitline.estimators.estimate import Sample
 from fitline.exceptions import FitlineError, from_rows
+from fitline.frames import with_keys
 from fitline.frozen import FrozenList
 from fitline.grouped.fitting import fit_groups
 from fitline.grouped.intervals import GroupReferences
@@ -168,12 +169,9 @@ class GroupedFit(Result):
         return self._keyed(np.arange(len(self)), [*figures, notes])
 
     def _keyed(self, groups: np.ndarray, columns: list[pl.Series]) -> pl.DataFrame:
-        taken, grouping = {column.name for column in columns}, self._results.grouping
-        keys = (
-            _series(name + "_" * (name in taken), levels)
-            for name, levels in zip(grouping.names, grouping.members(), strict=True)
-        )
-        return pl.DataFrame([*(key.gather(groups) for key in keys), *columns])
+        grouping = self._results.grouping
+        keys = map(_series, grouping.names, grouping.members())
+        return with_keys([key.gather(groups) for key in keys], columns)
 
     def check(self) -> Checkup:
         """The findings in the largest groups, each checked on its own."""

@@ -19,7 +19,7 @@ from fitline.options import READING, RUNNING, Names, NewRowOptions
 from fitline.prediction import new_rows as prediction
 from fitline.prediction.new_rows import Predictions
 from fitline.prediction.scores import Score
-from fitline.request.validation import require_known
+from fitline.request.validation import require_known, running_options
 from fitline.results.contract import ResultContract
 from fitline.results.fitting import CARRIED_OVER
 from fitline.results.refusals import Unavailable
@@ -143,7 +143,7 @@ class NewRowMethods(ResultContract):
     ) -> tuple[Source, dict[str, Any]]:
         """The source of new rows, and how to read it."""
         require_known(options, (*READING, *RUNNING), "predict or score")
-        engine = Engine(**{name: options[name] for name in RUNNING if name in options})
+        engine = Engine(**running_options(options))
         carried = {name: self.request.reading.get(name) for name in CARRIED_OVER}
         reading = {
             name: value

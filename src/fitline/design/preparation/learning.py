@@ -101,12 +101,6 @@ def _tolerating(reader: Reader, gappy: set[str]) -> Reader:
     )
 
 
-def _copies(screen: Screen, kept: UsableRows) -> np.ndarray:
-    """How many rows each stands for."""
-    weights = screen.weights_of(kept) if screen.whole_weights else None
-    return np.ones(kept.size) if weights is None else weights
-
-
 def _census(
     screen: Screen,
     numbers: Sequence[str],
@@ -114,7 +108,7 @@ def _census(
     tallied: Sequence[str],
     kept: UsableRows,
 ) -> Census:
-    copies, census = _copies(screen, kept), Census(Counter(), Counter(), {})
+    copies, census = screen.copies_of(kept), Census(Counter(), Counter(), {})
     for name in (*numbers, *labelled):
         if (gaps := missing_in(kept.columns[name])) is not None:
             census.gaps[name] = int(copies @ gaps)
@@ -143,7 +137,7 @@ def _medians(reader: Reader, names: Sequence[str], counts: Counter[str]) -> list
     screen, medians = reader.screen, list[float]()
 
     def finite(batch: Sequence[str], kept: UsableRows) -> list[tuple[np.ndarray, np.ndarray]]:
-        copies = _copies(screen, kept)
+        copies = screen.copies_of(kept)
         columns = (np.asarray(kept.columns[name], float) for name in batch)
         return [(x[chosen := np.isfinite(x)], copies[chosen]) for x in columns]
 

@@ -51,6 +51,13 @@ class PenalisedEstimate:
     def solved(self) -> Solved:
         return from_rows(self.source)
 
+    @property
+    def cv_rmse(self) -> float:
+        """The held-out error at the chosen alpha; NaN if alpha was given."""
+        if (found := self.validation) is None:
+            return np.nan
+        return found.unit * float(found.errors[found.alphas == self.alpha][0]) ** 0.5
+
 
 def coefficients(combinations: np.ndarray, shift: np.ndarray) -> np.ndarray:
     """The intercept and slopes in the user's units, from each residual combination (-b, 1)."""

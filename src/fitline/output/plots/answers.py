@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
 
+from fitline.output.plots.scatter import dates_across
 from fitline.output.plots.style import (
     BLUE,
     GUIDE,
@@ -65,8 +65,7 @@ def effect_chart(
             ink = colour if words.by else INK
             ax.plot(x, each.estimate, color=ink, linewidth=1.8, zorder=2.4, label=label)
         if is_date:
-            ax.xaxis.set_major_locator(locator := AutoDateLocator(maxticks=7))
-            ax.xaxis.set_major_formatter(ConciseDateFormatter(locator))
+            dates_across(ax)
         _legend(ax, words)
 
     ends = (f"{number(each.estimate[0], 3)} to {number(each.estimate[-1], 3)}" for each in series)

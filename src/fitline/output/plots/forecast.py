@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
 from matplotlib.ticker import MaxNLocator
 
+from fitline.output.plots.scatter import dates_across
 from fitline.output.plots.style import BLUE, INK, PALETTE, Chart, dress, key, plain
 from fitline.text import number
 
@@ -38,9 +38,7 @@ def forecast_chart(
                 _draw_series(ax, outlook, colour, colour, (plain(outlook.name, 18), "", ""))
             ax.legend(loc="upper left", bbox_to_anchor=(1, 1), frameon=False, fontsize=8)
         if outlooks[0].times.dtype.kind == "M":
-            locator = AutoDateLocator()
-            ax.xaxis.set_major_locator(locator)
-            ax.xaxis.set_major_formatter(ConciseDateFormatter(locator))
+            dates_across(ax)
         else:
             ax.xaxis.set_major_locator(MaxNLocator("auto", steps=[1, 2, 5, 10], integer=True))
             ax.ticklabel_format(axis="x", useOffset=False)

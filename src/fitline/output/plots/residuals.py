@@ -6,12 +6,12 @@ from typing import NamedTuple
 
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
 
 from fitline.checkup.plots import ChartKey, View
 from fitline.engine.states import Range
 from fitline.estimators.contract import LOGIT, MEAN, Estimator
 from fitline.output.plots.scatter import (
+    dates_across,
     draw_rows,
     guide,
     number_rows,
@@ -245,8 +245,7 @@ class RowCharts:
             if periods or not time:
                 whole_numbers_across(ax)
             elif kind == "date" and max(-scatter.xs.low, scatter.xs.high) < _CALENDAR_DAYS:
-                ax.xaxis.set_major_locator(locator := AutoDateLocator(minticks=3, maxticks=7))
-                ax.xaxis.set_major_formatter(ConciseDateFormatter(locator))
+                dates_across(ax)
 
         title = "Residuals in order"
         if name.view is View.OPENING:

@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 import polars as pl
 from matplotlib.axes import Axes
-from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
 from scipy.special import stdtrit
 
 from fitline.exceptions import FitlineError
+from fitline.output.plots.scatter import dates_across
 from fitline.output.plots.sheet import sheet
 from fitline.output.plots.style import GUIDE, PALETTE, Chart, Picture, dress, key, plain
 from fitline.wording import did_you_mean
@@ -64,8 +64,7 @@ def rolling(fits: pl.DataFrame, term: str | None, time: Any = None, by: Any = No
             reaches.append(np.array([middle - half, middle + half]))
         _frame_the_bulk(ax, reaches)
         if times.dtype.kind == "M":
-            ax.xaxis.set_major_locator(locator := AutoDateLocator(minticks=3, maxticks=7))
-            ax.xaxis.set_major_formatter(ConciseDateFormatter(locator))
+            dates_across(ax)
         if by is not None and len(shown):
             key(ax)
 

@@ -7,6 +7,7 @@ with a Cook's distance from 0.5 or a standardised residual from 2 in size.
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.colors import LinearSegmentedColormap, LogNorm
+from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
 from matplotlib.ticker import MaxNLocator
 
 from fitline.engine.states import Range
@@ -123,6 +124,11 @@ def number_rows(ax: Axes, scatter: Scatter, panels: Panels) -> None:
 
 def guide(ax: Axes) -> None:
     ax.axhline(0, zorder=2.1, **GUIDE)
+
+
+def dates_across(ax: Axes) -> None:
+    ax.xaxis.set_major_locator(locator := AutoDateLocator(minticks=3, maxticks=7))
+    ax.xaxis.set_major_formatter(ConciseDateFormatter(locator))
 
 
 def whole_numbers_across(ax: Axes) -> None:

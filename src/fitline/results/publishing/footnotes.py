@@ -3,8 +3,10 @@
 from collections.abc import Iterable, Sequence
 
 from fitline.formula.terms import term_name
+from fitline.output.coefficients import Summary
 from fitline.output.paper.layout import Style, TableLine
 from fitline.output.ratios import RATIO_OF
+from fitline.results.base import Result
 from fitline.results.publishing.lines import LONGEST_FILTER, Models
 from fitline.wording import listed
 
@@ -55,19 +57,19 @@ def reading_notes(models: Models, names: Sequence[str], style: Style) -> list[st
     if style.stars and kinds:
         levels = (f"{'*' * count} p < {level:g}" for count, level in enumerate(style.stars, 1))
         notes.append(f"{', '.join(levels)}.")
-    cautions: list[list[str | None]] = [[] for _ in range(4)]
-    for fit, summary in zip(models.fits, models.summaries, strict=True):
-        options, ratio_of = fit.request.options, RATIO_OF.get(summary["link"])
-        where = options.where or ""
-        own_cautions = [
-            ratio_of and f"coefficients are logs of {ratio_of} ratios",
-            f"only the rows where {where}" if len(where) > LONGEST_FILTER else None,
-            "any gaps were imputed, which can bias coefficients" if options.impute else None,
-            _why_untested(bool(fit.request.selection), bool(summary["errors"])),
-        ]
-        for texts, text in zip(cautions, own_cautions, strict=True):
-            texts.append(text)
+    cautions = zip(*map(_cautions, models.fits, models.summaries), strict=True)
     return notes + [note for texts in cautions for note in by_model(names, texts)]
+
+
+def _cautions(fit: Result, summary: Summary) -> list[str | None]:
+    options, ratio_of = fit.request.options, RATIO_OF.get(summary["link"])
+    where = options.where or ""
+    return [
+        ratio_of and f"coefficients are logs of {ratio_of} ratios",
+        f"only the rows where {where}" if len(where) > LONGEST_FILTER else None,
+        "any gaps were imputed, which can bias coefficients" if options.impute else None,
+        _why_untested(bool(fit.request.selection), bool(summary["errors"])),
+    ]
 
 
 def _why_untested(is_selected: bool, has_errors: bool) -> str | None:

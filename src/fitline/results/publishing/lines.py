@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from math import nan
 from typing import Any
 
+from fitline.design.design import INTERCEPT
 from fitline.estimators.contract import MEAN
 from fitline.exceptions import FitlineError
 from fitline.output.coefficients import Summary
@@ -69,7 +70,7 @@ class Models:
         """How each model was fitted. A line that says nothing of any model is left out."""
         keys = {coefficient.key for coefficient in shown}
         hidden = [
-            sum(name not in keys and name != "Intercept" for name in model["coef"])
+            sum(name not in keys and name != INTERCEPT for name in model["coef"])
             for model in self.summaries
         ]
         absorbed = [model.get("absorbed", {}) for model in self.summaries]
@@ -137,7 +138,8 @@ class Models:
         label = self.labels.get(FIRST_STAGE, self.label("first-stage F"))
         return [
             TableLine(
-                f"{label}, {self.label(name)}" if len(names) > 1 else label, _each(found, name)
+                f"{label}, {self.label(name)}" if len(names) > 1 else label,
+                [own.get(name) for own in found],
             )
             for name in names
         ]
@@ -162,10 +164,6 @@ class Models:
             for key in ("mape", "r2")
         ]
         return [line for line in lines if any(value is not None for value in line.values)]
-
-
-def _each(found: Sequence[Mapping[str, Value]], name: str) -> list[Value]:
-    return [own.get(name) for own in found]
 
 
 def _estimate(

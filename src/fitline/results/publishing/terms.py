@@ -93,8 +93,7 @@ def _named(option: str, word: str, coefficients: list[Coefficient]) -> list[Coef
     if not found:
         names = dict.fromkeys(name for each in coefficients for name in (each.term, each.name))
         raise FitlineError(
-            f"`{option}` names `{word}`, which is in none of the models."
-            f"{did_you_mean(word, list(names)[:5000])}"
+            f"`{option}` names `{word}`, which is in none of the models.{did_you_mean(word, names)}"
         )
     return found
 

@@ -32,10 +32,7 @@ def cross_validated(
 
     The models are trained on the rows that all can use, and scored on those that all can predict.
     """
-    folds, seed = (
-        checked_folds(folds),
-        checked("seed", seed),
-    )
+    folds, seed = checked_folds(folds), checked("seed", seed)
     streams, unshared = _on_shared_rows([fit._rows_to_validate() for fit in fits], fits)
     units = [own_units(fit.design.formula.response) for fit in fits]
     if len(set(units)) > 1:
