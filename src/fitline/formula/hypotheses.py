@@ -11,9 +11,10 @@ import numpy as np
 from fitline.exceptions import FormulaError
 from fitline.formula.expressions import SUM, Expression, read_expression
 from fitline.formula.functions import Signature
-from fitline.formula.tokens import MAX_LENGTH, Tokens
+from fitline.formula.tokens import Tokens
 from fitline.wording import did_you_mean, quoted
 
+LONGEST = 200_000  # characters, which leaves room for the backticks round its names
 MOST_REORDERED = 6  # variables of an interaction that may be named in any order
 
 
@@ -60,9 +61,14 @@ class Equation(NamedTuple):
 
 def parse_hypothesis(text: str, names: Sequence[str], coef: np.ndarray) -> list[Equation]:
     """Each equation at these estimates. Without an = sign, the right side is 0."""
-    if not isinstance(text, str) or len(text) > MAX_LENGTH:
+    if not isinstance(text, str):
         raise FormulaError(
             'A hypothesis is text such as "a = b". Give several as separate arguments.'
+        )
+    if len(text) > LONGEST:
+        raise FormulaError(
+            f"The hypothesis has {len(text):,} characters; the limit is {LONGEST:,}. Give several "
+            "as separate arguments."
         )
     tokens = Tokens(_with_names_quoted(text, names), functions=_FUNCTIONS)
     _refuse_calls(tokens, names)
@@ -82,10 +88,11 @@ def parse_hypothesis(text: str, names: Sequence[str], coef: np.ndarray) -> list[
 
 def _refuse_calls(tokens: Tokens, names: Sequence[str]) -> None:
     """Every coefficient's name is in backticks by now, so a call that is left names none."""
-    for position, (token, following) in enumerate(pairwise(tokens.items)):
+    pairs = pairwise(tokens.items)
+    for token, following in pairs:
         if token.kind == "name" and following[:2] == ("symbol", "("):
             depth, has_column = 0, False
-            for last in tokens.items[position + 1 :]:
+            for last, _ in pairs:  # the calls within this one are read with it, and only once
                 has_column |= last.kind == "name" and last.value not in _FUNCTIONS
                 if last.kind == "symbol" and last.value in ("(", ")"):
                     depth += 1 if last.value == "(" else -1
@@ -229,7 +236,7 @@ def _with_names_quoted(text: str, names: Sequence[str]) -> str:
         return "`" + spellings.get(name, name).replace("`", "``") + "`"
 
     marked = re.sub(pattern, in_backticks, text)
-    if unknown := re.search(r"[\w.:]+\[[^\]]*\]", re.sub("`[^`]*`", " ", marked)):
+    if unknown := re.search(r"(?<![\w.:])[\w.:]+\[[^\[\]]*\]", re.sub("`[^`]*`", " ", marked)):
         raise _unknown(unknown[0], names)
     return marked
 
