@@ -107,7 +107,18 @@ _BUILT_IN = (
     Method("lasso", options=(options.PenalisedOptions,), fit=_PENALISED, has_function=True),
     Method("elastic_net", options=(options.ElasticNetOptions,), fit=_PENALISED, has_function=True),
 )
-METHODS = {method.name: method for method in _BUILT_IN}
+
+
+class _Methods(dict[str, Method]):
+    def __missing__(self, name: str) -> Method:
+        """Only a saved model can name a method that is not here."""
+        raise FitlineError(
+            f"The model was fitted by the method `{name}`, which is not registered. Import the "
+            "package that defines it."
+        )
+
+
+METHODS = _Methods({method.name: method for method in _BUILT_IN})
 
 
 def register(method: Method) -> None:

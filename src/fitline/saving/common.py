@@ -10,12 +10,13 @@ import msgspec
 import numpy as np
 
 from fitline.design.coding import FEWEST_INDICATORS
-from fitline.design.design import Design
+from fitline.design.design import Design, factor_column
 from fitline.design.levels import Grouping, Levels
 from fitline.design.preparation.columns import Preparation, Tally
 from fitline.design.scope import Scope
 from fitline.design.screen import UsableRows
 from fitline.design.series.calendar import Calendar, Stepping
+from fitline.design.terms.contract import learning_calls
 from fitline.engine.states import Range
 from fitline.estimators.estimate import Sample
 from fitline.exceptions import FitlineError
@@ -25,7 +26,7 @@ from fitline.options import MODELLING, READING, Options
 from fitline.request import Request
 from fitline.request.validation import checked, require_known
 from fitline.saving.checkup import SavedRepairLog
-from fitline.saving.record import ANY_LENGTH, Count, Number, Record, require, shaped
+from fitline.saving.record import ANY_LENGTH, Count, Number, Positive, Record, require, shaped
 from fitline.sources import Block, Field, ReadOptions
 from fitline.sources.table import Spellings
 
@@ -157,10 +158,10 @@ class SavedCalendar(Record):
     time: str | None
     series: tuple[str, ...]
     stepping: Stepping
-    count: Annotated[int, msgspec.Meta(ge=1)]
+    count: Positive
     origin: int | float = 0
     step: int | float = 1
-    cycle: Annotated[int, msgspec.Meta(ge=1)] | None = None
+    cycle: Positive | None = None
     day: Annotated[float, msgspec.Meta(ge=0, lt=31)] = 0.0
     weekdays: tuple[Annotated[int, msgspec.Meta(ge=1, le=7)], ...] = ()
     times: np.ndarray | None = None
@@ -272,8 +273,22 @@ class SavedDesign(Record):
             rebased=self.rebased,
             preparation=self.preparation.restored(self.kinds) if self.preparation else None,
         )
+        _check_variables(design)
         _check_transforms(design)
         return design
+
+
+def _check_variables(design: Design) -> None:
+    """Each must have its columns' kinds, what its calls learned, and a tally of its levels."""
+    formula, scope = design.formula, design.scope
+    tallies = design.preparation.tallies if design.preparation else {}
+    for variable in (formula.response, *formula.predictors, *formula.offsets):
+        require(scope.kinds.keys() >= {*variable.columns()}, f"`{variable.text}` is of no kind")
+        for call in learning_calls(variable):
+            require(call.text in scope.learned, f"it lacks what `{call.text}` learned")
+        if variable.text in design.levels and (tally := tallies.get(factor_column(variable) or "")):
+            counted = tally.levels.positions.keys() >= {*design.levels[variable.text].labels}
+            require(counted, f"a level of `{variable.text}` has no count of rows")
 
 
 def _check_transforms(design: Design) -> None:
@@ -293,7 +308,7 @@ def _check_transforms(design: Design) -> None:
 
 
 class SavedSample(Record):
-    n: Annotated[int, msgspec.Meta(ge=1)]
+    n: Positive
     rows: Count
     n_dropped: Count
     row_checksum: int

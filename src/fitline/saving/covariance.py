@@ -5,7 +5,7 @@ import numpy as np
 from fitline.inference.covariances.covariance import Covariance
 from fitline.inference.covariances.reference import JackknifeMoments, Wishart
 from fitline.saving.common import SavedNote, restored_notes, saved_notes
-from fitline.saving.record import Count, Number, Record, require
+from fitline.saving.record import Count, Number, Positive, Record, require
 
 
 class SavedJackknife(Record):
@@ -13,7 +13,7 @@ class SavedJackknife(Record):
 
     expected: np.ndarray
     residual_df: Count
-    most_df: Count
+    most_df: Positive
     of_rows: bool
     directions: np.ndarray
     squares: np.ndarray
@@ -37,7 +37,7 @@ class SavedJackknife(Record):
     def restored(self, k: int) -> JackknifeMoments:
         entries = k * (k + 1) // 2
         return JackknifeMoments(
-            expected=self.array("expected", k, k),
+            expected=self.finite_array("expected", k, k),
             pooled=self.optional_array("pooled", k, k),
             residual_df=self.residual_df,
             most_df=self.most_df,
@@ -87,9 +87,11 @@ class SavedCovariance(Record):
         wishart = None if self.wishart_df is None else Wishart(self.wishart_df)
         giving_errors = [part for part in self.candidates if not part.only_widens]
         require(giving_errors or not self.candidates, "no candidate gives a standard error")
+        meat = self.finite_array("meat", k, k)
+        require(self.kind != "classical" or (meat >= 0).all(), "a variance is negative")
         return Covariance(
             kind=self.kind,
-            meat=self.array("meat", k, k),
+            meat=meat,
             df=self.df,
             description=self.description,
             unidentified=self.optional_array("unidentified", k, k),

@@ -165,3 +165,7 @@ class SavedGroupedFit(Record):
     references: SavedGroupReferences | None = None
     members: tuple[SavedMember, ...] | None = None
     checkup: SavedCheckup | None = None
+
+    def __post_init__(self) -> None:
+        by = self.request.options.get("by")
+        require(by == self.groups.grouping.columns, "its groups are not those of `by`")

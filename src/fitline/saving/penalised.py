@@ -37,9 +37,11 @@ class SavedValidation(Record):
     def restored(self, alpha: float) -> Validation:
         alphas = self.array("alphas", ANY_LENGTH)
         require(alpha in alphas, "its alpha is not one that was cross-validated")
+        errors = self.array("errors", len(alphas))
+        require(not (errors < 0).any(), "a squared error is negative")
         return Validation(
             alphas=alphas,
-            errors=self.array("errors", len(alphas)),
+            errors=errors,
             std_errors=self.array("std_errors", len(alphas)),
             unit=self.unit,
             folds=self.folds,

@@ -11,6 +11,7 @@ import msgspec
 import numpy as np
 
 Count = Annotated[int, msgspec.Meta(ge=0, le=2**63 - 1)]
+Positive = Annotated[int, msgspec.Meta(ge=1, le=2**63 - 1)]
 Number = Annotated[int, msgspec.Meta(ge=-(2**63), le=2**63 - 1)] | float  # 3 stays 3, and not 3.0
 ANY_LENGTH = -1
 
@@ -24,6 +25,12 @@ class Record(msgspec.Struct, forbid_unknown_fields=True, omit_defaults=True):
 
     def optional_array(self, key: str, *shape: int) -> np.ndarray | None:
         return None if getattr(self, key) is None else self.array(key, *shape)
+
+    def finite_array(self, key: str, *shape: int) -> np.ndarray:
+        """For an array that is factored later, or that every answer passes through."""
+        array = self.array(key, *shape)
+        require(np.isfinite(array).all(), f"`{key}` is not finite")
+        return array
 
 
 def shaped(key: str, array: np.ndarray, *shape: int, kinds: str = "f") -> np.ndarray:
