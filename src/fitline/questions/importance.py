@@ -25,6 +25,7 @@ MOST_EXACT = 15  # variables
 MOST_COLUMNS = 1_000
 MOST_ENTRIES = 2_000_000  # of the factors held at once
 DEPENDENT = 1e-9  # the share of a column's length below which what is left is rounding error
+INDEPENDENT = 1e-4  # the share above which no singular values are needed to tell
 ABSORBED = "(absorbed effects)"
 
 
@@ -114,7 +115,8 @@ def _exact_shares(r: np.ndarray, needs: np.ndarray) -> np.ndarray:
     masks = (1 << np.arange(count)) @ needs[order]
     columns = np.argsort(masks, kind="stable")
     r2 = np.zeros(1 << count)
-    first = np.zeros(1, int), r[None][..., [*columns, -1]], np.zeros(1)
+    square = np.pad(r[:, [*columns, -1]], [(0, max(r.shape[1] - len(r), 0)), (0, 0)])
+    first = np.zeros(1, int), _triangular(square[None]), np.zeros(1)
     for subsets, explained in _subsets(masks[columns], count, 0, *first):
         r2[subsets] = explained
     subsets, shares = np.arange(1 << count), np.zeros(count)
@@ -131,7 +133,8 @@ def _subsets(
 ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
     """R² of each way to complete these subsets of the first j variables.
 
-    r holds, for each subset, what it leaves unexplained of the later columns and of the response.
+    r holds a triangle for each subset: what it leaves unexplained of the later columns and of the
+    response.
     """
     if j == count:
         yield subsets, r2
@@ -141,18 +144,28 @@ def _subsets(
             yield from _subsets(masks, count, j, subsets[half], r[half], r2[half])
         return
     own, joined = int((masks < 2 << j).sum()), subsets | 1 << j
-    entering = r[..., :own] * (joined[:, None] & masks[:own] == masks[:own])[:, None]
-    later, gain = r[..., own:], np.zeros(len(r))
-    if entering.size:
-        directions, sizes, _ = np.linalg.svd(entering, full_matrices=False)
-        directions = directions * (sizes > DEPENDENT)[:, None]
-        explained = directions.transpose(0, 2, 1) @ later
-        later, gain = later - directions @ explained, (explained[..., -1] ** 2).sum(axis=1)
-    both = np.concatenate([r[..., own:], later])
-    if both.shape[1] > both.shape[2]:
-        both = np.asarray(np.linalg.qr(both, mode="r"))
+    later, gain = _after_entering(r, joined[:, None] & masks[:own] == masks[:own])
+    both = np.concatenate([_triangular(r[..., own:]), later])
     state = np.append(subsets, joined), both, np.append(r2, r2 + gain)
     yield from _subsets(masks[own:], count, j + 1, *state)
+
+
+def _after_entering(r: np.ndarray, enters: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The factors of the later columns, once the marked first ones enter, and the gains in R²."""
+    own = enters.shape[1]
+    if enters.all() and (np.abs(r.diagonal(axis1=1, axis2=2)[:, :own]) > INDEPENDENT).all():
+        return r[:, own:, own:], (r[:, :own, -1] ** 2).sum(axis=1)
+    # In a triangle, the first columns reach only the first rows.
+    directions, sizes, _ = np.linalg.svd(r[:, :own, :own] * enters[:, None])
+    directions = directions * (sizes > DEPENDENT)[:, None]
+    later = r[..., own:].copy()
+    explained = directions.mT @ later[:, :own]
+    later[:, :own] -= directions @ explained
+    return _triangular(later), (explained[..., -1] ** 2).sum(axis=1)
+
+
+def _triangular(columns: np.ndarray) -> np.ndarray:
+    return np.asarray(np.linalg.qr(columns, mode="r"))
 
 
 def _sampled_shares(r: np.ndarray, needs: np.ndarray, seed: int) -> dict[str, np.ndarray]:
