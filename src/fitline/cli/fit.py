@@ -1,6 +1,5 @@
 """fitline fit"""
 
-import json
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -9,19 +8,11 @@ import click
 from click.core import ParameterSource
 
 from fitline.cli.options import fit_file, flag, given, model_options
-from fitline.cli.sections import (
-    HEADINGS,
-    compute_sections,
-    method_of,
-    section_data,
-    section_options,
-    section_text,
-)
+from fitline.cli.sections import HEADINGS, compute_section, method_of, results_text, section_options
 from fitline.cli.sharing import shared_flag
 from fitline.exceptions import FitlineError, one_of
 from fitline.options import OPTIONS, READING
 from fitline.output.files import require_distinct, write_frames
-from fitline.output.plain import strict
 
 FOUND = 1  # the exit status when --fail-on finds something
 
@@ -78,10 +69,9 @@ def fit(
         with _noting(refusals):
             model.save(save)
     sections: dict[str, Any] = {}
-    for name in (name for name in HEADINGS if asked.get(name)):
-        alone = asked | {other: None for other in HEADINGS if other != name}
+    for name in filter(asked.get, HEADINGS):
         with _noting(refusals):
-            sections |= compute_sections(model, alone, asked["seed"] or 0)
+            sections[name] = compute_section(model, name, asked)
     if influence:
         with _noting(refusals):
             write_frames(method_of(model, "influence_blocks", "influence")(), influence)
@@ -89,13 +79,7 @@ def fit(
         with _noting(refusals):
             model.report(report, {HEADINGS[name]: result for name, result in sections.items()})
 
-    if as_json:
-        further = {name: strict(section_data(result)) for name, result in sections.items()}
-        output = json.dumps(model.to_dict(check=not no_check) | further, allow_nan=False, indent=2)
-    else:
-        texts = [f"{HEADINGS[name]}\n{section_text(result)}" for name, result in sections.items()]
-        output = "\n\n".join([model.summary(check=not no_check, full=full), *texts])
-    click.echo(output)
+    click.echo(results_text(model, sections, as_json, not no_check, full))
     if refusals:
         raise FitlineError("\n".join([*refusals, "All else that was asked for is done."]))
     findings = model.check().findings if fatal else []

@@ -1,6 +1,5 @@
 """fitline refit"""
 
-import json
 from dataclasses import replace
 from typing import Any
 
@@ -8,6 +7,7 @@ import click
 
 from fitline import api
 from fitline.cli.options import given, model_options
+from fitline.cli.sections import results_text
 from fitline.design.source import Source
 from fitline.engine import Engine
 from fitline.output.files import require_distinct
@@ -37,10 +37,7 @@ def refit(
     method = options.pop("method", "").replace("-", "_") or None
     request = replace(for_other_data(api.load(model).request, file), from_command_line=True)
     fitted = fit_model(request, Source(file, Engine()), None, method, options)
-    if as_json:
-        output = json.dumps(fitted.to_dict(check=not no_check), allow_nan=False, indent=2)
-    else:
-        output = fitted.summary(check=not no_check)
+    output = results_text(fitted, {}, as_json, not no_check)
     if save:
         fitted.save(save)
     click.echo(output)

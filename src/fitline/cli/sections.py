@@ -1,6 +1,7 @@
 """The further sections that `fitline fit` prints on request. Each is a method of the fit."""
 
-from collections.abc import Callable
+import json
+from collections.abc import Callable, Mapping
 from dataclasses import asdict
 from functools import wraps
 from typing import Any
@@ -12,6 +13,7 @@ from fitline.cli.options import option_group
 from fitline.display import NamedNumbers
 from fitline.exceptions import FitlineError
 from fitline.inference.tests.wald import FTest
+from fitline.output.plain import strict
 from fitline.output.tables import frame_rows
 from fitline.results.base import Result
 from fitline.text import number, paragraph, table
@@ -136,14 +138,10 @@ def method_of(model: Result, name: str, flag: str = "") -> Any:
     return getattr(model, name)
 
 
-def compute_sections(model: Result, asked: dict[str, Any], seed: int) -> dict[str, Any]:
-    return {name: _section(model, name, asked, seed) for name in HEADINGS if asked.get(name)}
-
-
-def _section(model: Result, name: str, asked: dict[str, Any], seed: int) -> Any:
+def compute_section(model: Result, name: str, asked: dict[str, Any]) -> Any:
     if name == "exponentiate":  # the errors are of the coefficients, and are shown with them
         return model.table(exponentiate=True).drop("std_error", "t", "df")
-    method, given = method_of(model, name), asked[name]
+    method, given, seed = method_of(model, name), asked[name], asked["seed"] or 0
     qualifiers = {flag: asked[flag] for flag in _QUALIFIES if name in _QUALIFIES[flag]}
     keywords = {flag: value for flag, value in qualifiers.items() if value}
     match name:
@@ -173,13 +171,24 @@ def _set_values(model: Result, texts: dict[str, list[str]]) -> dict[str, list[st
     }
 
 
-def section_data(result: Any) -> Any:
+def results_text(
+    model: Result, sections: Mapping[str, Any], as_json: bool, check: bool, full: bool = False
+) -> str:
+    """What a command prints of a fit, and of the further sections by their names."""
+    if as_json:
+        further = {name: strict(_section_data(result)) for name, result in sections.items()}
+        return json.dumps(model.to_dict(check) | further, allow_nan=False, indent=2)
+    texts = [f"{HEADINGS[name]}\n{_section_text(result)}" for name, result in sections.items()]
+    return "\n\n".join([model.summary(check, full=full), *texts])
+
+
+def _section_data(result: Any) -> Any:
     if isinstance(result, pl.DataFrame):
         return result.to_dicts()
     return result if isinstance(result, dict | list) else asdict(result)
 
 
-def section_text(result: Any) -> str:
+def _section_text(result: Any) -> str:
     if isinstance(result, pl.DataFrame):
         return _frame_text(result)
     if isinstance(result, list):

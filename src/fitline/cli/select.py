@@ -1,17 +1,16 @@
 """fitline select"""
 
-import json
 from typing import Any
 
 import click
 
 from fitline import api
 from fitline.cli.options import flag, given, option_group, reading_options
+from fitline.cli.sections import results_text
 from fitline.exceptions import FitlineError
 from fitline.methods import METHODS
 from fitline.options import MODELLING
 from fitline.output.files import require_distinct
-from fitline.output.plain import strict
 from fitline.request.selection import CRITERIA
 
 _least_squares_options = option_group(
@@ -65,15 +64,9 @@ def select(
     model = api.select_data(formula.strip(), file, criterion, options, from_command_line=True)
     if save:
         model.save(save)
-    search = model.request.selection
-    held_out = (
-        model.cross_validate(search.folds, search.seed) if search and cross_validate else None
-    )
-    if as_json:
-        further = {"cross_validate": strict(vars(held_out))} if held_out else {}
-        click.echo(json.dumps(model.to_dict(not no_check) | further, allow_nan=False, indent=2))
-    else:
-        section = f"\n\nCross-validation\n{held_out}" if held_out else ""
-        click.echo(model.summary(check=not no_check, full=full) + section)
+    sections = {}
+    if cross_validate and (search := model.request.selection):
+        sections["cross_validate"] = model.cross_validate(search.folds, search.seed)
+    click.echo(results_text(model, sections, as_json, not no_check, full))
     if report:
         model.report(report)

@@ -1,15 +1,17 @@
 """The pieces of a sentence: the comparison that a column makes, and a figure with its interval."""
 
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from fitline.design.coding import Coding
 from fitline.design.design import Design
 from fitline.design.terms.contract import built_on, function_of
+from fitline.estimators.contract import IDENTITY, MEAN, Estimator
 from fitline.formula.expressions import Expression
 from fitline.formula.logarithms import logarithm_in
+from fitline.output.ratios import RATIO_OF
 from fitline.wording import figure, quoted
 
 
@@ -77,3 +79,67 @@ def numeric_contribution(design: Design, variable: Expression) -> Contribution:
         return Contribution(variable, "the time is one period later")
     unit = "one day later" if design.scope.kind_of(inner) == "date" else "1 higher"
     return Contribution(variable, f"`{inner.text}` is {unit}")
+
+
+class ResponseWords:
+    """Puts a coefficient in the terms of the response: its units, per cent, odds or rate."""
+
+    def __init__(self, design: Design, estimator: Estimator) -> None:
+        response, self.has_offsets = design.formula.response, bool(design.formula.offsets)
+        self.link, centre = estimator.link, estimator.centre
+        self.ratio_of = RATIO_OF.get(self.link.name)
+        self.logarithm = logarithm_in(response) if self.link is IDENTITY else None
+        self.response = self.logarithm.quantity if self.logarithm else f"`{response.text}`"
+        # What a coefficient moves, where that is not simply the response's mean.
+        self.subject = "" if centre == MEAN else f"the {centre} of {self.response}"
+        if self.link is not IDENTITY:
+            self.subject = f"the {self.ratio_of or self.link.name} of {self.response}"
+
+    def outcome(self, size: str) -> str:
+        if not self.subject:
+            size = f"typically {size}" if self.logarithm else f"{size} on average"
+        return (
+            f"{self.subject or self.response} {'are' if self.ratio_of == 'odds' else 'is'} {size}"
+        )
+
+    def change(self, coefficient: IntervalEstimate, step: Any) -> tuple[str, str]:
+        scaled = coefficient._replace(values=coefficient.values * step)
+        return self._ratio(scaled) if self.ratio_of else self._difference(scaled)
+
+    def _ratio(self, coefficient: IntervalEstimate) -> tuple[str, str]:
+        """Such as "1.5 times as high"; and its interval."""
+        ratio = coefficient._replace(values=np.exp(coefficient.values))
+        return f"{ratio.figure(ratio.values[0])} times as high", ratio.interval(ratio.figure)
+
+    def _difference(self, coefficient: IntervalEstimate) -> tuple[str, str]:
+        """Such as "3 lower" or, for a logged response, "20% higher"; and its interval."""
+        unit = "%" if self.logarithm else ""
+        if self.logarithm:
+            coefficient = coefficient._replace(
+                values=100 * np.expm1(coefficient.values * self.logarithm.rate)
+            )
+        change = coefficient.values[0]
+        return (
+            f"{coefficient.figure(abs(change))}{unit} {'higher' if change >= 0 else 'lower'}",
+            coefficient.interval(
+                lambda value: f"{'+' if value > 0 else ''}{coefficient.figure(value)}{unit}"
+            ),
+        )
+
+    def level(self, opening: str, coefficient: IntervalEstimate) -> str:
+        """Undoing a log gives the geometric mean, which is below the mean."""
+        beyond = " beyond the offset" if self.has_offsets else ""
+        if self.link is not IDENTITY:
+            mean = coefficient._replace(values=self.link.mean(coefficient.values))
+            at_zero = ", at an offset of 0" if beyond else ""
+            noun = "probability" if self.ratio_of == "odds" else "mean"
+            return f"{opening}, the {noun} of {self.response} is {mean.plain()}{at_zero}."
+        if self.subject:  # undoing a log keeps a quantile in its place
+            if self.logarithm:
+                values = np.exp(self.logarithm.natural(coefficient.values))
+                coefficient = coefficient._replace(values=values)
+            return f"{opening}, {self.subject} is {coefficient.plain()}{beyond}."
+        if not self.logarithm:
+            return f"{opening}, {self.response} averages {coefficient.plain()}{beyond}."
+        unlogged = coefficient._replace(values=np.exp(self.logarithm.natural(coefficient.values)))
+        return f"{opening}, the geometric mean of {self.response} is {unlogged.plain()}{beyond}."

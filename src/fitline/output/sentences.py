@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping
 from itertools import product
-from typing import Any
 
 import numpy as np
 
@@ -11,19 +10,18 @@ from fitline.design.design import INTERCEPT, Design
 from fitline.design.terms.contract import built_on, function_of
 from fitline.design.terms.indicators import EachLevel
 from fitline.estimators.baselines import moved_baselines
-from fitline.estimators.contract import IDENTITY, MEAN, Estimator
+from fitline.estimators.contract import Estimator
 from fitline.estimators.estimate import Estimate
 from fitline.formula.expressions import Expression
-from fitline.formula.logarithms import logarithm_in
 from fitline.formula.terms import term_name
 from fitline.inference.covariances.covariance import Covariance
 from fitline.output.phrases import (
     Contribution,
     IntervalEstimate,
+    ResponseWords,
     contributions,
     numeric_contribution,
 )
-from fitline.output.ratios import RATIO_OF
 from fitline.questions.reading import AverageSlope, entangled_variables
 from fitline.wording import listed, quoted
 
@@ -118,21 +116,13 @@ def _rests_on(coding: Coding, columns: set[str]) -> bool:
 
 
 class SentenceWriter:
-    """Knows the response's scale, and which terms share a variable."""
+    """Knows which terms share a variable."""
 
     def __init__(
         self, design: Design, estimator: Estimator, slopes: Mapping[str, AverageSlope]
     ) -> None:
         self.slopes, self.entangled = slopes, entangled_variables(design)
-        self.design, response = design, design.formula.response
-        self.link, self.centre = estimator.link, estimator.centre
-        self.ratio_of = RATIO_OF.get(self.link.name)
-        self.logarithm = logarithm_in(response) if self.link is IDENTITY else None
-        self.response = self.logarithm.quantity if self.logarithm else f"`{response.text}`"
-        # What a coefficient moves, where that is not simply the response's mean.
-        self.subject = "" if self.centre == MEAN else f"the {self.centre} of {self.response}"
-        if self.link is not IDENTITY:
-            self.subject = f"the {self.ratio_of or self.link.name} of {self.response}"
+        self.design, self.words = design, ResponseWords(design, estimator)
         self.terms_using: dict[str, list[CodedTerm]] = {}
         for term in design.terms:
             for name in {name for variable in term.term for name in variable.ingredients()}:
@@ -147,7 +137,7 @@ class SentenceWriter:
             if len(term.codings) == 1 and term.term[0].text in levels:
                 conditions.append(self._when_zero(term.codings[0]))
         where = listed(dict.fromkeys(conditions))
-        return self._level(f"Where {where}" if where else "Over all rows", coefficient)
+        return self.words.level(f"Where {where}" if where else "Over all rows", coefficient)
 
     def column(
         self,
@@ -193,24 +183,26 @@ class SentenceWriter:
         if not contrasts:
             if others:
                 among.append("every other term is 0")
-            return self._level(f"Where {listed(among)}", coefficient)
+            return self.words.level(f"Where {listed(among)}", coefficient)
         setting = (f", when {listed(among)}" if among else "") + self._holding(term, others)
         step = np.prod([part.step for part in contrasts])
         contrasts.sort(key=lambda part: isinstance(part.variable.function, EachLevel))
         first, *further = (part.contrast for part in contrasts)
-        size, interval = self._change(coefficient, step)
+        size, interval = self.words.change(coefficient, step)
         if further:
-            gap = "ratio" if self.logarithm or self.ratio_of else "difference"
+            gap = "ratio" if self.words.logarithm or self.words.ratio_of else "difference"
             return (
-                f"The {gap} in {self.subject or self.response} seen where {first} is itself {size} "
-                f"where {listed(further)} {interval}{setting}."
+                f"The {gap} in {self.words.subject or self.words.response} seen where {first} is "
+                f"itself {size} where {listed(further)} {interval}{setting}."
             )
         if slope is None:
-            return f"Where {first}, {self._outcome(size)} {interval}{setting}."
-        mean_size, mean_interval = self._change(coefficient._replace(values=slope.values), step)
+            return f"Where {first}, {self.words.outcome(size)} {interval}{setting}."
+        mean_size, mean_interval = self.words.change(
+            coefficient._replace(values=slope.values), step
+        )
         return (
-            f"Where {first}, {self._outcome(mean_size)} {mean_interval} over the fitted rows, but "
-            f"this varies: {'they are' if self.ratio_of == 'odds' else 'it is'} {size} "
+            f"Where {first}, {self.words.outcome(mean_size)} {mean_interval} over the fitted rows, "
+            f"but this varies: {'they are' if self.words.ratio_of == 'odds' else 'it is'} {size} "
             f"{interval}{setting}."
         )
 
@@ -229,13 +221,6 @@ class SentenceWriter:
         within = f", within the same {quoted(effects)}" if effects else ""
         return f", with the other terms equal{within}" if others else within
 
-    def _outcome(self, size: str) -> str:
-        if not self.subject:
-            size = f"typically {size}" if self.logarithm else f"{size} on average"
-        return (
-            f"{self.subject or self.response} {'are' if self.ratio_of == 'odds' else 'is'} {size}"
-        )
-
     def _average(
         self,
         slope: AverageSlope,
@@ -245,11 +230,11 @@ class SentenceWriter:
     ) -> str:
         noun = "difference made by" if part else "slope in"
         part = part or numeric_contribution(self.design, slope.quantity)
-        size, interval = self._change(coefficient._replace(values=slope.values), part.step)
+        size, interval = self.words.change(coefficient._replace(values=slope.values), part.step)
         jumps = f", apart from any jump in {quoted(slope.jumps)}" if slope.jumps else ""
         parts_of = ({part for v in each.term for part in v.walk()} for each in self.design.terms)
         holding = self._holding(term, any(slope.quantity not in own for own in parts_of))
-        outcome = self._outcome(size).removesuffix(" on average")
+        outcome = self.words.outcome(size).removesuffix(" on average")
         return (
             f"The {noun} `{slope.quantity.text}` varies; at its average over the "
             f"fitted rows, where {part.contrast}, {outcome} {interval}{jumps}{holding} "
@@ -272,10 +257,6 @@ class SentenceWriter:
             f"{coefficient.plain()}, means nothing alone: {advice}."
         )
 
-    def _change(self, coefficient: IntervalEstimate, step: Any) -> tuple[str, str]:
-        scaled = coefficient._replace(values=coefficient.values * step)
-        return self._ratio(scaled) if self.ratio_of else self._difference(scaled)
-
     def _when_zero(self, coding: Coding) -> str:
         """The condition under which a variable's columns are zero."""
         variable = coding.variable
@@ -291,41 +272,3 @@ class SentenceWriter:
         labels, last = self.design.levels[variable.text].labels, coding.columns_of.max()
         references = [labels[at] for at in np.flatnonzero(coding.columns_of == last).tolist()]
         return f"`{name}` is {quoted(references, 'or')}"
-
-    def _ratio(self, coefficient: IntervalEstimate) -> tuple[str, str]:
-        """Such as "1.5 times as high"; and its interval."""
-        ratio = coefficient._replace(values=np.exp(coefficient.values))
-        return f"{ratio.figure(ratio.values[0])} times as high", ratio.interval(ratio.figure)
-
-    def _difference(self, coefficient: IntervalEstimate) -> tuple[str, str]:
-        """Such as "3 lower" or, for a logged response, "20% higher"; and its interval."""
-        unit = "%" if self.logarithm else ""
-        if self.logarithm:
-            coefficient = coefficient._replace(
-                values=100 * np.expm1(coefficient.values * self.logarithm.rate)
-            )
-        change = coefficient.values[0]
-        return (
-            f"{coefficient.figure(abs(change))}{unit} {'higher' if change >= 0 else 'lower'}",
-            coefficient.interval(
-                lambda value: f"{'+' if value > 0 else ''}{coefficient.figure(value)}{unit}"
-            ),
-        )
-
-    def _level(self, opening: str, coefficient: IntervalEstimate) -> str:
-        """Undoing a log gives the geometric mean, which is below the mean."""
-        beyond = " beyond the offset" if self.design.formula.offsets else ""
-        if self.link is not IDENTITY:
-            mean = coefficient._replace(values=self.link.mean(coefficient.values))
-            at_zero = ", at an offset of 0" if beyond else ""
-            noun = "probability" if self.ratio_of == "odds" else "mean"
-            return f"{opening}, the {noun} of {self.response} is {mean.plain()}{at_zero}."
-        if self.subject:  # undoing a log keeps a quantile in its place
-            if self.logarithm:
-                values = np.exp(self.logarithm.natural(coefficient.values))
-                coefficient = coefficient._replace(values=values)
-            return f"{opening}, {self.subject} is {coefficient.plain()}{beyond}."
-        if not self.logarithm:
-            return f"{opening}, {self.response} averages {coefficient.plain()}{beyond}."
-        unlogged = coefficient._replace(values=np.exp(self.logarithm.natural(coefficient.values)))
-        return f"{opening}, the geometric mean of {self.response} is {unlogged.plain()}{beyond}."

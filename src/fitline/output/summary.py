@@ -17,17 +17,6 @@ from fitline.output.repairs import repair_html, repair_text
 from fitline.text import degrees, paragraph, plain_division, printable, significant, table
 from fitline.wording import counted
 
-__all__ = [
-    "Summary",
-    "fit_lines",
-    "heading",
-    "instrument_rows",
-    "selection_rows",
-    "setting_lines",
-    "summary_html",
-    "summary_text",
-]
-
 Rows = list[list[str]]
 MOST_SIZES = 20  # of a search, in a brief summary
 NEAR = 4  # the sizes that it shows of a longer one, on each side of the chosen

@@ -1,7 +1,6 @@
 """Runs a model over new rows: one row out for each row in."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import replace
 from functools import partial
 from numbers import Real
 from typing import Any
@@ -10,23 +9,17 @@ import numpy as np
 import polars as pl
 
 from fitline.design.design import Design
-from fitline.design.plan import columns_of
 from fitline.design.scope import missing_in
 from fitline.design.screen import UsableRows
 from fitline.design.source import Source
-from fitline.engine import Reducer
 from fitline.exceptions import DataError
 from fitline.formula.expressions import Expression
-from fitline.formula.logarithms import holds_logarithm
 from fitline.frames import with_keys
-from fitline.inference.statistics import total_log_loss
-from fitline.methods import METHODS
-from fitline.numerics.matrix import OptionalArray, times
+from fitline.numerics.matrix import OptionalArray
 from fitline.prediction import odd_rows
 from fitline.prediction.carried import columns_as_read, columns_in_memory
 from fitline.prediction.odd_rows import Columns, Predicted, Reasons, no_notes, reasons_for
 from fitline.prediction.opening import open_rows
-from fitline.prediction.scores import PredictionSums, ProbabilityScore, QuantileScore, Score
 from fitline.request import Request
 from fitline.sources import Block, Column
 
@@ -91,9 +84,9 @@ def predictions(
 
     def step(block: Block) -> tuple[int, Columns, Reasons | None, dict[str, Column]]:
         found = odd_rows.predicted(design, screen, compute, block, strict, words)
-        reasons = reasons_for(screen, found) if _is_incomplete(found) else None
+        reasons = reasons_for(screen, found) if is_incomplete(found) else None
         if strict and reasons:
-            _require_only_gaps(reasons, block.start)
+            require_only_gaps(reasons, block.start)
         own = {name: block.columns[name] for name in as_read}
         return block.start, of_whole_block(found), reasons, own
 
@@ -129,13 +122,13 @@ def with_weights(design: Design, predict: Predict, weight: Any, kept: UsableRows
     return predict(kept, np.where(weights > 0, weights, np.nan))
 
 
-def _is_incomplete(found: Predicted) -> bool:
+def is_incomplete(found: Predicted) -> bool:
     if found.kept.index is not None:
         return True
     return bool(found.columns) and missing_in(found.columns["prediction"]) is not None
 
 
-def _require_only_gaps(reasons: Reasons, start: int) -> None:
+def require_only_gaps(reasons: Reasons, start: int) -> None:
     if reasons.fault:
         place, text = reasons.fault
         raise DataError(f"Row {start + place + 1} cannot be predicted: {text}.")
@@ -162,86 +155,3 @@ def prediction_frame(
     )
     notes = reasons.series() if reasons else no_notes(len(extrapolated))
     return with_keys(carried, [*numbers, extrapolated.cast(pl.Boolean), notes])
-
-
-def score(
-    design: Design,
-    request: Request,
-    source: Source,
-    reading: dict[str, Any],
-    response: Expression,
-    mean_of: Callable[[UsableRows, OptionalArray], np.ndarray],
-    strict: bool = False,
-) -> tuple[Score, Sequence[str]]:
-    """The score, and notes on how the rows were read. Weights count if the rows have them.
-
-    Rows that lack a value or a prediction are passed over, and counted.
-    """
-    is_precision = request.options.weight_type == "precision"
-    reader, weights, words = open_rows(
-        design, request, source, reading, [response], request.options.weights, False, strict=strict
-    )
-    required = (*reader.screen.required, *columns_of([weights]))
-    screen = replace(reader.screen, required=required, weights=weights)
-
-    of_chances = METHODS[request.method].takes_classes
-    q = request.options.q if "q" in METHODS[request.method].keywords else None
-
-    from fitline.estimators.quantile.simplex import check_loss
-
-    def compute(kept: UsableRows) -> Columns:
-        if of_chances:
-            observed = _shares(design, kept)
-        else:
-            observed = np.asarray(design.scope.values(response, kept), float)
-        means = mean_of(kept, screen.weights_of(kept) if is_precision else None)
-        return {"observed": observed, "prediction": means}
-
-    def step(block: Block) -> tuple[PredictionSums, float] | None:
-        found = odd_rows.predicted(design, screen, compute, block, strict, words)
-        if strict and _is_incomplete(found):
-            _require_only_gaps(reasons_for(screen, found), block.start)
-        if not found.kept.size:
-            return None
-        observed, predicted = found.columns["observed"], found.columns["prediction"]
-        row_weights = screen.weights_of(found.kept)
-        sums = PredictionSums.of(observed, predicted, row_weights)
-        if q is not None:
-            return sums, np.nansum(times(row_weights, check_loss(observed - predicted, q)))
-        if not of_chances:
-            return sums, 0.0
-        known = ~np.isnan(predicted)
-        own_weights = None if row_weights is None else row_weights[known]
-        return sums, total_log_loss(observed[known], predicted[known], own_weights)
-
-    def first_reason(block: Block) -> str:
-        reasons = reasons_for(
-            screen, odd_rows.predicted(design, screen, compute, block, strict, words)
-        )
-        return reasons.first(block.start)
-
-    table, engine = reader.table, reader.engine
-    if not table.n_rows or (state := engine.fold(Reducer(step), table, design.width)) is None:
-        why = next(filter(None, engine.map(first_reason, table, design.width)), "")
-        raise DataError(
-            f"No row of {table.name} is complete, so there is nothing to score. {why}".rstrip()
-        )
-    sums, loss = state
-    found: Score = replace(sums.score(), n_dropped=table.n_rows - sums.n)
-    if q is not None:
-        found = QuantileScore(**vars(found), check_loss=float(loss / sums.errors.weight))
-    if of_chances:
-        log_loss = float(loss / sums.errors.weight)
-        return ProbabilityScore(**vars(found), log_loss=log_loss, brier=found.mse), table.notes
-    return replace(found, mape=np.nan) if holds_logarithm(response) else found, table.notes
-
-
-def _shares(design: Design, kept: UsableRows) -> np.ndarray:
-    values = design.response(kept)
-    if (outside := (values < 0) | (values > 1)).any():
-        at = outside.argmax()
-        raise DataError(
-            f"The response `{design.formula.response.text}` is {values[at]:.15g} in row "
-            f"{kept.numbers[at]}, but the model was fitted on values from 0 to 1."
-        )
-    return values

@@ -7,8 +7,10 @@ import numpy as np
 
 from fitline.display import NamedNumbers
 from fitline.exceptions import DataError
-from fitline.inference.statistics import ErrorSums
-from fitline.numerics.matrix import OptionalArray
+from fitline.inference.statistics import ErrorSums, total_log_loss
+from fitline.methods import METHODS
+from fitline.numerics.matrix import OptionalArray, times
+from fitline.request import Request
 
 
 @dataclass(frozen=True, repr=False)
@@ -37,6 +39,30 @@ class QuantileScore(Score):
     """The score of a predicted quantile, with the mean of the check loss that it minimises."""
 
     check_loss: float
+
+
+class OwnLoss(NamedTuple):
+    """The loss that a method minimises, where that is not the squared error."""
+
+    of_chances: bool
+    q: float | None  # the quantile, if it fits one
+
+    @staticmethod
+    def of(request: Request) -> "OwnLoss":
+        method = METHODS[request.method]
+        return OwnLoss(method.takes_classes, request.options.q if "q" in method.keywords else None)
+
+    def totals(
+        self, observed: np.ndarray, predicted: np.ndarray, weights: OptionalArray
+    ) -> dict[str, float]:
+        """The weighted sum of the loss, by its name."""
+        if self.of_chances:
+            return {"log_loss": total_log_loss(observed, predicted, weights)}
+        if self.q is None:
+            return {}
+        from fitline.estimators.quantile.simplex import check_loss
+
+        return {"check_loss": times(weights, check_loss(observed - predicted, self.q)).sum()}
 
 
 class PredictionSums(NamedTuple):

@@ -16,9 +16,9 @@ from fitline.formula.logarithms import undoable_logarithm
 from fitline.frames import stacked
 from fitline.lazy import lazy
 from fitline.options import READING, RUNNING, Names, NewRowOptions
-from fitline.prediction import new_rows as prediction
-from fitline.prediction.new_rows import Predictions
+from fitline.prediction.new_rows import Predictions, predictions
 from fitline.prediction.scores import Score
+from fitline.prediction.scoring import score_rows
 from fitline.request.validation import require_known, running_options
 from fitline.results.contract import ResultContract
 from fitline.results.fitting import CARRIED_OVER
@@ -95,7 +95,7 @@ class NewRowMethods(ResultContract):
         predictor = self._predictor(level, original_units)
         if new is not None:
             source, reading = self._new(new, options)
-            return prediction.predictions(
+            return predictions(
                 self.design, self.request, source, reading, predictor, weights, carried, strict
             )
         if options:
@@ -130,7 +130,7 @@ class NewRowMethods(ResultContract):
         """The score, and the notes on how the rows were read."""
         response, (source, reading) = self.design.formula.response, self._new(new, options, y)
         strict = BOOLEAN.check("strict", strict)
-        scored = partial(prediction.score, self.design, self.request, source, reading)
+        scored = partial(score_rows, self.design, self.request, source, reading)
         if not original_units:
             mean = self._mean()
             return scored(response, lambda kept, _: mean(kept), strict)

@@ -18,7 +18,8 @@ from fitline.design.terms.splines import BasisSpline, NaturalSpline
 from fitline.design.terms.time import DatePart, Difference, Lag, Lead, Season, Trend
 from fitline.exceptions import FormulaError
 from fitline.formula.expressions import Expression, read_whole_expression
-from fitline.formula.terms import Formula, read_formula
+from fitline.formula.parser import read_formula
+from fitline.formula.terms import Formula
 from fitline.formula.tokens import Tokens, checked_text
 
 BUILT_IN: tuple[Function, ...] = (

@@ -8,17 +8,19 @@ from importlib import metadata, resources
 from typing import Any
 
 from jinja2 import Environment, FunctionLoader, StrictUndefined, Template
-from markupsafe import Markup, escape
+from markupsafe import Markup
 
 from fitline.checkup.checklist import heading_of
 from fitline.checkup.plots import ChartKey, View
 from fitline.checkup.verdict import UNTESTED, layout
-from fitline.output import summary
-from fitline.output.coefficients import term_rows
+from fitline.display import prose_html
+from fitline.output.coefficients import Summary, term_rows
+from fitline.output.measures import fit_lines, instrument_rows
 from fitline.output.plots.style import PANEL, Chart, data_uri
 from fitline.output.repairs import repair_items, repair_opening
 from fitline.output.report import sections
 from fitline.output.report.tables import page_table
+from fitline.output.summary import selection_rows, setting_lines
 from fitline.text import printable, significant
 
 MOST_SENTENCES = 20
@@ -28,7 +30,7 @@ _OF_COEFFICIENTS = (View.EVENT_STUDY, View.COEFFICIENTS)
 
 @dataclass(frozen=True)
 class Report:
-    summary: summary.Summary  # the model's to_dict()
+    summary: Summary  # the model's to_dict()
     sentences: list[str]
     further: Mapping[str, Any]  # results of the model's methods, by their headings
     evidence: list[Chart | None]  # for each finding
@@ -63,15 +65,15 @@ def _page(report: Report, dpi: int) -> str:
         summary=found,
         verdict=layout(found),
         rejection=sections.unreported_rejection(found),
-        settings=summary.setting_lines(found),
+        settings=setting_lines(found),
         coefficients=term_rows(found, terms, full=True),
         remark=remark,
         sentences=[] if is_read_out else report.sentences[:MOST_SENTENCES],
         results=[*results, *report.effects],
         gallery=[report.actual, *gallery] if report.actual else gallery,
-        measures=[measure for line in summary.fit_lines(found) for measure in line],
-        instruments=summary.instrument_rows(found),
-        selection=summary.selection_rows(found),
+        measures=[measure for line in fit_lines(found) for measure in line],
+        instruments=instrument_rows(found),
+        selection=selection_rows(found),
         further=further,
         findings=findings,
         checks=sections.check_groups(found, [finding["kind"] for finding, _ in findings]),
@@ -82,8 +84,9 @@ def _page(report: Report, dpi: int) -> str:
 
 def _prose(text: str) -> Markup:
     """Escaped text, with the names between backticks set as code, and 1e-05 kept on one line."""
-    html = re.sub(r"`([^`]+)`", r"<code>\1</code>", str(escape(printable(text))))
-    return Markup(re.sub(r"(?<= )[\d.]+e-\d+", r'<span class="whole">\g<0></span>', html))
+    return Markup(
+        re.sub(r"(?<= )[\d.]+e-\d+", r'<span class="whole">\g<0></span>', prose_html(text))
+    )
 
 
 def _resource(name: str) -> str:

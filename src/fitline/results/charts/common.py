@@ -8,11 +8,12 @@ from matplotlib.figure import Figure
 
 from fitline.checkup.findings import Finding
 from fitline.checkup.plots import ChartKey, View
+from fitline.output.coefficients import Summary
 from fitline.output.plots import coefficients
 from fitline.output.plots.sheet import sheet
 from fitline.output.plots.style import Chart
 from fitline.output.ratios import RATIO_OF
-from fitline.output.summary import Summary, heading
+from fitline.output.summary import heading
 from fitline.panels.scales import EffectScale
 
 MOST_BY_GROUP = 6  # terms

@@ -26,7 +26,7 @@ from fitline.output.names import distinct
 from fitline.output.plots.calibration import calibration_chart
 from fitline.output.plots.event_study import event_study
 from fitline.output.plots.evidence import chart_of
-from fitline.output.plots.residuals import Curves, LineWithout, RowCharts
+from fitline.output.plots.rows import Curves, LineWithout, RowCharts
 from fitline.output.plots.style import Chart
 from fitline.panels.calibration import calibration
 from fitline.panels.gathering import Panels, gather_panels, leading_terms, sole_predictor

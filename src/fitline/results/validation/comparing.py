@@ -12,7 +12,7 @@ from fitline.design.screen import UsableRows
 from fitline.design.stream import Stream
 from fitline.exceptions import DataError, FitlineError
 from fitline.formula.logarithms import holds_logarithm
-from fitline.methods import METHODS
+from fitline.prediction.scores import OwnLoss
 from fitline.request.validation import checked, checked_folds
 from fitline.results.validation.held_out import HeldOutPredictions, folds_for, held_out
 from fitline.results.validation.measures import CrossValidation, HeldOutSums, Scoring, differences
@@ -44,7 +44,8 @@ def cross_validated(
     dealt = folds_for(fits, streams[0], folds, seed)
     predictions = [held_out(*pair, dealt) for pair in zip(fits, streams, strict=True)]
     weighted = len({fit.request.options.weights for fit in fits}) == 1
-    steps = [_scoring(fit, weighted, dealt.count if len(fits) > 1 else 0) for fit in fits]
+    compared_folds = dealt.count if len(fits) > 1 else 0
+    steps = [Scoring(OwnLoss.of(fit.request), weighted, compared_folds) for fit in fits]
     sums, unpredicted = _scored_alike(predictions, steps)
     notes = _notes(fits, predictions, dealt, unshared, unpredicted)
     if not weighted:
@@ -62,12 +63,6 @@ def cross_validated(
         numbers |= {"folds": len(dealt.held_out), "units": units[0].text, "notes": tuple(notes)}
         found.append(CrossValidation(**numbers))
     return found
-
-
-def _scoring(fit: "Result", weighted: bool, compared_folds: int) -> Scoring:
-    method = METHODS[fit.request.method]
-    q = fit.request.options.q if "q" in method.keywords else None
-    return Scoring(method.takes_classes, q, weighted, compared_folds)
 
 
 def _on_shared_rows(streams: list[Stream], fits: Sequence["Result"]) -> tuple[list[Stream], int]:

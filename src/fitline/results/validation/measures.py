@@ -6,10 +6,9 @@ from typing import NamedTuple
 import numpy as np
 
 from fitline.display import html_text
-from fitline.estimators.quantile.simplex import check_loss
-from fitline.inference.statistics import NAN, total_log_loss
+from fitline.inference.statistics import NAN
 from fitline.numerics.matrix import times
-from fitline.prediction.scores import PredictionSums, Score
+from fitline.prediction.scores import OwnLoss, PredictionSums, Score
 from fitline.results.validation.held_out import HeldOutRows
 from fitline.text import for_terminal, paragraph, plain_division
 
@@ -57,25 +56,21 @@ class HeldOutSums(NamedTuple):
 class Scoring:
     """The step that sums a block of held-out rows."""
 
-    of_chances: bool
-    q: float | None
+    own_loss: OwnLoss
     weighted: bool
     compared_folds: int  # 0 for a model on its own
 
     def __call__(self, rows: HeldOutRows) -> HeldOutSums:
         known = ~np.isnan(rows.predicted)
         _, codes, observed, predicted, weights = rows.where(known)
-        weights, losses, by_fold = weights if self.weighted else None, {}, None
-        if self.of_chances:
-            losses["log_loss"] = total_log_loss(observed, predicted, weights)
-        if self.q is not None:
-            losses["check_loss"] = times(weights, check_loss(observed - predicted, self.q)).sum()
+        weights, by_fold = weights if self.weighted else None, None
         if self.compared_folds:
             sizes = np.abs(observed - predicted)
             summed = (times(weights, each) for each in (None, sizes, sizes**2, observed))
             by_fold = np.array([np.bincount(codes, w, self.compared_folds) for w in summed], float)
         unpredicted = [rows.numbers[~known]] if self.compared_folds else []
         scored = PredictionSums.of(observed, predicted, weights)
+        losses = self.own_loss.totals(observed, predicted, weights)
         return HeldOutSums(scored, losses, unpredicted, len(known) - len(observed), by_fold)
 
 
