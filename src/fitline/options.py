@@ -372,3 +372,8 @@ _Record: Any = record_of(MODELLING, ("covariance", Any, _COVARIANCE))
 
 class Options(_Record):
     """The checked value of every option that shapes a model, as an attribute."""
+
+    @property
+    def for_newey_west(self) -> list[str]:
+        """The names of those that were given and serve only Newey-West errors."""
+        return [name for name in NEWEY_WEST if getattr(self, name) is not None]

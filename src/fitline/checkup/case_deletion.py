@@ -16,7 +16,6 @@ from fitline.checkup.sampling import SampledRows
 from fitline.design.terms.contract import built_on
 from fitline.estimators.estimate import Estimate
 from fitline.estimators.residuals import FULL_LEVERAGE
-from fitline.inference.statistics import typical_weight
 from fitline.lazy import lazy
 from fitline.numerics.tails import f_p, t_p
 from fitline.numerics.triangular import lengths, orthonormal
@@ -195,7 +194,7 @@ class CaseDeletion:
         estimate = self.context.estimate
         if estimate.sample.weight_type != "sampling":
             return True
-        t = np.sqrt(shares * df * typical_weight(estimate)) / self.rows.root[members]
+        t = np.sqrt(shares * df * estimate.sample.typical_weight) / self.rows.root[members]
         return estimate.sample.n * t_p(t, df) < ALPHA
 
     def high_leverage(self) -> list[int]:

@@ -13,7 +13,6 @@ from fitline.checkup.context import CheckContext
 from fitline.checkup.unused_columns import UnusedColumns
 from fitline.design.levels import Grouping
 from fitline.design.reader import group_codes
-from fitline.design.screen import UsableRows
 from fitline.engine import Reducer, add
 from fitline.engine.states import GroupSums
 from fitline.estimators.estimate import Estimate
@@ -184,11 +183,8 @@ def _row_taker(context: CheckContext) -> Callable[[Residuals, np.ndarray], Sampl
     level_weights = [effect.weights for effect in effects]
 
     def take(block: Residuals, at: np.ndarray) -> SampledRows:
-        kept = block.rows.kept
-        columns = {name: column[at] for name, column in kept.columns.items()}
-        few = UsableRows(
-            kept.block, columns, at if kept.index is None else kept.index[at], kept.dropped
-        )
+        few = block.rows.kept.take(at)
+        columns = few.columns
 
         def table(arrays: list[np.ndarray], kind: type = float) -> np.ndarray:
             return np.array(arrays, kind).reshape(len(arrays), len(at))

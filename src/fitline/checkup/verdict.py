@@ -3,11 +3,10 @@
 import re
 from collections.abc import Sequence
 from dataclasses import replace
-from html import escape
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from fitline.checkup.status import UNTESTABLE
-from fitline.display import prose_html
+from fitline.display import html_text, prose_html
 from fitline.text import paragraph, printable
 
 if TYPE_CHECKING:
@@ -69,7 +68,7 @@ def checkup_html(checkup: dict[str, Any]) -> str:
     lead, remedy, others, remarks = layout(checkup)
     html = f"<p><strong>Check-up:</strong> {prose_html(lead)}</p>"
     if remedy:
-        html += f"<pre><code>{_escaped(remedy)}</code></pre>"
+        html += f"<pre><code>{html_text(remedy)}</code></pre>"
     if others:
         html += f"<p>Also:</p><ul>{''.join(f'<li>{prose_html(line)}</li>' for line in others)}</ul>"
     return f"{html}<p>{prose_html(f'{remarks} {_caveat(checkup)}'.strip())}</p>"
@@ -77,7 +76,7 @@ def checkup_html(checkup: dict[str, Any]) -> str:
 
 def finding_html(finding: dict[str, Any]) -> str:
     words, remedy = _words_and_remedy(finding)
-    return prose_html(words) + (f"<pre><code>{_escaped(remedy)}</code></pre>" if remedy else "")
+    return prose_html(words) + (f"<pre><code>{html_text(remedy)}</code></pre>" if remedy else "")
 
 
 def _line(finding: dict[str, Any]) -> str:
@@ -96,7 +95,3 @@ def _words_and_remedy(finding: dict[str, Any]) -> tuple[str, str]:
 def _caveat(checkup: dict[str, Any]) -> str:
     untestable = any(check["status"] == UNTESTABLE for check in checkup["checks"])
     return UNTESTED if untestable else ""
-
-
-def _escaped(text: str) -> str:
-    return escape(printable(text))

@@ -12,7 +12,6 @@ from fitline.estimators.estimate import Estimate
 from fitline.estimators.methods import estimate_model
 from fitline.estimators.residuals import one_minus
 from fitline.exceptions import DataError
-from fitline.inference.statistics import typical_weight
 from fitline.numerics.tails import t_p
 
 MOST_REFITS = 5
@@ -29,7 +28,7 @@ def steering_rows(estimate: Estimate, rows: SampledRows) -> tuple[np.ndarray, np
     dispersion = np.maximum(df * estimate.sigma**2 - gains, 1e-12 * gains) / (df - 1)
     if (known := estimate.estimator.known_sigma) and (rows.response % 1 == 0).all():
         # Whole outcomes that vary less than the likelihood says mostly do so by chance.
-        dispersion = np.maximum(dispersion, known**2 * typical_weight(estimate))
+        dispersion = np.maximum(dispersion, known**2 * estimate.sample.typical_weight)
     p = t_p(np.sqrt((rows.deviance + gains * h) / dispersion), df - 1)
     cooks = gains * h / one_minus(h) / dispersion / max(len(rows.z), 1)
     members = np.flatnonzero((estimate.sample.n * p < 4 * ALPHA) & (cooks >= 2 * LARGE_COOK))

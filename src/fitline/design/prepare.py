@@ -161,7 +161,7 @@ def _total_over(reader: Reader, argument: Expression) -> Total:
             finite = np.isfinite(values)
             return step(values[finite], screen.copies_of(kept)[finite])
 
-        return reader.require_rows(*reader.fold_with_dropped(Reducer(on_block)))
+        return reader.fold_some(Reducer(on_block))
 
     return total
 
@@ -171,7 +171,7 @@ def learn_levels(reader: Reader, factors: Sequence[Expression]) -> dict[str, Lev
         return {}
     scope = reader.screen.scope
     step = Reducer(lambda kept: tuple(Seen(scope.values(factor, kept)) for factor in factors))
-    seen_of_each = reader.require_rows(*reader.fold_with_dropped(step))
+    seen_of_each = reader.fold_some(step)
     found = {}
     for factor, seen in zip(factors, seen_of_each, strict=True):
         bare = built_on(factor)[0]

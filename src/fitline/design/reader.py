@@ -38,6 +38,10 @@ class Reader:
         """The reducer's state over the kept rows; None if there are none."""
         return self.fold_with_dropped(reducer, width)[0]
 
+    def fold_some(self, reducer: Reducer) -> Any:
+        """The same, but it refuses if there are none."""
+        return self.require_rows(*self.fold_with_dropped(reducer))
+
     def fold_with_dropped(self, reducer: Reducer, width: int = 0) -> tuple[Any, Any]:
         """The reducer's state, and the rows that were dropped."""
         keep = self.keep
@@ -75,11 +79,8 @@ class Reader:
 
     def levels(self, names: Sequence[str]) -> list[Levels]:
         """The levels of each column, which must have a value in every kept row."""
-        seen = self.require_rows(
-            *self.fold_with_dropped(
-                Reducer(lambda kept: tuple(Seen(complete(kept, name)) for name in names))
-            )
-        )
+        step = Reducer(lambda kept: tuple(Seen(complete(kept, name)) for name in names))
+        seen = self.fold_some(step)
         fields = [self.table.fields[name] for name in names]
         return [state.levels(field.kind, field) for state, field in zip(seen, fields, strict=True)]
 

@@ -108,6 +108,12 @@ class UsableRows:
         rest = (self.numbers - least).astype(np.uint64)
         return self.size * least**2 + 2 * least * int(rest.sum()) + int(rest @ rest)
 
+    def take(self, places: np.ndarray) -> "UsableRows":
+        """The rows at these places, with none counted as dropped on that account."""
+        columns = {name: column[places] for name, column in self.columns.items()}
+        index = places if self.index is None else self.index[places]
+        return UsableRows(self.block, columns, index, self.dropped)
+
     def without(
         self, unwanted: np.ndarray, reason: str, missing: dict[str, int] | None = None
     ) -> "UsableRows":

@@ -91,6 +91,10 @@ class Stream:
     def fold(self, reducer: Reducer) -> Any:
         return self.fold_with_dropped(reducer)[0]
 
+    def fold_some(self, reducer: Reducer) -> Any:
+        """`fold`, but it refuses if there are no rows."""
+        return self.reader.require_rows(*self.fold_with_dropped(reducer))
+
     def fold_with_dropped(self, reducer: Reducer) -> tuple[Any, Dropped]:
         """The reducer's state (None without rows), and the rows that were dropped."""
         if (rows := self.only_block) is not None:

@@ -69,6 +69,11 @@ class Sample:
     weight_type: str | None
     weight_total: float
 
+    @property
+    def typical_weight(self) -> float:
+        """Sampling weights have no scale of their own, so a row counts as having their mean."""
+        return self.weight_total / self.n if self.weight_type == "sampling" else 1.0
+
 
 @dataclass(frozen=True)
 class FittedRows:

@@ -37,7 +37,6 @@ from fitline.methods import METHODS
 from fitline.notes import Note, Topic
 from fitline.numerics.groups import group_cross_products
 from fitline.numerics.matrix import Matrix, OptionalArray
-from fitline.options import NEWEY_WEST
 from fitline.prediction.estimability import confounded, confounded_note, relations
 from fitline.request import Request
 from fitline.sources import Block
@@ -54,7 +53,7 @@ def fit_groups(stream: Stream, request: Request) -> tuple[GroupResults, Sample, 
     rows, weights, means, counts = group_means(stream, grouping)
     weight_type = options.weight_type if options.weights else None
     n = weights.round().astype(int) if weight_type == "frequency" else rows.copy()
-    for_hac = any(getattr(options, name) is not None for name in NEWEY_WEST)
+    for_hac = options.for_newey_west
     results = GroupResults.blank(
         grouping, n, stream.design.model_width, adjusted=not (options.se or for_hac)
     )

@@ -11,7 +11,6 @@ from fitline.grouped.jackknife import GroupMoments
 from fitline.grouped.results import GroupResults
 from fitline.inference.covariances.choice import standard_errors
 from fitline.inference.covariances.covariance import CANCELLED, Covariance
-from fitline.inference.statistics import typical_weight
 from fitline.numerics.groups import group_combine
 from fitline.numerics.tails import t_criticals
 from fitline.request import Request
@@ -46,7 +45,7 @@ class GroupReferences:
                 request.method, replace(stream, reader=reader), request.options
             )
             covariance = standard_errors(estimate, request.options).chosen.detached().borrowing()
-            unit = typical_weight(estimate) ** 0.5  # the group's sigma is that of a typical row
+            unit = estimate.sample.typical_weight**0.5  # the group's sigma is that of a typical row
             basis = unit * estimate.solution.basis[:, : stream.design.model_width]
             alone.append(LoneGroup(group, basis, covariance))
         return GroupReferences(together, tuple(alone))

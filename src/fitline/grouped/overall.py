@@ -49,9 +49,7 @@ def overall_pass(stream: Stream, results: GroupResults) -> Overall:
         sums = ErrorSums.of(errors[fitted], rows.response[fitted], weights)
         return sums, Range(low, high), np.bincount(codes, minlength=groups), squares, noise
 
-    sums, ranges, counts, squares, noise = stream.reader.require_rows(
-        *stream.fold_with_dropped(Reducer(step))
-    )
+    sums, ranges, counts, squares, noise = stream.fold_some(Reducer(step))
     fitted, squares, noise = np.where(has_residuals, [(lengths / units) ** 2, squares, noise], 0)
     with np.errstate(invalid="ignore"):
         require_unchanged(

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from math import inf, log
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -23,9 +23,6 @@ from fitline.numerics.matrix import OptionalArray, times
 from fitline.numerics.tails import f_p
 from fitline.numerics.triangular import EPSILON, lengths
 from fitline.wording import did_you_mean
-
-if TYPE_CHECKING:
-    from fitline.estimators.penalised.estimate import PenalisedEstimate
 
 NAN = float("nan")
 
@@ -176,7 +173,7 @@ def statistics(estimate: Estimate, covariance: Covariance, from_rows: dict[str, 
         df_resid=df,
         r2=r2,
         adj_r2=adj_r2,
-        sigma=estimate.sigma / typical_weight(estimate) ** 0.5,
+        sigma=estimate.sigma / estimate.sample.typical_weight**0.5,
         f=f,
         f_p=float(f_p(f, df_model, df)),
         df_model=df_model,
@@ -192,12 +189,6 @@ def statistics(estimate: Estimate, covariance: Covariance, from_rows: dict[str, 
     return replace(stats, r2=NAN, adj_r2=NAN, sigma=NAN, f=NAN, f_p=NAN, figures=own)
 
 
-def typical_weight(estimate: "Estimate | PenalisedEstimate") -> float:
-    """Sampling weights have no scale of their own, so a row counts as having their mean."""
-    sample = estimate.sample
-    return sample.weight_total / sample.n if sample.weight_type == "sampling" else 1.0
-
-
 def standardising_factors(estimate: Estimate) -> np.ndarray:
     """sd(x)/sd(y) for each coefficient, which puts it in standard deviations."""
     solution, link = estimate.solution, estimate.estimator.link
@@ -206,8 +197,16 @@ def standardising_factors(estimate: Estimate) -> np.ndarray:
             f"These coefficients are on the {link.name} scale, where the response has no standard "
             "deviation. To compare predictors, write them as scale(x) in the formula."
         )
-    if estimate.design.intercept and estimate.supports(Feature.PLAIN):
-        spreads = np.append(lengths(solution.r[1:, :-1]), solution.total_length)
-    else:  # the factor does not hold the columns' own spreads
-        spreads = cross_products(replace(estimate.stream, steps=(), exact=False)).spreads()
+    spreads = column_spreads(estimate)
     return spreads[solution.columns] / (spreads[-1] or NAN)
+
+
+def factor_holds_spreads(estimate: Estimate) -> bool:
+    return estimate.design.intercept and estimate.supports(Feature.PLAIN)
+
+
+def column_spreads(estimate: Estimate) -> np.ndarray:
+    """The length of each column about its mean. It takes a pass, unless the factor holds them."""
+    if factor_holds_spreads(estimate):
+        return np.append(lengths(estimate.solution.r[1:, :-1]), estimate.solution.total_length)
+    return cross_products(replace(estimate.stream, steps=(), exact=False)).spreads()

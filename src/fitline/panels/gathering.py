@@ -25,7 +25,6 @@ from fitline.estimators.estimate import Estimate
 from fitline.estimators.residuals import FULL_LEVERAGE, Residuals
 from fitline.exceptions import DataError
 from fitline.formula.expressions import Expression, column
-from fitline.inference.statistics import typical_weight
 from fitline.numerics.triangular import lengths
 from fitline.panels.bins import (
     FEWEST_SMOOTHED,
@@ -234,7 +233,7 @@ def _plan(
         {term: (solution.bread_factor[j], solution.coef[j]) for term, j in places.items()},
         estimate.n_parameters,
         estimate.sigma,
-        typical_weight(estimate) if estimate.sample.weight_type == "sampling" else None,
+        estimate.sample.typical_weight if estimate.sample.weight_type == "sampling" else None,
         (solution.effects, solution.shift[-1]) if estimate.estimator.fits_on_basis else None,
         order.time,
         order.periods,

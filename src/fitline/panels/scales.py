@@ -18,10 +18,10 @@ import numpy as np
 from fitline.design.coding import CodedTerm
 from fitline.design.design import Design
 from fitline.design.terms.contract import function_of
-from fitline.estimators.contract import IDENTITY, Feature
+from fitline.estimators.contract import IDENTITY
 from fitline.estimators.estimate import Estimate
-from fitline.estimators.moments import cross_products
 from fitline.estimators.penalised.estimate import PenalisedEstimate
+from fitline.inference.statistics import column_spreads, factor_holds_spreads
 from fitline.numerics.triangular import lengths
 
 LINK_REACH = 0.5  # on the scale of a link: an odds ratio or rate ratio of 1.65
@@ -43,14 +43,10 @@ class EffectScale:
 
 def scale_of(estimate: Estimate) -> EffectScale:
     """It takes a pass over the rows, unless the factor holds the columns' own spreads."""
-    design, solution = estimate.design, estimate.solution
-    if design.intercept and estimate.supports(Feature.PLAIN):
-        spreads = np.append(lengths(solution.r[1:, :-1]), solution.total_length)
-    elif estimate.source:
-        spreads = cross_products(replace(estimate.stream, steps=(), exact=False)).spreads()
-    else:
+    if not (estimate.source or factor_holds_spreads(estimate)):
         return _in_proportion(estimate)
-    deviations = spreads / estimate.sample.weight_total**0.5
+    design = estimate.design
+    deviations = column_spreads(estimate) / estimate.sample.weight_total**0.5
     reach = deviations[-1] / 2 if estimate.estimator.link is IDENTITY else LINK_REACH
     return EffectScale(_steps(design, deviations), reach, entangled_columns(design))
 

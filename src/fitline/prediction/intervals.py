@@ -18,7 +18,6 @@ from fitline.estimators.residuals import Residuals
 from fitline.exceptions import FitlineError
 from fitline.formula.logarithms import Logarithm, undoable_logarithm
 from fitline.inference.covariances.covariance import Covariance
-from fitline.inference.statistics import typical_weight
 from fitline.numerics.matrix import Matrix, OptionalArray
 from fitline.numerics.tails import t_critical
 from fitline.numerics.triangular import lengths
@@ -100,7 +99,7 @@ class Predictor:
     original_units: bool
 
     def __call__(self, kept: UsableRows, weights: OptionalArray) -> dict[str, np.ndarray]:
-        estimate, typical = self.estimate, typical_weight(self.estimate)
+        estimate, typical = self.estimate, self.estimate.sample.typical_weight
         designed = estimate.design.predictors(kept)
         mean, matrix, codes = expected(estimate, kept, designed)
         z = in_basis(estimate, matrix)
@@ -158,7 +157,7 @@ class Predictor:
     ) -> dict[str, np.ndarray]:
         """A row's variance is σ² v μ/w, and the doubt about η adds μ² times its own."""
         estimate, normal = self.estimate, t_critical(self.level, np.inf)
-        weight = typical_weight(estimate) if weights is None else weights
+        weight = estimate.sample.typical_weight if weights is None else weights
         # A spread that was learned from few rows is itself in doubt.
         widening = t_critical(self.level, estimate.df_resid or np.inf) / normal
         of_row = widening**2 * variances / (weight * np.maximum(means, 1e-300))
@@ -225,7 +224,9 @@ def _lift(
     if estimate.estimator.centre != MEAN:
         return 0.0
     return (
-        spread.smearing * variances * (1 if weights is None else typical_weight(estimate) / weights)
+        spread.smearing
+        * variances
+        * (1 if weights is None else estimate.sample.typical_weight / weights)
     )
 
 

@@ -74,7 +74,7 @@ def measure(estimate: PenalisedEstimate) -> Measures:
         ranges = column_ranges(Matrix(rows.matrix.pieces[:-1]))
         return ErrorSums.of(e, rows.response, weights), ranges, left_out, rows.kept.checksum()
 
-    state = solved.stream.reader.require_rows(*solved.stream.fold_with_dropped(Reducer(step)))
+    state = solved.stream.fold_some(Reducer(step))
     errors, ranges, left_out, checksum = state
     expected = (problem.sizes[-1] > 0) - beta @ (
         problem.loss.correlations + problem.loss.descent(beta)

@@ -17,7 +17,6 @@ from fitline.estimators.penalised.estimate import PenalisedEstimate
 from fitline.estimators.residuals import one_minus
 from fitline.exceptions import FitlineError
 from fitline.formula.logarithms import logarithm_in, undoable_logarithm
-from fitline.inference.statistics import typical_weight
 from fitline.numerics.matrix import Matrix, OptionalArray
 from fitline.numerics.tails import t_critical
 from fitline.prediction.intervals import outside, unlogged
@@ -81,7 +80,7 @@ class _LeavingOut:
         else:
             return None
         by_precision = sample.weight_type in (None, "precision")
-        weight = typical_weight(estimate)
+        weight = estimate.sample.typical_weight
         return _LeavingOut(smoother, unit, by_precision, weight, most_leverage, farthest)
 
     def __call__(self, rows: Rows) -> _LeftOut:
@@ -171,7 +170,7 @@ class PenalisedPredictor:
         if errors := self.errors:
             variances: Any = errors.spread.variances(NO_Z, columns["prediction"])
             variances = variances / (
-                1 if weights is None else weights / typical_weight(self.estimate)
+                1 if weights is None else weights / self.estimate.sample.typical_weight
             )
             columns |= self._limits(columns["prediction"], errors, variances)
             if self.original_units:

@@ -17,7 +17,6 @@ from fitline.estimators.estimate import Estimate
 from fitline.estimators.log_variance import LogVariance
 from fitline.estimators.residuals import Residuals
 from fitline.formula.logarithms import logarithm_in
-from fitline.inference.statistics import typical_weight
 from fitline.numerics.matrix import Matrix, OptionalArray, times
 from fitline.numerics.tails import chi2_p
 from fitline.prediction.shape import FEWEST_FOR_SHAPE, ErrorShape, histogram, shape_of
@@ -106,7 +105,7 @@ def learn_variance_function(estimate: Estimate, varying: bool) -> VarianceFuncti
     if not (estimate.sigma > 0 and (varying or rate)):
         return flat
     by_precision = estimate.sample.weight_type in (None, "precision")
-    sampled = typical_weight(estimate) if estimate.sample.weight_type == "sampling" else None
+    sampled = estimate.sample.typical_weight if estimate.sample.weight_type == "sampling" else None
     mean_log, indexes = _indexes(estimate, sampled) if varying else (0.0, [flat.index])
     normal = (rate * estimate.sigma) ** 2 / 2 / (sampled or 1) if rate else 0.0  # its smearing
     weight = estimate.sample.weight_total
@@ -136,7 +135,7 @@ def learn_shape(estimate: Estimate, spread: VarianceFunction) -> ErrorShape | No
     if not (has_intervals and estimate.sigma > 0 and estimate.df_resid >= FEWEST_FOR_SHAPE):
         return None
     by_precision = estimate.sample.weight_type in (None, "precision")
-    sampled = typical_weight(estimate) if estimate.sample.weight_type == "sampling" else None
+    sampled = estimate.sample.typical_weight if estimate.sample.weight_type == "sampling" else None
     along_z = spread.index.direction.any()
 
     def step(block: Residuals) -> np.ndarray:

@@ -19,7 +19,6 @@ from fitline.engine import Reducer
 from fitline.estimators.estimate import Estimate, Sample
 from fitline.estimators.residuals import Residuals
 from fitline.exceptions import FitlineError
-from fitline.inference.statistics import typical_weight
 from fitline.lazy import lazy
 from fitline.numerics.matrix import OptionalArray, times
 from fitline.numerics.triangular import lengths
@@ -234,7 +233,7 @@ def _level_parts(estimate: Estimate, residuals: Residuals) -> tuple[OptionalArra
         return times(weights, working), times(weights, working)
     if estimate.sample.weight_type == "precision":
         return working, times(1 / weights, working)
-    return times(weights, working), times(weights**2 / typical_weight(estimate), working)
+    return times(weights, working), times(weights**2 / estimate.sample.typical_weight, working)
 
 
 def _linear(varying: list[Varying], block: _Block) -> tuple[np.ndarray, ...]:

@@ -3,19 +3,19 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from math import isfinite
-from numbers import Integral, Real
+from numbers import Real
 from typing import Any
 
 import numpy as np
 import polars as pl
 
+from fitline.constraints import whole_number
 from fitline.design.screen import UsableRows
 from fitline.engine.states import Range
 from fitline.estimators.contract import LOGIT, Feature
 from fitline.estimators.estimate import Estimate
 from fitline.exceptions import FitlineError
 from fitline.formula.logarithms import undoable_logarithm
-from fitline.inference.statistics import typical_weight
 from fitline.prediction.intervals import Predictor
 from fitline.questions.answers import table
 from fitline.questions.changes import one_row
@@ -60,13 +60,12 @@ def invert(
 ) -> pl.DataFrame:
     """One row for each solution within the fitted range, or else for the nearest beyond it."""
     value = _on_response_scale(estimate, value, original_units)
-    if isinstance(replicates, bool) or not isinstance(replicates, Integral) or replicates < 1:
-        raise FitlineError(f"replicates must be a whole number from 1 up, not {replicates!r}.")
+    replicates = whole_number(1).check("replicates", replicates)
     is_chance = estimate.estimator.link is LOGIT  # its value is a probability, and no observation
     if not is_chance:
         estimate.require(Feature.ROW_INTERVALS)
     along, fixed = _unknown(estimate, at)
-    weight = float(replicates) * typical_weight(estimate)
+    weight = float(replicates) * estimate.sample.typical_weight
     curve = _Curve(predictor, along, fixed, weight, "ci" if is_chance else "pi")
     span = _fitted_range(estimate, predictor, along)
     x = _search_points(span)

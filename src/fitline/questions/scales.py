@@ -76,19 +76,11 @@ def original_scale(logarithm: Logarithm, predictor: Predictor) -> AnswerScale:
     varies = estimate.estimator.models_variance or len(predictor.spread.knots) > 1
     smearing = predictor.spread.smearing / logarithm.rate
     variances = partial(_variances, predictor) if varies else None
-    error = _smearing_error(estimate, predictor.spread.smearing) / abs(logarithm.rate)
-    return AnswerScale(link, logarithm.rate, smearing, variances, error)
-
-
-def _smearing_error(estimate: Estimate, log_smearing: float) -> float:
-    """For normal errors of variance s², log mean exp(e) has the variance (exp(s²) - 1)/n.
-
-    Of that, s²/n belongs to the intercept. The logarithm of the smearing factor is s²/2.
-    """
     sample = estimate.sample
     mean_weight = sample.weight_total / sample.n if sample.weight_type == "precision" else 1.0
-    square = 2 * log_smearing / mean_weight
-    return float(np.sqrt((np.expm1(square) - square) / sample.n))
+    lift_variance = predictor.spread.lift_variance(predictor.spread.smearing / mean_weight, 1)
+    error = float(np.sqrt(lift_variance)) / abs(logarithm.rate)
+    return AnswerScale(link, logarithm.rate, smearing, variances, error)
 
 
 def _undone_slope(logarithm: Logarithm, linear: np.ndarray) -> np.ndarray:

@@ -102,6 +102,4 @@ def _split(grouping: Grouping, kept: UsableRows) -> Iterator[tuple[int, np.ndarr
     codes = known_groups(grouping, kept)
     order = np.argsort(codes, kind="stable")
     for at in np.split(order, np.flatnonzero(np.diff(codes[order])) + 1):
-        columns = {name: column[at] for name, column in kept.columns.items()}
-        index = at if kept.index is None else kept.index[at]
-        yield int(codes[at[0]]), at, UsableRows(kept.block, columns, index, kept.dropped)
+        yield int(codes[at[0]]), at, kept.take(at)

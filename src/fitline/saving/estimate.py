@@ -13,14 +13,8 @@ from fitline.estimators.contract import Estimator
 from fitline.estimators.estimate import Estimate, Solution
 from fitline.estimators.methods import estimator_named
 from fitline.exceptions import FitlineError
-from fitline.saving.common import (
-    SavedDesign,
-    SavedGrouping,
-    SavedNote,
-    SavedSample,
-    restored_notes,
-    saved_notes,
-)
+from fitline.saving.common import SavedNote, SavedSample, restored_notes, saved_notes
+from fitline.saving.design import SavedDesign, SavedGrouping
 from fitline.saving.files import UnknownEstimator
 from fitline.saving.record import ANY_LENGTH, Number, Record, require, shaped
 

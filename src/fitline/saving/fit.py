@@ -14,11 +14,12 @@ from fitline.prediction.shape import ErrorShape
 from fitline.prediction.variance_function import Index, VarianceFunction
 from fitline.request.selection import BestOfSize, Selection
 from fitline.saving.checkup import SavedCheckup
-from fitline.saving.common import SavedMeasures, SavedRange, SavedRequest
+from fitline.saving.common import SavedMeasures, SavedRange
 from fitline.saving.covariance import SavedCovariance
 from fitline.saving.estimate import SavedEstimate
 from fitline.saving.recent import SavedRecent
 from fitline.saving.record import ANY_LENGTH, Count, Number, Record, require, shaped
+from fitline.saving.request import SavedRequest
 from fitline.saving.slopes import SavedSlope
 
 

@@ -7,18 +7,12 @@ from fitline.grouped.intervals import GroupReferences, LoneGroup
 from fitline.grouped.jackknife import GroupMoments
 from fitline.grouped.results import GroupResults
 from fitline.saving.checkup import SavedCheckup
-from fitline.saving.common import (
-    SavedDesign,
-    SavedGrouping,
-    SavedMeasures,
-    SavedNote,
-    SavedRange,
-    SavedRequest,
-    SavedSample,
-)
+from fitline.saving.common import SavedMeasures, SavedNote, SavedRange, SavedSample
 from fitline.saving.covariance import SavedCovariance
+from fitline.saving.design import SavedDesign, SavedGrouping
 from fitline.saving.fit import SavedFit
 from fitline.saving.record import ANY_LENGTH, Count, Record, require, shaped
+from fitline.saving.request import SavedRequest
 
 
 class SavedGroups(Record):

@@ -10,17 +10,17 @@ from fitline.prediction.penalised import Measures
 from fitline.prediction.penalised_intervals import NewErrors
 from fitline.saving.checkup import SavedCheckup
 from fitline.saving.common import (
-    SavedDesign,
     SavedMeasures,
     SavedNote,
     SavedRange,
-    SavedRequest,
     SavedSample,
     restored_notes,
     saved_notes,
 )
+from fitline.saving.design import SavedDesign
 from fitline.saving.fit import SavedShape, SavedVarianceFunction
 from fitline.saving.record import ANY_LENGTH, Count, Number, Record, require
+from fitline.saving.request import SavedRequest
 
 
 class SavedValidation(Record):

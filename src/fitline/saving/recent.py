@@ -7,7 +7,7 @@ from fitline.options import Options
 from fitline.prediction.forecasting.demands import demands_of
 from fitline.prediction.forecasting.recent import Entries, Recent
 from fitline.prediction.forecasting.timing import Clock
-from fitline.saving.common import SavedCalendar, SavedLevels
+from fitline.saving.design import SavedCalendar, SavedLevels
 from fitline.saving.record import ANY_LENGTH, Record, require
 from fitline.sources.table import Coded
 

@@ -17,7 +17,6 @@ from fitline.estimators.linear import linear_model
 from fitline.exceptions import DataError, FitlineError
 from fitline.formula.rewriting import spelled_term
 from fitline.formula.terms import spelled
-from fitline.inference.statistics import typical_weight
 from fitline.numerics.factor import Factor
 from fitline.numerics.triangular import lengths
 from fitline.options import Options
@@ -122,7 +121,7 @@ def _information(
     """n (log(2π RSS/n) + 1) - Σ log w, plus 2 or log n for each parameter, σ among them."""
     n, by_precision = estimate.sample.n, estimate.sample.weight_type == "precision"
     log_weights = estimate.fold(Reducer(estimate.estimator.block_likelihood)) if by_precision else 0
-    shares = np.maximum([own.rss for own in subsets], ROUNDING) / typical_weight(estimate)
+    shares = np.maximum([own.rss for own in subsets], ROUNDING) / estimate.sample.typical_weight
     deviances = n * (np.log(2 * pi * shares / n) + 2 * np.log(total or 1) + 1) - log_weights
     parameters = np.array([fixed + own.size + 1 for own in subsets])
     return deviances + parameters * (2 if criterion == "aic" else np.log(n))

@@ -68,7 +68,7 @@ class FoldProducts:
             whitened = Matrix(rows.matrix.combine(combinations, shift, rows.root))
             return products_by_code(whitened, codes, folds.count, np.zeros(len(r)), None)
 
-        products, weights = stream.reader.require_rows(*stream.fold_with_dropped(Reducer(step)))
+        products, weights = stream.fold_some(Reducer(step))
         if afterwards:
             products = combinations @ products @ combinations.T
         return FoldProducts(folds, combinations, unit, r, products, weights)

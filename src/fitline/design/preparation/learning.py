@@ -53,7 +53,7 @@ def learn_preparation(
     pooled = roles.levels if options.min_level else ()
     reader = _tolerating(reader, {*numbers, *labelled})
     step = partial(_census, reader.screen, numbers, labelled, pooled or roles.factors)
-    census = reader.require_rows(*reader.fold_with_dropped(Reducer(step)))
+    census = reader.fold_some(Reducer(step))
 
     tallies, rare = {}, {}
     for name, rows in census.levels.items():

@@ -56,8 +56,7 @@ class Poisson(Family):
 
     def figures(self, estimate: Estimate) -> list[Figure]:
         """The dispersion is Pearson's χ² over its degrees of freedom: 1 for Poisson counts."""
-        sample = estimate.sample
-        typical = sample.weight_total / sample.n if sample.weight_type == "sampling" else 1.0
+        typical = estimate.sample.typical_weight
         dispersion = estimate.sigma**2 / typical if estimate.has_residuals else nan
         return [*super().figures(estimate), Figure("dispersion", dispersion, "Dispersion")]
 

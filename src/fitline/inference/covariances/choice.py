@@ -11,7 +11,7 @@ from fitline.exceptions import FitlineError
 from fitline.inference.covariances.covariance import Covariance, classical
 from fitline.inference.covariances.robust import robust
 from fitline.inference.covariances.row_jackknife import row_jackknife
-from fitline.options import NEWEY_WEST, Options
+from fitline.options import Options
 
 
 @dataclass(frozen=True)
@@ -71,7 +71,7 @@ def standard_errors(estimate: Estimate, options: Options) -> StandardErrors:
 
 def _clusters_by_unit(estimate: Estimate, options: Options, kind: str | None) -> bool:
     """Whether a panel was declared, and nothing says how its rows depend on one another."""
-    unasked = all(getattr(options, name) is None for name in NEWEY_WEST)
+    unasked = not options.for_newey_west
     if not (options.unit and unasked and (kind == "HAC" or not (kind or estimate.absorbed))):
         return False
     return len(estimate.stream.reader.having([options.unit]).grouping([options.unit])) > 1
@@ -110,7 +110,7 @@ def _widened(default: Covariance, estimate: Estimate) -> Covariance:
 def _checked_kind(estimate: Estimate, options: Options) -> str | None:
     """The kind that was named or implied; None for the default."""
     kind = options.se
-    for_hac = [name for name in NEWEY_WEST if getattr(options, name) is not None]
+    for_hac = options.for_newey_west
     if kind is None and for_hac and not options.cluster:
         kind = "HAC"
     if for_hac and kind != "HAC":

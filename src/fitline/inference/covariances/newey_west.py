@@ -31,7 +31,7 @@ from fitline.inference.covariances.covariance import Covariance
 from fitline.inference.covariances.robust import UnitLeverage, pooling_notes, unit_leverage_rows
 from fitline.notes import Note, Topic
 from fitline.numerics.matrix import Matrix, OptionalArray
-from fitline.options import NEWEY_WEST, Options
+from fitline.options import Options
 from fitline.wording import counted
 
 LONGEST_FOR_COSINES = 1_000  # periods
@@ -66,8 +66,7 @@ def newey_west(estimate: Estimate, options: Options) -> Covariance:
     periods = n if line.periods is None else len(line.periods)
     if periods < 3:
         raise DataError(f"Newey-West errors need at least 3 periods, and there are {periods}.")
-    unasked = all(getattr(options, name) is None for name in NEWEY_WEST)
-    if unasked and takes_cosines(periods, len(estimate.solution.coef)):
+    if not options.for_newey_west and takes_cosines(periods, len(estimate.solution.coef)):
         covariance = cosine_covariance(estimate, line.periods)
     else:
         covariance = _bartlett(estimate, line.periods, options)
