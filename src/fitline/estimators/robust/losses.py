@@ -18,7 +18,7 @@ class Bisquare:
 
     def _inside(self, u: np.ndarray) -> np.ndarray:
         """1 - (u/k)², or zero."""
-        t = np.clip(u, -self.k, self.k)
+        t = u.clip(-self.k, self.k)
         t /= self.k
         t *= t
         return np.subtract(1, t, out=t)
@@ -72,14 +72,16 @@ LOSSES: dict[str, Loss] = {"mm": Bisquare(4.685061), "huber": Huber(1.345)}  # 9
 
 def median(values: np.ndarray, counts: np.ndarray) -> float:
     """The median when each value is seen `counts` times."""
+    if (counts == counts[0]).all():
+        return sorted_median(np.sort(values), counts)
     order = np.argsort(values)
     return sorted_median(values[order], counts[order])
 
 
 def sorted_median(values: np.ndarray, counts: np.ndarray) -> float:
     seen = counts.cumsum()
-    middle = seen.searchsorted(seen[-1] / 2 * np.array([1 - 1e-12, 1 + 1e-12]))
-    return float(values[middle].mean())
+    low, high = values[seen.searchsorted(seen[-1] / 2 * np.array([1 - 1e-12, 1 + 1e-12]))]
+    return float((low + high) / 2)
 
 
 def m_scale(

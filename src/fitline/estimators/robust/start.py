@@ -102,12 +102,12 @@ def _zeros(sample: Subsample) -> np.ndarray:
 
 def least_absolute(sample: Subsample, weights: np.ndarray, steps: int = 12) -> np.ndarray:
     """Roughly the least Σ weight |residual|, by reweighting."""
-    coef = _zeros(sample)
-    least = max(float(np.median(np.abs(sample.y))), sample.floor)
+    coef, once = _zeros(sample), np.ones(len(sample.y))
+    least = max(median(np.abs(sample.y), once), sample.floor)
     for _ in range(steps):
         sizes = np.abs(sample.y - sample.x @ coef)
         coef = sample.weighted_fit(weights * least / np.maximum(sizes, least), coef)
-        least = max(0.1 * float(np.median(sizes)), sample.floor)
+        least = max(0.1 * median(sizes, once), sample.floor)
     return coef
 
 
@@ -137,7 +137,8 @@ def _subset_fits(
         at = random.choice(len(y), SEARCH_ROWS, p=counts / counts.sum())
         x, y, counts = x[at], y[at], np.ones(SEARCH_ROWS)
     # The k earliest of exponential clocks are a draw without replacement, in proportion to counts.
-    clocks = random.standard_exponential((SUBSETS, len(y))) / counts
+    clocks = random.standard_exponential((SUBSETS, len(y)))
+    clocks /= counts
     subsets = np.argpartition(clocks, min(k, len(y) - 1), axis=1)[:, :k]
     rows = x[subsets]
     gram = rows.transpose(0, 2, 1) @ rows + 1e-10 * np.eye(k)
@@ -146,7 +147,9 @@ def _subset_fits(
     target = RESISTANT.ceiling * sample.df / sample.counts.sum() / 2
     shares, middle = counts / counts.sum(), min((len(y) + k) // 2, len(y) - 1)
     products = (x[:, :, None] * x[:, None]).reshape(len(y), -1)
-    scales = np.partition(np.abs(y - coefs @ x.T), middle, axis=1)[:, middle] / NORMAL_MAD
+    sizes = np.matmul(coefs, x.T, out=clocks)  # each new array of this size costs page faults
+    np.abs(np.subtract(y, sizes, out=sizes), out=sizes).partition(middle, axis=1)
+    scales = sizes[:, middle] / NORMAL_MAD
     best = np.argsort(scales.astype(np.float32), kind="stable")[:IMPROVED]
     coefs, scales = coefs[best], np.maximum(scales[best, None], sample.floor)
     for step in range(3):

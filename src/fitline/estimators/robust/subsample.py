@@ -79,8 +79,9 @@ class Subsample:
 
 def steadied_solve(gram: np.ndarray, right: np.ndarray) -> np.ndarray:
     """Solves one or many systems, with a ridge just large enough to survive a singular one."""
-    ridge = 1e-13 * np.einsum("...ii->...i", gram) + 1e-200
-    steadied = gram + ridge[..., None] * np.eye(gram.shape[-1])
+    steadied = gram.copy()
+    diagonal = np.einsum("...ii->...i", steadied)  # a view
+    diagonal += 1e-13 * diagonal + 1e-200
     return np.linalg.solve(steadied, right[..., None])[..., 0]
 
 

@@ -121,6 +121,9 @@ def _from_objects(values: list[Any], name: str, request: ColumnRequest) -> Raw:
     if types == {float}:
         numbers = np.array(values)
         return typed(numbers, Form.NUMBER, int(np.count_nonzero(numbers == numbers)))
+    if str in types and float in types:  # pandas marks missing text with NaN
+        values = [None if type(value) is float and value != value else value for value in values]
+        types = set(map(type, values))
     if str in types and types <= {str, type(None)}:
         return _from_strings(values, name, request)
     if not types <= {int, bool}:
