@@ -80,9 +80,9 @@ class Request:
         values = vars(self.options)
         return {name: values[name] for name, default in DEFAULTS.items() if values[name] != default}
 
-    def command(self, *flags: str, verb: str = "fit") -> str:
+    def command(self) -> str:
         """The shell command that makes this request."""
-        return printing.as_command(self, verb, flags)
+        return printing.as_command(self)
 
     def call(self) -> str:
         """The Python call that makes this request, on `data` unless the data is a file."""

@@ -1,7 +1,7 @@
 """A request as text that runs: a shell command or a Python call."""
 
 import shlex
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
 from fitline.methods import METHODS
@@ -16,8 +16,17 @@ def flag_of(name: str, value: object = None) -> str:
     return prefix + name.replace("_", "-")
 
 
-def as_command(request: "Request", verb: str, flags: Sequence[str]) -> str:
-    path, formula = request.path or "DATA", request.formula
+def as_command(request: "Request") -> str:
+    verb, path, formula = "fit", request.path or "DATA", request.formula
+    options = request.given() | request.reading
+    if search := request.selection:
+        verb, formula = "select", search.formula
+        folds = "fold_column" if isinstance(search.folds, str) else "folds"
+        options = {
+            "criterion": search.criterion,
+            folds: search.folds,
+            "seed": search.seed,
+        } | options
     # A word that starts with a dash would be taken for a flag.
     if path.startswith("-") and path != "-":
         path = f"./{path}"
@@ -26,9 +35,9 @@ def as_command(request: "Request", verb: str, flags: Sequence[str]) -> str:
     words = ["fitline", verb, path, formula]
     if request.method != "ols":
         words += ["--method", request.method]
-    for name, value in (request.given() | request.reading).items():
+    for name, value in options.items():
         words += _flag_words(name, value)
-    return shlex.join([*words, *flags])
+    return shlex.join(words)
 
 
 def as_call(request: "Request") -> str:
