@@ -17,7 +17,8 @@ CROWDED_GAIN = 0.75  # the ratio of the RMSEs that is then asked for
 
 GROUP = 5  # stray rows, for whose sake the RMSE may rise
 MOST_STRAY = 0.3  # of the rows; more are a second population, which the mean should cover
-SPOILT = 0.1  # ratio of the other rows' RMSE under the robust fit to that under least squares
+# Ratios of the other rows' RMSE under the robust fit to that under least squares.
+SPOILT, HARMED = 0.1, 0.75
 DECISIVE = 3  # standard errors by which stray rows move a slope, and times over
 
 
@@ -41,7 +42,7 @@ def doubt_about(model: "Result", after: "Result", finding: Finding, held_out: He
     elif after.response != model.response and not is_of_time:
         if all(change.serves_most_rows for change in changes):
             return ""
-        if not is_worse and moved.gain < SOME_GAIN:
+        if not is_worse and moved.gain < (CLEAR_GAIN if _is_crowded(after) else SOME_GAIN):
             return "its remedy changes the response without predicting better"
     if is_worse:
         return "its remedy predicts held-out rows worse"
@@ -73,7 +74,7 @@ def _are_gross(
     fewest = GROUP if is_worse else 1
     if not (others and fewest <= len(finding.rows) <= MOST_STRAY * model.sample.rows):
         return False
-    if not 1e-6 * others.before < others.after < others.before:
+    if not 1e-6 * others.before < others.after < (HARMED if is_worse else 1) * others.before:
         return False
     if others.after < SPOILT * others.before:
         return True
