@@ -5,7 +5,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 from fitline.numerics import tuning
-from fitline.numerics.matrix import Matrix, products_with_rows
+from fitline.numerics.matrix import Indicators, Matrix, products_with_rows
 
 SHAPES = [(1, 1), (7, 2), (256, 5), (601, 13), (300, 70)]
 
@@ -37,6 +37,18 @@ def test_primitives_match_their_definitions(shape, order, weighted):
         (products_with_rows(left, rows, shift, root), [*left.T @ a, (a * a).sum(axis=0)]),
     ]:
         assert_allclose(found, expected, rtol=1e-12, atol=1e-12)
+
+
+@pytest.mark.parametrize("n", [40, 3000])
+def test_indicators_act_as_their_columns(n):
+    rng = np.random.default_rng(0)
+    x, values, root = rng.random((3, n))
+    first, second = rng.integers(6, size=n), rng.integers(4, size=n)
+    matrix = Matrix([x, Indicators(first, 5), Indicators(second, 3, values)])
+    shift, c = np.eye(9)[0], rng.normal(size=(2, 9))
+    a = np.vstack([x - 1, np.eye(6)[:5, first], np.eye(4)[:3, second] * values]) * root
+    assert_allclose(matrix.cross_products(shift, root), a @ a.T, atol=1e-10)
+    assert_allclose(matrix.combine(c, shift, root), c @ a, atol=1e-12)
 
 
 def test_a_tall_triangle_combines_as_any_matrix_does():

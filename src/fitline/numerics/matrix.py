@@ -17,6 +17,7 @@ from fitline.numerics.tuning import kernels_for, run
 
 WIDEST_KERNEL = 64  # columns; beyond, BLAS is faster
 BAND = 192  # rows of a triangle
+SMALL_BLOCK = 20_000  # values
 LONG_COLUMN = 4096  # rows
 OptionalArray = np.ndarray | None
 
@@ -73,6 +74,11 @@ class Matrix:
     def _widths(self) -> list[int]:
         return [piece.width if type(piece) is Indicators else 1 for piece in self.pieces]
 
+    @property
+    def _keeps_codes(self) -> bool:
+        """Whether to work on the indicators' codes. A small block is quicker written out."""
+        return self.sparse and self.size * sum(self._widths()) >= SMALL_BLOCK
+
     def dense(self) -> "Matrix":
         """The columns that are not indicators."""
         if not self.sparse:
@@ -108,10 +114,14 @@ class Matrix:
 
     def cross_products(self, shift: OptionalArray = None, root: OptionalArray = None) -> np.ndarray:
         """AᵀA"""
-        if self.sparse:
+        if self._keeps_codes:
             return self._sparse_cross_products(shift, root)
         width = len(self.pieces)
-        if (kernels := kernels_for(self.size)) and width <= kernels.WIDEST_PRODUCTS:
+        if (
+            not self.sparse
+            and (kernels := kernels_for(self.size))
+            and width <= kernels.WIDEST_PRODUCTS
+        ):
             sums = np.zeros((width + kernels.SPARE,) * 2)
             run(kernels.cross_products, self.pieces, shift, root, sums)
             return np.where(np.tri(width, dtype=bool), sums.T[:width, :width], sums[:width, :width])
@@ -133,8 +143,10 @@ class Matrix:
         width, count = len(self.pieces), len(combinations)
         if isinstance(combinations, Extended):
             out = extended_columns.combine(self.columns(), combinations, shift, root)
-        elif self.sparse:
+        elif self._keeps_codes:
             out = self._sparse_combine(combinations, shift, root)
+        elif self.sparse:
+            out = combinations @ self.stack(shift, root)
         elif min(width, count) <= WIDEST_KERNEL and (kernels := kernels_for(self.size)):
             padded = np.zeros((count, width + kernels.SPARE))
             padded[:, :width] = combinations
