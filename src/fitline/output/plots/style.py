@@ -12,6 +12,7 @@ from typing import Any
 
 import matplotlib as mpl
 from matplotlib.axes import Axes
+from matplotlib.backends.backend_svg import FigureCanvasSVG
 from matplotlib.figure import Figure
 from matplotlib.font_manager import get_font_names
 
@@ -132,9 +133,19 @@ def image_bytes(figure: Figure, kind: str, dpi: int = 160) -> bytes:
     return file.getvalue()
 
 
+def _laid_out(figure: Figure) -> Figure:
+    """Fixes the layout for SVG. Left to `savefig`, that takes a whole extra drawing."""
+    if engine := figure.get_layout_engine():
+        FigureCanvasSVG(figure)
+        with _any_glyph():
+            engine.execute(figure)
+        figure.set_layout_engine(None)
+    return figure
+
+
 def data_uri(figure: Figure, dpi: int = 160) -> str:
-    """The `src` of an <img> that holds the figure. Draw many points with rasterized=True."""
-    svg = image_bytes(figure, "svg", dpi)
+    """The `src` of an <img> of the figure, whose layout it fixes. Rasterize many points."""
+    svg = image_bytes(_laid_out(figure), "svg", dpi)
     return "data:image/svg+xml;base64," + base64.b64encode(svg).decode()
 
 
