@@ -293,12 +293,11 @@ class AuxiliaryFit:
 
     def dependence(self, scores: np.ndarray) -> float:
         """How many times correlation between rows inflates the variance of a sum of scores."""
-        total = max(float(scores @ scores), 1e-300)
-        earlier, later = self.neighbours
-        rho = min(float(scores[earlier] @ scores[later]) / total, 0.9)
-        # Correlation that chance could give is ignored, or every test would lose some power.
-        serial = (1 + rho) / (1 - rho) if rho > 2 / np.sqrt(self.size) else 1.0
-        if not self.context.in_time:
-            serial = 1.0  # or sorting the rows by a predictor would hide its curve
+        total, serial = max(float(scores @ scores), 1e-300), 1.0
+        if self.context.in_time:  # otherwise sorting the rows by a predictor would hide its curve
+            earlier, later = self.neighbours
+            rho = min(float(scores[earlier] @ scores[later]) / total, 0.9)
+            # Correlation that chance could give is ignored, or every test would lose some power.
+            serial = (1 + rho) / (1 - rho) if rho > 2 / np.sqrt(self.size) else 1.0
         declared = self.rows.groups[len(self.rows.shares) :, : self.size]
         return max([serial, *((np.bincount(g, scores) ** 2).sum() / total for g in declared)])

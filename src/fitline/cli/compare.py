@@ -8,7 +8,7 @@ from typing import Any
 import click
 
 from fitline import api
-from fitline.cli.options import fit_file, given, model_options
+from fitline.cli.options import fit_file, given, model_options, number_or_name
 from fitline.cli.sharing import shared_flag
 from fitline.exceptions import FitlineError
 from fitline.request.printing import flag_of
@@ -39,7 +39,12 @@ FORMS = ("text", "markdown", "html", "latex", "csv")
 @click.option("--star-levels", metavar="P,...", help="Mark p-values under these instead.")
 @click.option("--stats", multiple=True, metavar="NAME,...", help="The measures of fit, as n,r2.")
 @click.option("--nested", is_flag=True, help="Add the F test of each model against the one before.")
-@click.option("--cv", metavar="FOLDS|COLUMN", help="Add each model's errors on held-out rows.")
+@click.option(
+    "--cv",
+    type=number_or_name,
+    metavar="FOLDS|COLUMN",
+    help="Add each model's errors on held-out rows.",
+)
 @model_options
 def compare(arguments: tuple[str, ...], to: str, **flags: Any) -> None:
     """Set models side by side: several formulas on one FILE, or saved models.
@@ -80,8 +85,6 @@ def _table_options(flags: dict[str, Any]) -> dict[str, Any]:
         table["stats"] = [word.strip() for words in stats for word in words.split(",") if word]
     if levels := flags.pop("star_levels"):
         table["stars"] = [click.FLOAT(level) for level in levels.split(",")]
-    if table["cv"] and table["cv"].removeprefix("-").isdecimal():
-        table["cv"] = int(table["cv"])
     return table
 
 

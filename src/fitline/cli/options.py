@@ -34,7 +34,7 @@ def flag(name: str) -> Decorator:
     if get_origin(stored) is tuple:
         text += " Repeatable."
         return click.option(flag_of(name), multiple=True, metavar=option.metavar, help=text)
-    parse = _number_or_name if stored == int | str else stored
+    parse = number_or_name if stored == int | str else stored
     return click.option(flag_of(name), type=parse, metavar=option.metavar, help=text)
 
 
@@ -46,7 +46,7 @@ def _help(option: Option) -> str:
     return f"{option.help} By default {option.default}."
 
 
-def _number_or_name(text: str) -> int | str:
+def number_or_name(text: str) -> int | str:
     return int(text) if text.removeprefix("-").isdecimal() else text
 
 

@@ -15,6 +15,7 @@ from fitline.exceptions import FitlineError
 from fitline.inference.tests.wald import FTest
 from fitline.output.plain import strict
 from fitline.output.tables import frame_rows
+from fitline.request.printing import flag_of
 from fitline.results.base import Result
 from fitline.text import number, paragraph, table
 from fitline.wording import listed
@@ -50,10 +51,6 @@ _QUALIFIES = {
 _EVERY = ""  # stands for no variable in particular
 
 
-def _flag(name: str) -> str:
-    return f"--{name.replace('_', '-')}"
-
-
 def _with_implied_sections(command: Callable[..., None]) -> Callable[..., None]:
     @wraps(command)
     def settled(**flags: Any) -> None:
@@ -64,7 +61,7 @@ def _with_implied_sections(command: Callable[..., None]) -> Callable[..., None]:
             flags["means"] = (_EVERY,)
         for name, sections in _QUALIFIES.items():
             if flags[name] and not any(flags[section] for section in sections):
-                raise FitlineError(f"{_flag(name)} needs {listed(map(_flag, sections), 'or')}.")
+                raise FitlineError(f"{flag_of(name)} needs {listed(map(flag_of, sections), 'or')}.")
         command(**flags)
 
     return settled
@@ -121,7 +118,7 @@ section_options = option_group(
     ),
     click.option("--original-units", is_flag=True, help="Answer in a logged response's own units."),
     *(
-        click.option(_flag(name), is_flag=True, help=f"Add: {heading}.")
+        click.option(flag_of(name), is_flag=True, help=f"Add: {heading}.")
         for name, heading in _SWITCHED.items()
     ),
     click.option(
@@ -134,7 +131,7 @@ section_options = option_group(
 def method_of(model: Result, name: str, flag: str = "") -> Any:
     if not model.offers(name):
         kind = "fits by group" if model.request.options.by else model.request.method
-        raise FitlineError(f"{_flag(flag or name)} does not apply to {kind}.")
+        raise FitlineError(f"{flag_of(flag or name)} does not apply to {kind}.")
     return getattr(model, name)
 
 

@@ -1,9 +1,9 @@
 """The log of a repair in words, from its plain data."""
 
 from collections.abc import Iterator
-from html import escape
 from typing import Any
 
+from fitline.display import html_text
 from fitline.text import paragraph, printable
 from fitline.wording import counted, figure, figures_apart
 
@@ -22,12 +22,12 @@ def repair_text(log: dict[str, Any]) -> str:
 
 def repair_html(log: dict[str, Any]) -> str:
     items = "".join(
-        f"<li>{escape(printable(words))}"
-        + (f"<pre><code>{escape(printable(remedy))}</code></pre>" if remedy else "")
+        f"<li>{html_text(words)}"
+        + (f"<pre><code>{html_text(remedy)}</code></pre>" if remedy else "")
         + "</li>"
         for words, remedy in repair_items(log)
     )
-    opening = f"<p><strong>Repair:</strong> {escape(printable(repair_opening(log)))}</p>"
+    opening = f"<p><strong>Repair:</strong> {html_text(repair_opening(log))}</p>"
     return f"{opening}<ul>{items}</ul>" if items else opening
 
 

@@ -124,7 +124,7 @@ class Slopes:
         weights = estimate.solution.bread_factor[places] @ np.linalg.pinv(z @ z.T) @ z
         coef = estimate.solution.coef[places] / estimate.sigma + weights @ fit.rows.e[: fit.size]
         variances = np.einsum("ij,ij->i", weights, weights)
-        dependence = np.array([_dependence(fit, each * fit.e) for each in weights])
+        dependence = np.array([fit.dependence(each * fit.e) for each in weights])
         t = coef / np.sqrt(variances * dependence * fit.rss / fit.df)
         clear = (np.abs(t) >= FAINT_T) & (coef * estimate.solution.coef[places] > 0)
         self.clear, self.weights = places[clear], weights[clear]
@@ -150,7 +150,7 @@ class Slopes:
         if np.square(effects @ basis).max() > ONE_ROW_SHARE * explained:
             return None
         weights = self.weights - overlap @ basis
-        dependence = np.array([_dependence(fit, each * left) for each in weights])
+        dependence = np.array([fit.dependence(each * left) for each in weights])
         t = np.abs(after) / np.sqrt(np.square(weights).sum(axis=1) * dependence * variance)
         slope_p = t_p(t, df)
         is_clear = np.maximum(self.p, slope_p) < SLOPE_P
@@ -162,7 +162,7 @@ class Slopes:
         one_rows_part = (weights * (left / one_minus_h) / after[:, None]).max(axis=1)
         reverses = flipped & is_clear & (one_rows_part < 1)
         j = int(np.argmax(t * reverses))
-        f = explained / q / variance / _dependence(fit, effects @ basis * left)
+        f = explained / q / variance / fit.dependence(effects @ basis * left)
         p = float(f_p(f, q, df)) * tries
         if not (p < CLEAR_P and reverses[j]):
             return None
@@ -170,15 +170,6 @@ class Slopes:
         slopes = float(estimate.solution.coef[place]), float(after[j] * estimate.sigma)
         gain = -fit.size * np.log1p(-share) - q * np.log(fit.size)
         return Reversal(addition, Shift(estimate.names[place], *slopes), share, p, gain)
-
-
-def _dependence(fit: AuxiliaryFit, scores: np.ndarray) -> float:
-    """Row order counts only if it is time, so that a shuffled table gets the same verdict."""
-    if fit.context.in_time:
-        return fit.dependence(scores)
-    clusters = fit.rows.groups[len(fit.rows.shares) :, : fit.size]
-    total = max(float(scores @ scores), 1e-300)
-    return max([1.0, *(np.square(np.bincount(g, scores)).sum() / total for g in clusters)])
 
 
 def _lone_slopes(context: CheckContext) -> np.ndarray:
