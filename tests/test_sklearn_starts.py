@@ -1,7 +1,8 @@
-"""Logistic and Poisson estimators on rows enough to start from a sample, and under separation."""
+"""Logistic and Poisson estimators that start from a sample or from rough steps."""
 
 import numpy as np
 import pytest
+from scipy import sparse
 from sklearn import linear_model
 
 from fitline import DataError
@@ -38,6 +39,16 @@ def test_a_misleading_sample_does_not_change_the_fit(name, penalty):
     theirs = getattr(linear_model, name)(**penalty, **TIGHT).fit(X, y, weights)
     np.testing.assert_allclose(ours.coef_, theirs.coef_, rtol=1e-9)
     np.testing.assert_allclose(ours.intercept_, theirs.intercept_, rtol=1e-9)
+
+
+@pytest.mark.parametrize("C", [0.01, 1000.0])
+def test_rough_early_steps_leave_a_sparse_fit_exact(C):
+    rng = np.random.default_rng(0)
+    X = sparse.random_array((6000, 200), density=0.03, rng=rng, format="csr")
+    y = X @ rng.normal(size=200) > rng.logistic(size=6000)
+    ours = estimators.LogisticRegression(C=C).fit(X, y)
+    theirs = linear_model.LogisticRegression(C=C, **TIGHT).fit(X, y)
+    np.testing.assert_allclose(ours.coef_, theirs.coef_, rtol=0, atol=1e-10)
 
 
 @pytest.mark.parametrize("label", [0, 1])

@@ -15,7 +15,8 @@ from sklearn.utils.class_weight import compute_class_weight
 from sklearn.utils.multiclass import check_classification_targets
 
 from fitline.estimators.penalised.direct import coefficients_of
-from fitline.estimators.penalised.penalty import Penalty
+from fitline.estimators.penalised.penalty import Penalty, WarmStart
+from fitline.estimators.penalised.solvers.conjugate import TOLERANCE
 from fitline.exceptions import DataError, FitlineError, one_of
 from fitline.sklearn.base import LinearPredictor, checked_number, checked_weights, keep
 
@@ -24,6 +25,7 @@ MOST_HALVINGS = 60
 LAST_STEP = 1e-7  # in the linear predictor; Newton's method leaves about its square
 SAFE_STEP = 1.5  # a variance changes by at most e^step, so one of under 1.79 lowers the objective
 LEAST_CURVATURE = 1e-30
+ROUGH = 1e-3  # the tolerance of an iterative solver's first steps
 STRIDE, FEWEST_SAMPLED = 16, 1000  # a long fit starts from that of every 16th row
 _SOLVERS = ("lbfgs", "newton-cg", "newton-cholesky", "sag", "saga")
 
@@ -84,18 +86,22 @@ def _minimise(
             guess = _minimise(loss, *sample, start, alpha, l1_ratio)
             if objective(guess, guessed := guess[0] + X @ guess[1:]) < objective(values, eta):
                 values, eta = guess, guessed
+    is_iterative, longest = alpha and not (l1_ratio or isinstance(X, np.ndarray)), 1.0
     for _ in range(MOST_STEPS):
+        # A step leaves an error of about its square, so it need be solved little better than that.
+        tolerance = max(ROUGH * min(longest, 1) ** 2 if is_iterative else 0, TOLERANCE)
+        warm = WarmStart(values[1:], tolerance) if is_iterative else None
         residual, variance = loss.derivatives(y, eta)
         variance = np.maximum(variance, LEAST_CURVATURE)
         working, curvature = eta + residual / variance, weights * variance
         # Ridge's loss is a sum, and the elastic net's is a mean.
         own = alpha if penalty.l1_ratio is None else alpha / curvature.sum()
         (found,) = coefficients_of(
-            X, working[:, None], curvature, start is not None, penalty, [own]
+            X, working[:, None], curvature, start is not None, penalty, [own], warm
         )
         step = found - values
         move = step[0] + X @ step[1:]
-        if (longest := np.abs(move).max()) < LAST_STEP:
+        if (longest := np.abs(move).max()) < LAST_STEP and tolerance == TOLERANCE:
             return found
         if longest > SAFE_STEP:
             rounding = 1e-12 * weights @ (loss.cumulant(eta) + np.abs(y * eta))

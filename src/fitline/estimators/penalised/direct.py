@@ -13,7 +13,7 @@ from fitline.design.source import Source
 from fitline.engine import Engine
 from fitline.engine.threads import single_blas
 from fitline.estimators.penalised.estimate import carefully, coefficients, penalised
-from fitline.estimators.penalised.penalty import Penalty
+from fitline.estimators.penalised.penalty import Penalty, WarmStart
 from fitline.estimators.penalised.standardised import Held
 from fitline.estimators.penalised.targets import FEW_TARGETS, SMALL, target_sums
 from fitline.exceptions import DataError
@@ -28,6 +28,7 @@ def coefficients_of(
     intercept: bool,
     penalty: Penalty,
     alphas: Sequence[float],
+    start: WarmStart | None = None,
 ) -> np.ndarray:
     """One row of intercept and slopes for each column of Y, with its own alpha.
 
@@ -36,7 +37,7 @@ def coefficients_of(
     rows, width = X.shape
     if not isinstance(X, np.ndarray):
         if rows * width > 10 * SMALL:
-            return _from_sparse(X, Y, weights, intercept, penalty, alphas)
+            return _from_sparse(X, Y, weights, intercept, penalty, alphas, start)
         X = X.toarray()
     with np.errstate(all="ignore"):
         sums = target_sums(X, Y, weights, intercept) if rows > width else None
@@ -96,6 +97,7 @@ def _from_sparse(
     intercept: bool,
     penalty: Penalty,
     alphas: Sequence[float],
+    start: WarmStart | None,
 ) -> np.ndarray:
     from fitline.estimators.penalised.iterative import SparseRows
 
@@ -106,7 +108,7 @@ def _from_sparse(
         rows, found = SparseRows(X, weights, intercept), []
         for y, alpha in zip(Y.T, alphas, strict=True):
             problem, shift = rows.standardised(y)
-            beta = penalty.minimise(problem, alpha).beta
+            beta = penalty.minimise(problem, alpha, start).beta
             found.append(coefficients(problem.residual_combinations(beta), shift))
     return np.array(found)
 

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fitline.estimators.penalised.solvers.active_set import ActiveSet
-from fitline.estimators.penalised.solvers.conjugate import Implicit, conjugate_gradients
+from fitline.estimators.penalised.solvers.conjugate import TOLERANCE, Implicit, conjugate_gradients
 from fitline.estimators.penalised.solvers.quadratic import (
     Explicit,
     Face,
@@ -31,6 +31,13 @@ PATH_TOLERANCE = 1e-8  # of the iterative solver, where it only scores an alpha
 class Minimum(NamedTuple):
     beta: np.ndarray  # the standardised coefficients
     error: float  # the relative rounding error to expect in them
+
+
+class WarmStart(NamedTuple):
+    """Where an iterative solver may begin, and how soon it may stop. Direct solvers ignore it."""
+
+    slopes: np.ndarray
+    tolerance: float
 
 
 @dataclass(frozen=True)
@@ -85,7 +92,9 @@ class Penalty:
         length = ITERATIVE_PATH_LENGTH if iterative else PATH_LENGTH
         return np.geomspace(top, bottom, length)
 
-    def minimise(self, problem: Standardised, alpha: float) -> Minimum:
+    def minimise(
+        self, problem: Standardised, alpha: float, start: WarmStart | None = None
+    ) -> Minimum:
         """With alpha = 0 and dependent columns, the solution with the least Σ (s_j b_j)²."""
         loss, (l1, l2) = problem.loss, self.rates(problem)
         rounding = EPSILON * problem.cancellation
@@ -99,7 +108,10 @@ class Penalty:
             beta = solver.minimise(alpha * l1, alpha * l2)
             return Minimum(beta, rounding * solver.face.condition())
         if isinstance(loss, Implicit):
-            return Minimum(conjugate_gradients(loss, alpha * l2, self.costs(problem)), 0.0)
+            first = start.slopes * problem.sizes[:-1] / problem.unit if start else None
+            tolerance = start.tolerance if start else TOLERANCE
+            beta = conjugate_gradients(loss, alpha * l2, self.costs(problem), first, tolerance)
+            return Minimum(beta, 0.0)
         beta, condition = self._ridge(problem, alpha * l2, alpha)
         loss.confirm(beta, loss.descent(beta) - alpha * l2 * beta)
         return Minimum(beta, rounding * condition)
