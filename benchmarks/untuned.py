@@ -1,4 +1,4 @@
-"""Each interface on inputs that no target names, beside statsmodels and scikit-learn.
+"""Each feature and interface on inputs that no target names, beside its fastest peer.
 
 Rows come out worst first. Give words to run only the rows whose names hold one of them.
 """
@@ -6,11 +6,13 @@ Rows come out worst first. Give words to run only the rows whose names hold one 
 import sys
 import warnings
 
+import everyday
 import numpy as np
 import polars as pl
 import statsmodels.api as sm
 import statsmodels.formula.api as smf
 from cases import formula_of, table
+from everyday import table_of
 from sklearn import linear_model
 from sklearn.preprocessing import OneHotEncoder
 from timing import best_time, header, milliseconds, row
@@ -20,10 +22,6 @@ from fitline import sklearn as estimators
 from fitline.numerics import tuning
 
 N = 400_000
-
-
-def table_of(fit):
-    return fit.params, fit.bse, fit.tvalues, fit.pvalues, fit.conf_int()
 
 
 def by_formula(data, formula=None, theirs=None, source=None, weights=None, **robust):
@@ -65,6 +63,21 @@ def by_arrays(X, y):
 def by_estimator(name, X, y, **parameters):
     ours, theirs = (getattr(module, name)(**parameters) for module in (estimators, linear_model))
     return lambda: ours.fit(X, y), {"scikit-learn": lambda: theirs.fit(X, y)}
+
+
+def by_family(name, X, y, **parameters):
+    """An estimator beside each of scikit-learn's solvers that may be the fastest."""
+    rng, eta = np.random.default_rng(1), (y - y.mean()) / y.std()
+    y, solvers = {
+        "LogisticRegression": (eta > rng.logistic(size=len(y)), ["lbfgs", "newton-cholesky"]),
+        "PoissonRegressor": (rng.poisson(np.exp(eta / 2)), ["lbfgs", "newton-cholesky"]),
+        "QuantileRegressor": (y, ["highs"]),
+    }[name]
+    ours = getattr(estimators, name)(**parameters)
+    theirs = [getattr(linear_model, name)(solver=solver, **parameters) for solver in solvers]
+    return lambda: ours.fit(X, y), {
+        f"scikit-learn ({peer.solver})": lambda peer=peer: peer.fit(X, y) for peer in theirs
+    }
 
 
 def powers(n, degree):
@@ -136,7 +149,9 @@ CASES = {
     "formula, weights": lambda: by_formula(with_factors(N), weights="w"),
     "formula, text factors": lambda: by_formula(with_factors(N), "y ~ x1 + x2 + g + h"),
     "formula, text factors, 200 rows": lambda: by_formula(with_factors(200), "y ~ x1 + x2 + g + h"),
-    "formula, interactions": lambda: by_formula(with_factors(N), "y ~ (x1 + x2 + g + h)**2"),
+    "formula, interactions, 100,000 rows": lambda: by_formula(
+        with_factors(100_000), "y ~ (x1 + x2 + g + h)**2"
+    ),
     "formula, logs and powers": lambda: by_formula(
         with_factors(N), "y ~ np.log(w) + x1 + I(x1**2) + I(x1**3)"
     ),
@@ -171,27 +186,47 @@ CASES = {
     ),
     "Lasso": lambda: by_estimator("Lasso", *arrays_of(N, 30), alpha=0.05),
     "Lasso, 500 × 10": lambda: by_estimator("Lasso", *arrays_of(500, 10), alpha=0.05),
+    "LogisticRegression": lambda: by_family("LogisticRegression", *arrays_of(N, 12)),
+    "LogisticRegression, 300 × 5": lambda: by_family("LogisticRegression", *arrays_of(300, 5)),
+    "LogisticRegression, 5,000 × 200": lambda: by_family(
+        "LogisticRegression", *arrays_of(5000, 200)
+    ),
+    "LogisticRegression, 5,000 × 200, correlated with offsets": lambda: by_family(
+        "LogisticRegression", *arrays_of(5000, 200, correlation=0.5, offset=3.0)
+    ),
+    "LogisticRegression, sparse one-hot, 50,000 × 600": lambda: by_family(
+        "LogisticRegression", *one_hot(50_000, 200)
+    ),
+    "PoissonRegressor": lambda: by_family("PoissonRegressor", *arrays_of(N, 12)),
+    "PoissonRegressor, 300 × 5": lambda: by_family("PoissonRegressor", *arrays_of(300, 5)),
+    "QuantileRegressor, 300 × 5": lambda: by_family(
+        "QuantileRegressor", *arrays_of(300, 5), alpha=0.01
+    ),
+    "QuantileRegressor, 3,000 × 12": lambda: by_family(
+        "QuantileRegressor", *arrays_of(3000, 12), alpha=0
+    ),
     "predict one row, with intervals": lambda: prediction(1),
-    "predict 10 million rows, with intervals": lambda: prediction(10**7),
+    "predict 2 million rows, with intervals": lambda: prediction(2 * 10**6),
     "LinearRegression.predict, one row": lambda: estimator_prediction(1),
     "LinearRegression.predict, 10 million rows": lambda: estimator_prediction(10**7),
+    **everyday.CASES,
 }
 
 
 def measure(name):
     ours, peers = CASES[name]()
-    seconds = best_time(ours, budget=0.4)[0]
+    seconds = best_time(ours, budget=0.25)[0]
     theirs, peer = min(
-        (best_time(call, budget=0.4, fewest=1)[0], peer) for peer, call in peers.items()
+        (best_time(call, budget=0.15, fewest=1)[0], peer) for peer, call in peers.items()
     )
     return theirs / seconds, name, milliseconds(seconds), f"{peer} {milliseconds(theirs)}"
 
 
 if __name__ == "__main__":
     tuning.load()
-    warnings.filterwarnings("ignore", "The design matrix is rank-deficient")
+    warnings.showwarning = lambda *_: None  # statsmodels overrides any filter
     chosen = [name for name in CASES if any(word in name for word in sys.argv[1:] or [""])]
     results = sorted(map(measure, chosen))
-    header("Work", "fitline, ms", "Faster peer, ms", "Ratio")
+    header("Work", "fitline, ms", "Fastest peer, ms", "Ratio")
     for ratio, *cells in results:
         row(*cells, f"{ratio:.1f}×")
