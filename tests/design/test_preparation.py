@@ -201,3 +201,14 @@ def test_a_tiny_pool_or_indicator_does_not_separate_a_logistic_fit():
     assert list(fit.coef.values()) == pytest.approx(
         list(fl.logistic("I(y > 4) ~ z + g", expected).coef.values())
     )
+
+
+def test_a_transform_that_learns_goes_with_filling_and_pooling():
+    """Level c has two rows, but only one that is fitted."""
+    rows = {"y": [1, 3, 2, 6, 5, 9, 4, 7], "g": list("aaabbbcc"), "x": [1, 8, 2, 9, 3, 7, 4, None]}
+    pooled = fl.ols("y ~ g + cut(x, 2)", rows, min_level=2)
+    by_hand = fl.ols("y ~ g + I(x > 5)", rows)
+    assert "g[T.(other)]" in pooled.coef
+    assert list(pooled.coef.values()) == pytest.approx(list(by_hand.coef.values()))
+    options = {"drop_infinite": True, "min_level": 1}
+    assert fl.ols("y ~ g + log(center(x) + 3)", rows, **options).stats.n == 6

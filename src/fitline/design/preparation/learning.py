@@ -14,8 +14,10 @@ from fitline.design.preparation.roles import Preparable
 from fitline.design.reader import Reader
 from fitline.design.scope import missing_in
 from fitline.design.screen import Screen, UsableRows
+from fitline.design.terms.contract import learning_calls
 from fitline.design.terms.quantiles import quantiles_of_each
 from fitline.engine import Reducer
+from fitline.formula.expressions import Expression
 from fitline.options import Options
 from fitline.sources.table import Coded, Column
 from fitline.wording import counted, figure, listed
@@ -88,15 +90,25 @@ def learn_preparation(
 
 
 def _tolerating(reader: Reader, gappy: set[str]) -> Reader:
-    """The rows that will be fitted once these columns are filled."""
+    """The rows that will be fitted once these columns are filled, and transforms have learned."""
     screen = reader.screen
+
+    def is_settled(expression: Expression) -> bool:
+        return gappy.isdisjoint(expression.columns()) and not learning_calls(expression)
+
+    # A call that has yet to learn, such as cut(x, 3), will be missing just where x is.
+    optional = [
+        part
+        for each in screen.optional
+        for part in (each.operands if each in learning_calls(each) else [each])
+    ]
     return replace(
         reader,
         screen=replace(
             screen,
             required=tuple(name for name in screen.required if name not in gappy),
-            finite=tuple(each for each in screen.finite if gappy.isdisjoint(each.columns())),
-            optional=tuple(each for each in screen.optional if gappy.isdisjoint(each.columns())),
+            finite=tuple(filter(is_settled, screen.finite)),
+            optional=tuple(filter(is_settled, optional)),
         ),
     )
 
