@@ -201,3 +201,12 @@ def test_a_span_fills_however_late_the_second_row_comes():
     data = table(40).with_columns(day=np.datetime64("2020-01-01") + np.r_[0, 8:47])
     fits = fl.rolling("y ~ x", data, window="20d", time="day")
     assert data["day"][fits["n"].null_count()] == date(2020, 1, 20)
+
+
+def test_a_window_past_the_limit_is_refused_before_any_is_fitted(monkeypatch):
+    monkeypatch.setattr(fitting, "MOST_STATE_VALUES", 800)
+    monkeypatch.delattr(fitting.RollingFits, "blocks")
+    with pytest.raises(
+        fl.FitlineError, match="holds 101 rows, and the limit for this model is 100"
+    ):
+        fl.rolling_blocks("y ~ x", table(300), window=101)

@@ -13,7 +13,7 @@ from fitline.exceptions import DataError, FitlineError, FormulaError
 from fitline.request import Request
 from fitline.windows.bounds import WindowBounds
 from fitline.windows.series import MOST_HELD, SeriesKeys, SeriesRows, blocks_of, last_places
-from fitline.windows.solving import WORTH_COMPILING, WindowSolver
+from fitline.windows.solving import WORTH_COMPILING, WORTH_LOOPING, WindowSolver
 from fitline.windows.spans import TimeSpan, read_window
 from fitline.windows.states import state_size
 from fitline.wording import counted
@@ -50,7 +50,11 @@ class RollingFits:
             )
         q, groups = design.width - 1, self.keys.count
         self.size = state_size(q)
-        self.solver = WindowSolver(q, design.intercept, table.n_rows * self.size >= WORTH_COMPILING)
+        if isinstance(self.window, int):
+            self._require_short(min(self.window, table.n_rows))
+        values = table.n_rows * self.size
+        compiled = values >= WORTH_COMPILING or (1 + values // PIECE_VALUES) * q**3 >= WORTH_LOOPING
+        self.solver = WindowSolver(q, design.intercept, compiled)
         if self.window is None and groups * self.size > MOST_HELD:
             raise DataError(f"{groups:,} groups are too many for a model of {q} columns.")
         # What each group hands on from one batch to the next.
@@ -106,6 +110,13 @@ class RollingFits:
             count += block.size
         yield self._fit_batch(held, waiting, done, total)[2]
 
+    def _require_short(self, longest: int) -> None:
+        if longest > (most := MOST_STATE_VALUES // self.size):
+            raise DataError(
+                f"A window holds {longest:,} rows, and the limit for this model is {most:,}. "
+                "An expanding window has no limit."
+            )
+
     def _require_room(self, rows: int, cause: str) -> None:
         most = MOST_HELD // (4 * self.stream.design.width + 10)
         if rows > most:
@@ -158,11 +169,7 @@ class RollingFits:
 
     def _solve(self, rows: SeriesRows, starts: Any, ends: Any, counts: Any, out: Any) -> None:
         longest = 0 if self.window is None else int((ends - starts).max())
-        if longest > (most := MOST_STATE_VALUES // self.size):
-            raise DataError(
-                f"A window holds {longest:,} rows, and the limit for this model is {most:,}. "
-                "An expanding window has no limit."
-            )
+        self._require_short(longest)
         length = max(PIECE_VALUES // self.size, 256, longest)
         edges = np.unique([0, *ends[length - 1 :: length], rows.size]).tolist()
         pieces = [slice(*pair) for pair in pairwise(edges)]

@@ -14,6 +14,7 @@ import numpy as np
 from fitline.windows import states
 
 WORTH_COMPILING = 6_000_000  # rows times the size of a state: NumPy takes as long as loading does
+WORTH_LOOPING = 40_000  # pieces times columns cubed: so do Python's loops, however few the rows
 
 
 @cache
