@@ -241,3 +241,11 @@ def test_the_command_takes_a_file_or_a_saved_model(data, tmp_path):
     assert run(model, "--plot", image).equals(fit.forecast(3))
     assert (tmp_path / "f.png").read_bytes().startswith(b"\x89PNG")
     assert run(file, "y ~ lag(y)", "--time", "t", "--backtest").equals(fit.backtest(3))
+
+
+def test_too_many_steps_of_too_many_series_are_refused():
+    firm, year = np.divmod(np.arange(2 * 20_001), 2)
+    panel = {"firm": firm, "year": year, "y": np.sin(firm + year)}
+    fit = fl.ols("y ~ trend()", panel, unit="firm", time="year")
+    with pytest.raises(fl.FitlineError, match="1,000 steps of 20,001 series are too many"):
+        fit.forecast(1000)

@@ -18,6 +18,7 @@ from fitline.prediction.forecasting.undoing import Undoing, undoing
 from fitline.prediction.intervals import Predictor
 from fitline.wording import listed
 
+MOST_FORECASTS = 20_000_000  # series times steps, all of which are held
 BATCH_VALUES = 2_000_000  # series are taken in batches whose largest array has about this many
 
 
@@ -42,6 +43,11 @@ class Forecaster:
         return Forecaster(predictor, steps, demands, undo, rho_variance)
 
     def grid(self, recent: Recent, new: Mapping[str, Entries]) -> Grid:
+        if (series := len(recent.ends)) * self.steps > MOST_FORECASTS:
+            raise DataError(
+                f"{self.steps:,} steps of {series:,} series are too many: their product may be "
+                f"{MOST_FORECASTS:,} at most. Ask for fewer steps."
+            )
         return grid_of(self.predictor.estimate.design, recent, self.demands, self.steps, new)
 
     def __call__(self, grid: Grid, wanted: np.ndarray) -> Forecasts:
