@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
+import polars as pl
 
 from fitline.exceptions import DataError
 from fitline.lazy import lazy
@@ -75,6 +76,12 @@ class Levels:
     @lazy
     def positions(self) -> dict[str, int]:
         return {label: position for position, label in enumerate(self.labels)}
+
+    def series(self, name: str) -> pl.Series:
+        """As a column of a result. Dates are given by their labels."""
+        if self.kind == "boolean":
+            return pl.Series(name, self.numbers.astype(bool))
+        return pl.Series(name, self.numbers if self.kind == "number" else list(self.labels))
 
     def named(self, value: Any) -> str:
         """The label of the level that a formula's constant names, as "north" may name `North`."""

@@ -170,7 +170,7 @@ class GroupedFit(Result):
 
     def _keyed(self, groups: np.ndarray, columns: list[pl.Series]) -> pl.DataFrame:
         grouping = self._results.grouping
-        keys = map(_series, grouping.names, grouping.members())
+        keys = map(Levels.series, grouping.members(), grouping.names)
         return with_keys([key.gather(groups) for key in keys], columns)
 
     def check(self) -> Checkup:
@@ -316,13 +316,3 @@ class GroupedFit(Result):
             restored_notes(record.notes),
             _known=known,
         )
-
-
-def _series(name: str, levels: Levels) -> pl.Series:
-    if levels.kind == "boolean":
-        return pl.Series(name, levels.numbers.astype(bool))
-    return (
-        pl.Series(name, levels.numbers)
-        if levels.kind == "number"
-        else pl.Series(name, levels.labels)
-    )

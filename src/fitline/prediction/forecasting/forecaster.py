@@ -101,11 +101,5 @@ def forecast_frame(recent: Recent, found: Forecasts) -> pl.DataFrame:
         columns.append(pl.Series(name, values.ravel(), nan_to_null=True))
     if recent.units and (unit := recent.clock.unit):
         name = "unit" if unit in ("time", *Forecasts._fields) else unit
-        columns.insert(0, _unit_series(name, recent.units.take(np.repeat(range(series), steps))))
+        columns.insert(0, recent.units.take(np.repeat(range(series), steps)).series(name))
     return pl.DataFrame(columns)
-
-
-def _unit_series(name: str, units: Levels) -> pl.Series:
-    if units.kind == "boolean":
-        return pl.Series(name, units.numbers.astype(bool))
-    return pl.Series(name, units.numbers if units.kind == "number" else list(units.labels))
