@@ -132,9 +132,10 @@ def combine(
     for start in range(0, size, TILE):
         count = min(TILE, size - start)
         load(places, shift, root, start, count, tile, 0)
-        squares = out[0, start : start + count]
-        squares[:] = 0.0
-        for r in range(pooled):
+        for r in range(pooled):  # without any, `out` may have no row at all
+            squares = out[0, start : start + count]
+            if r == 0:
+                squares[:] = 0.0
             _combine_tile(combinations[r], tile, len(places), count, scratch)
             for i in range(count):
                 squares[i] += scratch[i] * scratch[i]
