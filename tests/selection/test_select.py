@@ -185,3 +185,21 @@ def test_the_command(tmp_path):
 def test_refusals(formula, options, cause):
     with pytest.raises(fl.FitlineError, match=cause):
         fl.select(formula, sample(0), **options)
+
+
+@pytest.mark.parametrize("criterion", ["bic", "cv"])
+@pytest.mark.parametrize("effects", ["firm", "firm + year", "firm[year]"])
+def test_a_column_that_the_effects_absorb_is_never_chosen(effects, criterion):
+    """All that is left of it is rounding error, which must not stand in for a real term."""
+    for seed in range(3):
+        rng = np.random.default_rng(seed)
+        firm, year = np.divmod(np.flatnonzero(rng.random(90) > 0.2), 9)
+        x, z, noise = rng.normal(size=(3, len(firm)))
+        rows = {"firm": firm, "year": year, "x": x, "z": z, "y": x + noise}
+        rows |= {f"fixed{j}": rng.normal(size=10)[firm] for j in range(6)}
+        found, plain = (
+            fl.select(f"y ~ {terms} | {effects}", rows, criterion=criterion).request.selection
+            for terms in (". - firm - year", "x + z")
+        )
+        assert [own.terms for own in found.models] == [own.terms for own in plain.models]
+        assert [own.score for own in found.models] == pytest.approx([o.score for o in plain.models])

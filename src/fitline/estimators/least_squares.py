@@ -141,7 +141,20 @@ def finish(
         raise DataError("A coefficient is too large to represent. Rescale the columns.")
     sample = sample_of(moments, options)
     notes = [*moments.dropped.notes(options.where), *_dependency_notes(design, solution, noise)]
+    solution = _without_noise(solution, noise)
     return Estimate(estimator, design, solution, sample, tuple(notes), source=source)
+
+
+def _without_noise(solution: Solution, noise: np.ndarray) -> Solution:
+    """Zeros a column that is only rounding error, as one that effects absorb is.
+
+    A regression on some of the columns would otherwise take it for a variable.
+    """
+    if not len(solution.dependencies):
+        return solution
+    is_real = lengths(solution.r) > noise
+    is_real[[*solution.columns, -1]] = True
+    return replace(solution, r=solution.r * is_real)
 
 
 def sample_of(moments: Moments, options: Options) -> Sample:
