@@ -172,7 +172,7 @@ def from_bins(
     """The curve along the clearest index. `normal` is the log of the smearing of normal errors."""
     flat = constant_spread(len(indexes[0].direction))
     weights = [_shrinkage_weight(_even_groups(bins)) if varying else 0.0 for bins in histograms]
-    best = int(np.argmax(weights))
+    best = int(np.argmax(np.array(weights) >= max(weights) - 1e-9))  # rounding breaks no tie
     if not (kept := weights[best]):
         whole = _Sums(*histograms[0].sum(axis=0))
         return replace(flat, smearing=float(_log_smearing(whole, normal) / whole.inverse_weights))

@@ -94,7 +94,10 @@ def answers(
         level_variances = level_variances * level_inflation(estimate, covariance, fit.options)
         known = estimate.estimator.known_sigma if covariance.kind == "classical" else None
         level_error = np.hypot(level_error, (known or estimate.sigma) * np.sqrt(level_variances))
-    error, adjusted = np.hypot([error, adjusted], level_error * gradients[:, 0])
+    level_error = level_error * gradients[:, 0]
+    # At the average row the slopes cancel, and the direction of what is left is only rounding.
+    df = np.where(error < 1e-8 * np.abs(level_error), covariance.df, df)
+    error, adjusted = np.hypot([error, adjusted], level_error)
     for at in np.flatnonzero(np.isnan(error) & ~unknown):
         notes[at] = NO_ERROR
     values, error, adjusted = (np.where(unknown, np.nan, own) for own in (values, error, adjusted))

@@ -108,7 +108,8 @@ def stepwise(
     moves, ranks = model.changes()
     while (addable := model.addable()) and in_vain < PATIENCE:
         gains = moves / np.maximum(ranks, 1)
-        added = max(addable, key=gains.__getitem__)
+        enough = BETTER * gains[addable].max()
+        added = next(term for term in addable if gains[term] >= enough)  # of equals, the first
         model.add(added)
         is_refilling = is_recorded() and model.size <= largest
         aic = n * np.log(max(model.rss, DEPENDENT)) + 2 * model.size
