@@ -12,7 +12,14 @@ from fitline.design.source import Source
 from fitline.exceptions import DataError, FitlineError, FormulaError
 from fitline.request import Request
 from fitline.windows.bounds import WindowBounds
-from fitline.windows.series import MOST_HELD, SeriesKeys, SeriesRows, blocks_of, last_places
+from fitline.windows.series import (
+    MOST_HELD,
+    SeriesKeys,
+    SeriesRows,
+    blocks_of,
+    is_in_memory,
+    last_places,
+)
 from fitline.windows.solving import WORTH_COMPILING, WORTH_LOOPING, WindowSolver
 from fitline.windows.spans import TimeSpan, read_window
 from fitline.windows.states import state_size
@@ -22,6 +29,7 @@ MOST_TERMS = 100  # each window costs the cube of this
 MOST_STATE_VALUES = 60_000_000  # the rows of a window, or the groups, times the size of a state
 PIECE_VALUES = 400_000  # of the states that one thread works on
 BATCH_VALUES = 1_500_000
+STREAMED_VALUES = 400_000  # a batch of rows from files, where memory matters more
 ERROR_PREFIX = "classical_se_"
 
 
@@ -90,7 +98,8 @@ class RollingFits:
         last = last_places(self.stream, self.keys)
         if last is None:
             self._require_room(total, "The rows are not in order of time, so all must be held")
-        batch = self.stream.reader.engine.block_rows or BATCH_VALUES // self.stream.design.width
+        values = BATCH_VALUES if is_in_memory(self.stream) else STREAMED_VALUES
+        batch = self.stream.reader.engine.block_rows or values // self.stream.design.width
         held: list[SeriesRows] = []  # rows that later windows reach back to
         waiting: list[SeriesRows] = []
         count = 0

@@ -121,12 +121,18 @@ def _with_values(keys: SeriesKeys, keep: Any, design: Any, screen: Screen, block
     return rows._replace(values=values), kept.size, kept.dropped
 
 
+def is_in_memory(stream: Stream) -> bool:
+    return isinstance(stream.reader.table.parts[0], Block)
+
+
 def blocks_of(stream: Stream, keys: SeriesKeys, notes: list[Note]) -> Iterator[SeriesRows]:
     """The rows with their values. At the end, `notes` gains those on the rows left out."""
     reader, design = stream.reader, stream.design
     step = partial(_with_values, keys, reader.keep, design, reader.screen)
     usable, dropped = 0, Dropped({}, {})
-    for rows, count, gone in reader.engine.map(step, reader.table, design.width):
+    # Solving is slower than reading, so more readers would only hold more parts of a file in wait.
+    engine = reader.engine if is_in_memory(stream) else replace(reader.engine, threads=1)
+    for rows, count, gone in engine.map(step, reader.table, design.width):
         usable, dropped = usable + count, add(dropped, gone)
         if rows.size:
             yield rows
