@@ -80,7 +80,7 @@ def degrees(df: float | None) -> str:
 
 def digits_to_resolve(value: float, uncertainty: float | None) -> int:
     """The significant digits of a value that show the first two of its uncertainty."""
-    if not uncertainty or not value or not math.isfinite(value / uncertainty):
+    if not uncertainty or not 0 < abs(value / uncertainty) < math.inf:
         return 0
     return min(
         math.floor(math.log10(abs(value))) - math.floor(math.log10(abs(uncertainty))) + 2, 15

@@ -7,6 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import fitline as fl
+from fitline.output.measures import measure
 from fitline.text import significant
 
 HOUSES = {"size": [10, 15, 20, 25, 30], "price": [200, 250, 280, 310, 360]}
@@ -137,3 +138,7 @@ def test_a_notebook_shows_each_check_and_statistic():
     fit = fl.ols("price ~ size", HOUSES)
     assert all(check.title in fit.check()._repr_html_() for check in fit.check().checks)
     assert ">0.9890</td>" in fit.stats._repr_html_()
+
+
+def test_an_infinite_measure_is_shown_as_it_is():
+    assert measure("cv_r2", -np.inf) == "-inf"

@@ -118,7 +118,7 @@ def _differences(first: HeldOutSums, other: HeldOutSums) -> dict[str, float]:
     assert first.by_fold is not None and other.by_fold is not None
     ours, theirs = first.by_fold[-1], other.by_fold[-1]
     rounding = 1e-9 * (np.abs(ours).max() + first.by_fold[1].max())
-    if not np.allclose(ours, theirs, rtol=0, atol=rounding):
+    if (np.abs(ours - theirs) > rounding).any():
         raise DataError(f"{OTHER_DATA} Their responses differ, or are coded differently.")
     return differences(first.by_fold, other.by_fold)
 

@@ -74,6 +74,7 @@ class Scoring:
         return HeldOutSums(scored, losses, unpredicted, len(known) - len(observed), by_fold)
 
 
+@np.errstate(all="ignore")  # a wild extrapolation can be infinite
 def differences(first: np.ndarray, other: np.ndarray) -> dict[str, float]:
     """From two models' sums by fold. The errors are clustered by fold, by the delta method."""
     used = first[0] > 0
@@ -81,10 +82,9 @@ def differences(first: np.ndarray, other: np.ndarray) -> dict[str, float]:
     sums = np.array([first[1:3, used], other[1:3, used]])
     means = sums.sum(axis=-1) / weights.sum()
     parts = (sums - means[..., None] * weights) / weights.sum()  # what each fold adds to each mean
-    with np.errstate(all="ignore"):
-        means[:, 1] **= 0.5
-        parts[:, 1] /= 2 * np.maximum(means[:, 1:], np.finfo(float).tiny)
-        variances = ((parts[1] - parts[0]) ** 2).sum(axis=-1) * used.sum() / (used.sum() - 1)
+    means[:, 1] **= 0.5
+    parts[:, 1] /= 2 * np.maximum(means[:, 1:], np.finfo(float).tiny)
+    variances = ((parts[1] - parts[0]) ** 2).sum(axis=-1) * used.sum() / (used.sum() - 1)
     for at, name in enumerate(("mae", "rmse")):
         found[f"{name}_difference"] = float(means[1, at] - means[0, at])
         found[f"{name}_difference_se"] = float(np.sqrt(variances[at])) if used.sum() > 1 else NAN
