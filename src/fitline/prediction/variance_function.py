@@ -1,9 +1,9 @@
 """How the spread of the errors changes from row to row, for prediction intervals.
 
 The spread is taken to follow one index: the prediction itself, or the combination of the terms
-along which log e² grows. One pass finds that combination, and a second measures the spread in
-groups along both. The clearer curve is kept, and shrunk towards a constant by as much as its bends
-could be chance, so that equal spread gives the textbook interval.
+along which log e² grows, or that along which it bends. One pass finds those combinations, and a
+second measures the spread in groups along each. The clearest curve is kept, and shrunk towards a
+constant by as much as its bends could be chance, so that equal spread gives the textbook interval.
 """
 
 from dataclasses import dataclass, replace
@@ -23,6 +23,7 @@ from fitline.prediction.shape import FEWEST_FOR_SHAPE, ErrorShape, histogram, sh
 
 FEWEST_DF = 20
 MOST_GROUPS = 20
+WIDEST_BENT = 64  # coefficients; among more, no bend is looked for
 BINS, BINS_PER_UNIT = 512, 60  # of asinh(index): fine near the middle, and out to 35 deviations
 NO_Z = np.empty((0, 1))  # for an index that follows the prediction alone
 
@@ -201,7 +202,7 @@ def _tempered_log(squares: np.ndarray, less: float = 0.0) -> np.ndarray:
 
 
 def _indexes(estimate: Estimate, mean_weight: float | None) -> tuple[float, list[Index]]:
-    """The mean of log e², and the indexes to try: the prediction, and the slopes of log e² on Z."""
+    """The mean of log e², and the indexes to try: the prediction, and log e²'s slope and bend."""
     origin = estimate.stream.preview(lambda rows: float(rows.response[0]))[0] or 0.0
 
     def log_squares(block: Residuals) -> np.ndarray:
@@ -211,7 +212,14 @@ def _indexes(estimate: Estimate, mean_weight: float | None) -> tuple[float, list
         fitted = (block.fitted - origin) / block.unit
         return block.total(np.array([fitted, fitted**2]))
 
-    sums, fitted_sums = estimate.fold(LogVariance.sums(log_squares), Reducer(fitted_moments))
+    def bend_sums(block: Residuals) -> tuple[np.ndarray, float] | None:
+        if not 0 < len(estimate.solution.coef) <= WIDEST_BENT:
+            return None
+        raised = log_squares(block) - _tempered_log(np.zeros(1))  # so that it has a root
+        return block.products(block.z, np.sqrt(raised)), block.total(raised**2)
+
+    reducers = LogVariance.sums(log_squares), Reducer(fitted_moments), Reducer(bend_sums)
+    sums, fitted_sums, bends = estimate.fold(*reducers)
     mean_log, slopes, r_squared = LogVariance.of(sums)
     n, weight = estimate.sample.n, estimate.sample.weight_total
     mean, mean_square = fitted_sums / n
@@ -220,10 +228,29 @@ def _indexes(estimate: Estimate, mean_weight: float | None) -> tuple[float, list
     indexes = [Index(np.zeros(len(slopes)), float(slope), origin + estimate.sigma * mean)]
     df = len(slopes) - (estimate.solution.constant is not None)
     # With instruments, a new row has no such z.
-    if df and chi2_p(n * r_squared, df) < 0.05 and estimate.supports(Feature.PLAIN):
+    if not (df and estimate.supports(Feature.PLAIN)):
+        return mean_log, indexes
+    if (p := chi2_p(n * r_squared, df)) < 0.05:
         length = float(np.linalg.norm(slopes))
         indexes.append(Index(slopes * weight**0.5 / length, length=length))
+    if bends and p > 1e-4:  # a clear slope is the steadier index, and a dummy's passes for a bend
+        indexes += [Index(axis * weight**0.5) for axis in _bent_axes(*bends, mean_log, n)]
     return mean_log, indexes
+
+
+def _bent_axes(products: np.ndarray, squares: float, mean_log: float, n: int) -> list[np.ndarray]:
+    """The direction of Z in which the spread is U-shaped or humped, if one clearly is.
+
+    It is the first principal Hessian direction (Li, 1992): the leading eigenvector of
+    Σ (log e² - mean) z zᵀ. By chance alone, its eigenvalue is about 2 √(k/n) deviations of log e².
+    """
+    k, mean = len(products), mean_log - _tempered_log(np.zeros(1))[0]
+    sizes, axes = np.linalg.eigh(products - mean * np.eye(k))
+    leading, deviation = np.abs(sizes).argmax(), np.sqrt(max(squares / n - mean**2, 0))
+    if abs(sizes[leading]) * n**0.5 <= (2 * k**0.5 + 2) * deviation:
+        return []
+    axis = axes[:, leading]
+    return [axis * np.sign(axis[np.abs(axis).argmax()])]  # its sign is otherwise arbitrary
 
 
 def _even_groups(bins: np.ndarray) -> _Sums:
