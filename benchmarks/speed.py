@@ -1,5 +1,6 @@
 """fitline beside the fastest peers, on data in memory. Name some rows to run only those."""
 
+import logging
 import sys
 from concurrent.futures import ThreadPoolExecutor
 
@@ -64,6 +65,7 @@ def measure(label, case):
 
 if __name__ == "__main__":
     tuning.load()
+    logging.disable(logging.INFO)  # one peer logs each of its fits
     header("#", "Work", "fitline, ms", "Fastest peer, ms", "Ratio", "Target", "Peak MB", "Reads")
     for label in sys.argv[1:] or CASES:
         measure(label, CASES[label]())

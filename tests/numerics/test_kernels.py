@@ -5,7 +5,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 from fitline.numerics import tuning
-from fitline.numerics.matrix import Indicators, Matrix, products_with_rows
+from fitline.numerics.matrix import Indicators, Matrix, cumulative_sums, products_with_rows
 
 SHAPES = [(1, 1), (7, 2), (256, 5), (601, 13), (300, 70)]
 
@@ -30,6 +30,7 @@ def test_primitives_match_their_definitions(shape, order, weighted):
     for found, expected in [
         (matrix.stack(shift, root), a.T),
         (matrix.cross_products(shift, root), a.T @ a),
+        (cumulative_sums(a.T), (np.tri(n) @ a).T),
         (matrix.combine(c, shift, root), z),
         (matrix.combine(c, shift, root, pooled=2), [z[0] ** 2 + z[1] ** 2, z[2]]),
         (matrix.combine(c, shift, root, pooled=1), [z[0] ** 2, z[1], z[2]]),

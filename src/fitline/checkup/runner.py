@@ -11,6 +11,7 @@ from fitline.checkup.contract import FEW_DF, PATTERNS_FROM, AssumptionCheck, Che
 from fitline.checkup.findings import Check, Checkup, Finding
 from fitline.checkup.status import COEFFICIENTS, FOUND, PASSED
 from fitline.checkup.verdict import led_by, urgent_first
+from fitline.engine.threads import blas_for
 from fitline.estimators.contract import Feature
 from fitline.estimators.estimate import Estimate
 from fitline.inference.covariances.covariance import Covariance
@@ -29,7 +30,7 @@ def check_up(
 ) -> Checkup:
     context = CheckContext.of(estimate, covariance, request)
     checks = [check for check in checks if check.concerns(context)]
-    with np.errstate(all="ignore"):
+    with np.errstate(all="ignore"), blas_for(estimate.sample.rows, estimate.design.width):
         state = _run(checks, CheckState.of(context))
     state = replace(state, findings={k: _settled(found) for k, found in state.findings.items()})
     findings = urgent_first([state.findings[c.kind] for c in checks if c.kind in state.findings])

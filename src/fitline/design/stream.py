@@ -102,8 +102,14 @@ class Stream:
             with np.errstate(all="ignore"):
                 return reducer.step(rows), add(self.reader.dropped_before, rows.kept.dropped)
         return self.reader.fold_with_dropped(
-            Reducer(self._after_building(reducer.step), reducer.merge), self.design.width
+            Reducer(self._after_building(reducer.step), reducer.merge), self._held_width
         )
+
+    @property
+    def _held_width(self) -> int:
+        """A plain first pass keeps factors as codes, so its blocks can be longer."""
+        width, is_plain = self.design.width, not (self.checked or self.steps)
+        return max(width // 4, min(width, 12)) if is_plain and self.design.levels else width
 
     def map(self, step: Callable[[Rows], Any]) -> Iterator[Any]:
         return self.reader.map(self._after_building(step), self.design.width)

@@ -4,7 +4,7 @@ import os
 import threading
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from functools import cache
 from typing import Any
 
@@ -59,6 +59,14 @@ class _BlasLimit:
 
 
 single_blas = _BlasLimit()
+
+
+def blas_for(rows: int, width: int) -> AbstractContextManager[None]:
+    """Holds BLAS to one thread between the passes over a long, narrow table too.
+
+    Its threads gain nothing on the small products there, and then spin through the next pass.
+    """
+    return single_blas.held() if rows >= 100_000 and width <= 100 else nullcontext()
 
 
 def _forget_parent() -> None:

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from fitline.design.stream import Stream
+from fitline.engine.threads import blas_for
 from fitline.estimators.contract import Estimator
 from fitline.estimators.estimate import Estimate
 from fitline.exceptions import FitlineError
@@ -12,7 +13,8 @@ from fitline.options import Options
 
 
 def estimate_model(method: str, stream: Stream, options: Options) -> Estimate:
-    return method_named(method).estimating(stream, options)
+    with blas_for(stream.reader.table.n_rows, stream.design.width):
+        return method_named(method).estimating(stream, options)
 
 
 def estimator_named(name: str) -> type[Estimator]:

@@ -183,6 +183,15 @@ def products_with_rows(left: Any, right: Any, shift: Any, root: Any, sums: Any) 
                 sums[j, i] += half + c4 * b4[i] + c5 * b5[i] + c6 * b6[i] + c7 * b7[i]
 
 
+@kernel("void(Array(float64, 2, 'A', readonly=True), float64[:, ::1])")
+def cumulative_sums(series: Any, out: Any) -> None:
+    for j in range(len(out)):
+        total = 0.0
+        for i in range(out.shape[1]):
+            total += series[j, i]
+            out[j, i] = total
+
+
 @kernel("int64[::1](int32[::1], Array(int64, 1, 'A', readonly=True), int64)")
 def look_up(table: Any, keys: Any, first: int) -> Any:
     found = np.empty(len(keys), np.int64)

@@ -267,6 +267,14 @@ def products_with_rows(
     return np.vstack([(right.T @ left).T, np.einsum("ij,ij->j", right, right)])
 
 
+def cumulative_sums(series: np.ndarray) -> np.ndarray:
+    """Along the last axis."""
+    if series.ndim == 2 and (kernels := kernels_for(series.shape[1])):
+        kernels.cumulative_sums(series, out := np.empty(series.shape))
+        return out
+    return np.cumsum(series, axis=-1)
+
+
 def times(a: Any, b: Any) -> Any:
     """a * b, where None stands for ones."""
     return b if a is None else a if b is None else a * b

@@ -11,7 +11,7 @@ from fitline.design.design import ones
 from fitline.design.prepare import MAX_COLUMNS, prepare
 from fitline.design.source import Source
 from fitline.engine import Engine
-from fitline.engine.threads import single_blas
+from fitline.engine.threads import blas_for, single_blas
 from fitline.estimators.penalised.estimate import carefully, coefficients, penalised
 from fitline.estimators.penalised.penalty import Penalty, WarmStart
 from fitline.estimators.penalised.standardised import Held
@@ -39,11 +39,12 @@ def coefficients_of(
         if rows * width > 10 * SMALL:
             return _from_sparse(X, Y, weights, intercept, penalty, alphas, start)
         X = X.toarray()
-    with np.errstate(all="ignore"):
-        sums = target_sums(X, Y, weights, intercept) if rows > width else None
     shared = len(alphas) > FEW_TARGETS and len(set(alphas)) == 1
-    if sums and shared and (together := sums.fit_all(penalty, alphas[0])) is not None:
-        return together
+    with blas_for(rows, width):
+        with np.errstate(all="ignore"):
+            sums = target_sums(X, Y, weights, intercept) if rows > width else None
+        if sums and shared and (together := sums.fit_all(penalty, alphas[0])) is not None:
+            return together
     found = [sums.fit(at, penalty, alpha) if sums else None for at, alpha in enumerate(alphas)]
     if unsolved := [target for target, own in enumerate(found) if own is None]:
         require_finite("y", Y)

@@ -5,6 +5,8 @@ The last axis runs over the periods. Leading axes may hold many series, as in a 
 
 import numpy as np
 
+from fitline.numerics.matrix import cumulative_sums
+
 MOST_PERSISTENCE = 0.97  # of the default's prewhitening filter; nearer 1, undoing it blows up
 
 
@@ -14,7 +16,7 @@ def moving_sums(lags: int, series: np.ndarray) -> np.ndarray:
     With L zeros at each end of the series, Σ S_t S_tᵀ is L+1 times Newey and West's (1987)
     weighted sum of autocovariances, at a cost that does not grow with the lags.
     """
-    sums = np.cumsum(series, axis=-1)
+    sums = cumulative_sums(series)
     moving = np.empty((*series.shape[:-1], series.shape[-1] - lags))
     moving[..., 0] = sums[..., lags]
     np.subtract(sums[..., lags + 1 :], sums[..., : -lags - 1], out=moving[..., 1:])
