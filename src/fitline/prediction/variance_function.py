@@ -213,7 +213,7 @@ def _indexes(estimate: Estimate, mean_weight: float | None) -> tuple[float, list
         return block.total(np.array([fitted, fitted**2]))
 
     def bend_sums(block: Residuals) -> tuple[np.ndarray, float] | None:
-        if not 0 < len(estimate.solution.coef) <= WIDEST_BENT:
+        if not 0 < len(block.z) <= WIDEST_BENT:
             return None
         raised = log_squares(block) - _tempered_log(np.zeros(1))  # so that it has a root
         return block.products(block.z, np.sqrt(raised)), block.total(raised**2)
