@@ -55,6 +55,21 @@ MODELS = {
     "ridge": lambda: fl.ridge("y ~ 0 + x", DATA, alpha=2),
     "sparse": lambda: fl.ols_arrays(*sparse_rows(40), alpha=1.0),
 }
+GAPS = DATA.with_columns(pl.when(pl.int_range(pl.len()) % 9 > 0).then("z").alias("z"))
+SINCE_FORMAT_2 = {
+    "robust": lambda: fl.robust("y ~ x + g", DATA),
+    "quantile": lambda: fl.quantile("y ~ x", DATA, q=0.25),
+    "logistic": lambda: fl.logistic("I(y > z) ~ x", DATA),
+    "poisson": lambda: fl.poisson("w ~ x | firm", DATA),
+    "robust_by_group": lambda: fl.robust("y ~ x", DATA, by="g"),
+    "slopes": lambda: fl.ols("y ~ x | firm[z]", DATA),
+    "trend": lambda: fl.ols("y ~ trend() + season(4)", DATA, time="t"),
+    "prepared": lambda: fl.ols("y ~ z + C(firm)", GAPS, impute=True, min_level=len(DATA) // 12),
+    "selected": lambda: fl.select("y ~ x * z + g", DATA),
+    "skewed": lambda: fl.ols("log(w) ~ x + I(x^2)", DATA),
+    "logged_ridge": lambda: fl.ridge("log(w) ~ x + z", DATA),
+    "repaired": lambda: fl.ols("I(y + 5 * x^2) ~ x", DATA).repair(),
+}
 
 
 def answers(model):
@@ -69,6 +84,7 @@ def answers(model):
         "score": lambda: model.score(*new),
         "predict_80": lambda: model.predict(new[0], 0.8, weights=2),
         "original_units": lambda: model.predict(new[0], original_units=True),
+        "forecast": lambda: model.forecast(3),
         "vcov": lambda: model.vcov,
         "test": lambda: model.test(last),
         "classical": lambda: model.with_se("classical").se,
@@ -79,7 +95,7 @@ def answers(model):
         del questions["predict_80"], questions["original_units"]
     for name in (
         *("anova", "standardized", "loo_rmse", "effects", "instrument_tests", "interpret"),
-        *("vif", "condition_number", "group_table", "path", "validation"),
+        *("vif", "condition_number", "group_table", "path", "validation", "subsets"),
     ):
         questions[name] = getattr(model, name, None)
     found = {}
@@ -103,7 +119,7 @@ def _plain(value):
 
 
 if __name__ == "__main__":
-    for name, make in MODELS.items():
+    for name, make in (MODELS | SINCE_FORMAT_2).items():
         draft = FOLDER / "draft.json"
         make().save(draft)
         path = FOLDER / f"format-{json.loads(draft.read_text())['version']}-{name}.json"

@@ -2,9 +2,10 @@
 
 import json
 import math
+from itertools import product
 
 import pytest
-from saved.freeze import FOLDER, MODELS, answers
+from saved.freeze import FOLDER, MODELS, SINCE_FORMAT_2, answers
 
 import fitline as fl
 
@@ -23,8 +24,9 @@ def differences(then, now, where=""):
     return [found for part in parts for found in differences(*part)]
 
 
-@pytest.mark.parametrize("version", [1, 2])
-@pytest.mark.parametrize("name", MODELS)
+@pytest.mark.parametrize(
+    ("name", "version"), [*product(MODELS, [1, 2]), *product(SINCE_FORMAT_2, [2])]
+)
 def test_a_frozen_model_answers_as_it_did(name, version, tmp_path):
     file = f"format-{version}-{name}.json"
     recorded = json.loads((FOLDER / "answers" / file).read_text())
@@ -37,7 +39,7 @@ def test_a_frozen_model_answers_as_it_did(name, version, tmp_path):
     assert differences(recorded, answers(fl.load(tmp_path / "again.json"))) == []
 
 
-@pytest.mark.parametrize("name", MODELS)
+@pytest.mark.parametrize("name", MODELS | SINCE_FORMAT_2)
 def test_a_frozen_model_is_written_again_with_the_same_keys_and_values(name, tmp_path):
     frozen = FOLDER / f"format-2-{name}.json"
     fl.load(frozen).save(tmp_path / "again.json")
