@@ -34,7 +34,7 @@ import time
 import cases
 data = cases.table(10**6, 10)
 call, start = {call}, time.perf_counter()
-for _ in range(5):
+for _ in range({count}):
     call()
 print(time.perf_counter() - start)"""
 
@@ -78,17 +78,18 @@ def processes(folder):
 
 
 def cold(folder):
-    ours, theirs = (
-        min(float(python(FIRST_FITS.format(call=call), repeats=1)[2]) for _ in range(3))
-        for call in ("cases.ours(data)", "cases.polars_ds(data, 'hc3')")
-    )
-    row(
-        "18. The first five default fits of 1,000,000 × 10 in a process",
-        f"{milliseconds(ours)} ms",
-        f"polars-ds {milliseconds(theirs)} ms",
-        f"{theirs / ours:.1f}×",
-        "2×",
-    )
+    def first(count, call):
+        code = FIRST_FITS.format(count=count, call=call)
+        return min(float(python(code, repeats=1)[2]) for _ in range(3))
+
+    printed = "lambda: str(cases.fl.ols(cases.formula_of(data), data))"
+    for name, count, call, target in [
+        ("18. The first five default fits of 1,000,000 × 10", 5, "cases.ours(data)", "2×"),
+        ("The first printed fit of the same, against the table alone", 1, printed, ""),
+    ]:
+        ours, theirs = first(count, call), first(count, "cases.polars_ds(data, 'hc3')")
+        peer = f"polars-ds {milliseconds(theirs)} ms"
+        row(name, f"{milliseconds(ours)} ms", peer, f"{theirs / ours:.1f}×", target)
     os.environ["NUMBA_CACHE_DIR"] = str(folder / "empty")
     seconds = python("import fitline.numerics.kernels", repeats=1)[0]
     del os.environ["NUMBA_CACHE_DIR"]
