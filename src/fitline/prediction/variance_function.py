@@ -234,16 +234,17 @@ def _indexes(estimate: Estimate, mean_weight: float | None) -> tuple[float, list
         length = float(np.linalg.norm(slopes))
         indexes.append(Index(slopes * weight**0.5 / length, length=length))
     if bends and p > 1e-4:  # a clear slope is the steadier index, and a dummy's passes for a bend
-        indexes += [Index(axis * weight**0.5) for axis in _bent_axes(*bends, mean_log, n)]
+        indexes += [Index(axis * weight**0.5) for axis in _bent_axes(bends, mean_log, n)]
     return mean_log, indexes
 
 
-def _bent_axes(products: np.ndarray, squares: float, mean_log: float, n: int) -> list[np.ndarray]:
+def _bent_axes(sums: tuple[np.ndarray, float], mean_log: float, n: int) -> list[np.ndarray]:
     """The direction of Z in which the spread is U-shaped or humped, if one clearly is.
 
     It is the first principal Hessian direction (Li, 1992): the leading eigenvector of
     Σ (log e² - mean) z zᵀ. By chance alone, its eigenvalue is about 2 √(k/n) deviations of log e².
     """
+    products, squares = sums
     k, mean = len(products), mean_log - _tempered_log(np.zeros(1))[0]
     sizes, axes = np.linalg.eigh(products - mean * np.eye(k))
     leading, deviation = np.abs(sizes).argmax(), np.sqrt(max(squares / n - mean**2, 0))
