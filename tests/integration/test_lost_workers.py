@@ -4,6 +4,7 @@ import os
 import signal
 from itertools import count
 
+import dask
 import numpy as np
 import polars as pl
 import pytest
@@ -61,6 +62,8 @@ def files(tmp_path_factory):
 def client():
     settings = {"n_workers": 2, "threads_per_worker": 1, "dashboard_address": None}
     with (
+        # Otherwise, 15 s after a kill, Dask gives up a worker that happens to be down again.
+        dask.config.set({"distributed.deploy.lost-worker-timeout": "1h"}),
         LocalCluster(host="127.0.0.1", silence_logs=50, **settings) as cluster,
         Client(cluster, set_as_default=False) as client,
     ):
