@@ -219,3 +219,11 @@ def test_an_empty_line_is_no_row_and_a_note_says_so(text):
     blocks = fl.ols("price ~ size", HOUSES).predict_blocks(io.StringIO(text))
     assert sum(map(len, blocks)) == 2
     assert "nothing in any cell, starting at line 3" in " ".join(blocks.notes)
+
+
+def test_a_lone_row_that_its_group_cannot_estimate_is_null_and_not_refused():
+    data = {"shop": list("ppppqqqq"), "day": list("aabbbbcc"), "y": [1, 2, 4, 6, 3, 5, 8, 9]}
+    fits = fl.ols_by("y ~ day", data, by="shop")
+    (row,) = fits.predict({"shop": "q", "day": "a"}).to_dicts()
+    assert row["prediction"] is None
+    assert "do not determine" in row["note"]

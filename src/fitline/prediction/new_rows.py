@@ -18,7 +18,14 @@ from fitline.frames import with_keys
 from fitline.numerics.matrix import OptionalArray
 from fitline.prediction import odd_rows
 from fitline.prediction.carried import columns_as_read, columns_in_memory
-from fitline.prediction.odd_rows import Columns, Predicted, Reasons, no_notes, reasons_for
+from fitline.prediction.odd_rows import (
+    NOT_DETERMINED,
+    Columns,
+    Predicted,
+    Reasons,
+    no_notes,
+    reasons_for,
+)
 from fitline.prediction.opening import open_rows
 from fitline.request import Request
 from fitline.sources import Block, Column
@@ -41,7 +48,7 @@ class Predictions(Iterator[pl.DataFrame]):
         return next(self._frames)
 
     def _counted(self, frames: Iterator[pl.DataFrame], name: str) -> Iterator[pl.DataFrame]:
-        held = []
+        held, any_sound = [], False
         for frame in frames:
             unpredicted = frame.get_column("prediction").null_count()
             if unpredicted and not self.unpredicted:
@@ -50,10 +57,12 @@ class Predictions(Iterator[pl.DataFrame]):
             self.rows += frame.height
             self.unpredicted += unpredicted
             held.append(frame)
-            if self.unpredicted < self.rows or len(held) > MOST_HELD:
+            # Nothing is wrong with a row that the fit cannot estimate: null is its answer.
+            any_sound = any_sound or unpredicted < frame.height or NOT_DETERMINED in frame["note"]
+            if any_sound or len(held) > MOST_HELD:
                 yield from held
                 held.clear()
-        if self.unpredicted == self.rows > 0:
+        if self.rows and not any_sound:
             raise DataError(f"No row of {name} can be predicted. {self.first_reason}")
         yield from held
 
